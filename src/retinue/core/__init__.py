@@ -1,0 +1,1 @@
+"""Facts, state, decisions and projections. No I/O, clock, randomness or asyncio."""

@@ -1,0 +1,1 @@
+"""What produces an expert's messages: a model, or an outside harness."""
