@@ -1,0 +1,5 @@
+"""The runtime in which one step is one streamed request to a model."""
+
+from retinue.runtimes.model.runtime import ModelRuntime
+
+__all__ = ["ModelRuntime"]

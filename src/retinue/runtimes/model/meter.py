@@ -1,0 +1,56 @@
+"""What one request has used, and what that costs."""
+
+from decimal import Decimal
+
+from msgspec.structs import replace
+from pydantic_ai.models import StreamedResponse
+
+from retinue.core.usage import Usage
+
+_NOTHING_YET = Usage(requests=1)
+
+
+class Meter:
+    """Follows one request. `unpriced` is shared, as searching in vain for a price is slow."""
+
+    def __init__(self, unpriced: set[str]) -> None:
+        self._unpriced = unpriced
+        self._stream: StreamedResponse | None = None
+        self._tokens = (0, 0, 0, 0)
+        self._usage = _NOTHING_YET
+
+    def watch(self, stream: StreamedResponse) -> None:
+        self._stream = stream
+
+    def read(self) -> Usage:
+        """What the provider has reported so far. Until it reports tokens, the cost is zero."""
+        if self._stream is not None:
+            used = self._stream.usage
+            tokens = (
+                used.input_tokens,
+                used.output_tokens,
+                used.cache_read_tokens,
+                used.cache_write_tokens,
+            )
+            if tokens != self._tokens:
+                self._tokens = tokens
+                cost = self._price(self._stream) if used.cost is None else used.cost
+                self._usage = Usage(*tokens, requests=1, cost=cost)
+        return self._usage
+
+    def total(self) -> Usage:
+        """The usage of a whole reply. If no tokens were reported, its cost is not known."""
+        usage = self.read()
+        if usage.total_tokens or self._stream is None:
+            return usage
+        return replace(usage, cost=self._stream.usage.cost)
+
+    def _price(self, stream: StreamedResponse) -> Decimal | None:
+        if stream.model_name and stream.model_name not in self._unpriced:
+            try:
+                return stream.get().cost().total_price
+            except LookupError:
+                self._unpriced.add(stream.model_name)
+            except ValueError:  # The counts contradict each other.
+                pass
+        return None

@@ -1,0 +1,76 @@
+"""A provider's response, as our reply."""
+
+import json
+from typing import Literal
+
+from pydantic_ai import messages as ai
+
+from retinue.core.content import ReplyPart, Text, Thinking, ToolCall, storable
+from retinue.core.step import Reply
+from retinue.core.usage import Usage
+from retinue.runtimes.model.opaque import PORTABLE_CALL_ID, Opaque
+
+_STOPS: dict[str | None, Literal["done", "length", "refusal"]] = {
+    "length": "length",
+    "content_filter": "refusal",
+}
+
+# The details of a response that bear on later requests. The others only describe it.
+_REPLAYED_DETAILS = ("container_id", "conversation_id", "input_transformations")
+
+_Kept = ai.TextPart | ai.ThinkingPart | ai.ToolCallPart
+
+
+def reply_from(response: ai.ModelResponse, usage: Usage) -> Reply:
+    kept = [part for part in response.parts if isinstance(part, _Kept)]
+    parts = [_part(part, response.provider_name) for part in kept]
+    if refusal := (response.provider_details or {}).get("refusal"):
+        parts.append(Text(storable(str(refusal))))
+    return Reply(
+        tuple(parts),
+        usage,
+        model=storable(":".join(filter(None, (response.provider_name, response.model_name)))),
+        stop=_STOPS.get(response.finish_reason, "done"),
+        opaque=_origin(response, kept).dump(),
+    )
+
+
+def _part(part: _Kept, provider: str | None) -> ReplyPart:
+    opaque = Opaque(
+        provider=None if part.provider_name == provider else part.provider_name,
+        call_id=(part.tool_call_id or None) if isinstance(part, ai.ToolCallPart) else None,
+        id=part.id,
+        signature=part.signature if isinstance(part, ai.ThinkingPart) else None,
+        details=part.provider_details or None,
+    ).dump()
+    if isinstance(part, ai.TextPart):
+        return Text(storable(part.content), opaque)
+    if isinstance(part, ai.ThinkingPart):
+        return Thinking(storable(part.content), opaque)
+    arguments = part.args or "{}"
+    if not isinstance(arguments, str):
+        arguments = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
+    return ToolCall("", storable(part.tool_name), storable(arguments), opaque)
+
+
+def _origin(response: ai.ModelResponse, parts: list[_Kept]) -> Opaque:
+    """Who wrote the response, if anything in it means something only to them."""
+    reported = response.provider_details or {}
+    details = {name: reported[name] for name in _REPLAYED_DETAILS if reported.get(name)}
+    if not details and all(map(_portable, parts)):
+        return Opaque()
+    system = response.canonical_system
+    return Opaque(
+        provider=response.provider_name,
+        system=None if system == response.provider_name else system,
+        url=response.provider_url if details or any(part.id for part in parts) else None,
+        details=details or None,
+    )
+
+
+def _portable(part: _Kept) -> bool:
+    if part.id or part.provider_details:
+        return False
+    if isinstance(part, ai.ToolCallPart):
+        return not part.tool_call_id or bool(PORTABLE_CALL_ID.fullmatch(part.tool_call_id))
+    return not (isinstance(part, ai.ThinkingPart) and part.signature)

@@ -1,0 +1,68 @@
+"""The model runtime. Nothing here loads pydantic-ai, which takes seconds, until it is needed."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from retinue.core.step import Fault, Host, Reply, TranscriptView
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model
+
+    from retinue.runtimes.model.client import Client
+
+
+class ModelRuntime:
+    """Answers with a model, named as `provider:model` or given as a pydantic-ai `Model`.
+
+    It keeps nothing about a conversation, so one serves any number of sessions at once.
+    """
+
+    kind = "model"
+    steerable = True
+
+    def __init__(self, model: "str | Model", settings: Mapping[str, Any] | None = None) -> None:
+        self._model = model
+        self._settings = dict(settings or {})
+        self._client: Client | None = None
+        self._loading: asyncio.Future[Client | Fault] | None = None
+
+    @property
+    def name(self) -> str:
+        return self._model if isinstance(self._model, str) else self._model.model_id
+
+    async def check(self) -> Fault | None:
+        """What is wrong with the model's name or key, as far as is known without a request."""
+        client = self._client or await self._load()
+        return client if isinstance(client, Fault) else None
+
+    async def step(self, transcript: TranscriptView, host: Host) -> Reply | Fault:
+        client = self._client or await self._load()
+        return client if isinstance(client, Fault) else await client.request(transcript, host)
+
+    async def aclose(self) -> None:
+        if self._loading is not None:
+            await self._load()
+        client, self._client = self._client, None
+        if client is not None:
+            await client.aclose()
+
+    async def _load(self) -> "Client | Fault":
+        """Sessions share one load, which outlives any of them. A failed one is tried again."""
+        if self._loading is None:
+            self._loading = asyncio.get_running_loop().run_in_executor(None, self._connect)
+        loading = self._loading
+        loaded = await asyncio.shield(loading)
+        if self._loading is loading:
+            self._loading = None
+            self._client = None if isinstance(loaded, Fault) else loaded
+        return loaded
+
+    def _connect(self) -> "Client | Fault":
+        from retinue.runtimes.model.client import Client
+        from retinue.runtimes.model.faults import misconfigured
+
+        try:
+            return Client(self._model, self._settings)
+        except Exception as error:  # Each provider's SDK has its own type for a missing key.
+            return misconfigured(self.name, error)
