@@ -55,7 +55,7 @@ def misconfigured(model: str, error: Exception) -> Fault:
     reason = str(error)
     if reason.startswith("Unknown model"):
         reason = f"{reason.rstrip('.')}{'' if reason.endswith('?') else '.'}"
-        reason += " Name a model as provider:model, such as openai:gpt-5."
+        reason += " Name a model as provider:model, with a provider such as openai or anthropic."
     elif variable := _VARIABLE.search(reason):  # The rest is advice on pydantic-ai's own API.
         reason = f"set the {variable[0]} environment variable."
     return Fault("model_misconfigured", storable(f"{model} cannot be used: {reason}"))

@@ -22,6 +22,7 @@ from retinue.core.content import (
     ToolResult,
 )
 from retinue.core.step import TranscriptView
+from retinue.runtimes.model.attachments import attachment
 from retinue.runtimes.model.opaque import PORTABLE_CALL_ID, Opaque
 
 SOURCES = "retinue.messages"
@@ -82,15 +83,12 @@ class History:
     def _content(self, parts: Iterable[Part]) -> str | list[str | ai.BinaryContent]:
         """Blank text is left out, because Anthropic refuses it."""
         items = [
-            part.text if isinstance(part, Text) else self._attachment(part)
+            part.text if isinstance(part, Text) else attachment(part, self._model.profile)
             for part in parts
             if isinstance(part, Image | Document) or (isinstance(part, Text) and part.text.strip())
         ]
         texts = [item for item in items if isinstance(item, str)]
         return "\n\n".join(texts) if len(texts) == len(items) else items
-
-    def _attachment(self, part: Image | Document) -> str | ai.BinaryContent:
-        return ai.BinaryContent(part.data, media_type=part.media_type)
 
     def _response(self, message: Message) -> ai.ModelResponse:
         origin = Opaque.load(message.opaque)

@@ -1,0 +1,52 @@
+import pytest
+
+from tests.support import real_model as llama
+from tests.support.programs import in_ci
+from tests.support.provider import MODELS, Provider
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """The loopback provider, with this process and its children pointed at it."""
+    with Provider() as provider:
+        for name, value in provider.env.items():
+            monkeypatch.setenv(name, value)
+        yield provider
+
+
+@pytest.fixture(params=MODELS.values(), ids=MODELS)
+def provider_model(request, provider):
+    """The name of a model on the loopback provider, once for each format."""
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def real_model(tmp_path_factory):
+    with llama.serve(tmp_path_factory.mktemp("llama") / "server.log") as model:
+        yield model
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes all the tests of the real model, so that it starts once."""
+    for item in items:
+        if "real_model" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("real_model"))
+            item.add_marker(pytest.mark.timeout(600))  # The first one may have to download it.
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _no_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _no_skip_in_ci((yield))
+
+
+def _no_skip_in_ci(report):
+    if report.skipped and in_ci() and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"Nothing may be skipped in CI. {report.longrepr[-1]}"
+    return report

@@ -1,0 +1,13 @@
+"""A scripted model provider on loopback, which streams and refuses as the real ones do.
+
+    provider.script(Call("add", {"a": 1}), Status(529), "The sum is 1.")   # one per request
+    provider.script(lambda request: request.results[0] if request.results else Call("add"))
+
+An answer is text, a `Call`, a `Think`, a list of those, a `Stream` of them, or a `Status`.
+Name the model `MODELS[format]`, with `provider.env` in the environment.
+"""
+
+from tests.support.provider.script import Call, Request, Status, Stream, Think
+from tests.support.provider.server import KEY, MODELS, Provider
+
+__all__ = ["KEY", "MODELS", "Call", "Provider", "Request", "Status", "Stream", "Think"]
