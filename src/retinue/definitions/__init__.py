@@ -1,0 +1,1 @@
+"""What users declare: experts, tools, teams and the team file."""

@@ -1,0 +1,1 @@
+"""Drives sessions: the commit path, the run loop, live output and the reconciler."""

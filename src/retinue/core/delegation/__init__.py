@@ -1,0 +1,1 @@
+"""The six tools as decisions, one file for each verb."""

@@ -1,0 +1,123 @@
+"""What can be asked of a session. New ids, and what was looked up in the index, arrive inside."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from retinue.core.content import Content, Outcome
+from retinue.core.delegation.authority import Role
+from retinue.core.delegation.verbs import Verb
+from retinue.core.facts import ExpertDefined, TicketClosed
+from retinue.core.limits import Limits
+from retinue.core.status import Delivery, RestartPolicy
+from retinue.core.step import Fault, Reply
+
+
+class Moment(Struct, frozen=True):
+    """When a command is decided, and whether by the driver: only a driver starts work."""
+
+    now: float
+    driving: bool = False
+    limits: Limits = Limits()
+
+
+# Anyone may commit these.
+
+
+class Prompt(Struct, frozen=True):
+    run_id: str
+    request_id: str
+    content: Content
+
+
+class Answer(Struct, frozen=True):
+    """`earlier` is how the ticket closed, if it has."""
+
+    ticket_id: str
+    outcome: Literal["approved", "denied", "submitted"]
+    by: str | None = None
+    reason: str | None = None
+    content: Content = ()
+    is_error: bool = False
+    earlier: TicketClosed | None = None
+
+
+class Steer(Struct, frozen=True):
+    turn_id: str
+    instruction: str
+    delivery: Delivery
+
+
+class Interrupt(Struct, frozen=True):
+    turn_id: str
+
+
+class Close(Struct, frozen=True):
+    pass
+
+
+class Tick(Struct, frozen=True):
+    """Nothing but what time, or a free slot, brings about."""
+
+
+# Only the driver commits these. Each is ignored once it is out of date, so it is safe to repeat.
+
+
+class Recover(Struct, frozen=True):
+    """Deal with what the last driver left running."""
+
+    policy: RestartPolicy
+
+
+class BeginStep(Struct, frozen=True):
+    run_id: str
+    step: int
+
+
+class Execute(Struct, frozen=True):
+    idempotent: bool
+
+
+class Ask(Struct, frozen=True):
+    kind: Literal["approval", "result"]
+    idempotent: bool = False
+    timeout: float | None = None
+
+
+class Reject(Struct, frozen=True):
+    message: str
+
+
+Plan = Execute | Ask | Reject | Verb
+"""What is to become of one call in a reply."""
+
+
+class RecordReply(Struct, frozen=True):
+    """`plans` go with the reply's calls, in order. `defined` is set if the expert has changed."""
+
+    run_id: str
+    step: int
+    reply: Reply
+    plans: tuple[Plan, ...] = ()
+    role: Role = Role()
+    defined: ExpertDefined | None = None
+
+
+class RecordFault(Struct, frozen=True):
+    """`jitter` is a random number from 0 to 1."""
+
+    run_id: str
+    step: int
+    fault: Fault
+    jitter: float = 0.0
+
+
+class RecordResult(Struct, frozen=True):
+    run_id: str
+    call_id: str
+    content: Content
+    outcome: Outcome = "ok"
+
+
+StepCommand = BeginStep | RecordReply | RecordFault
+Command = Prompt | Answer | Steer | Interrupt | Close | Tick | Recover | StepCommand | RecordResult

@@ -1,0 +1,79 @@
+"""`decide(state, command, moment)`: the facts that a command leads to, or a refusal."""
+
+from retinue.core import commands as c
+from retinue.core import facts as f
+from retinue.core import steering, steps, tickets
+from retinue.core.commands import Command, Moment
+from retinue.core.decision import INDETERMINATE, Decision
+from retinue.core.errors import LimitExceeded, Refused, SessionClosed
+from retinue.core.facts import Failure
+from retinue.core.scheduling import settle
+from retinue.core.state import Started, State
+from retinue.core.status import RestartPolicy, Status
+
+
+def decide(state: State, command: Command, moment: Moment) -> Decision:
+    """Raises a `RetinueError` to refuse. The facts of one decision commit together."""
+    d = Decision(state, moment)
+    match command:
+        case c.Prompt():
+            _prompt(d, command)
+        case c.Answer():
+            tickets.answer(d, command)
+        case c.Steer():
+            if (turn := state.turns.get(command.turn_id)) is None:
+                raise Refused("The turn has ended. Send a new prompt instead.", code="too_late")
+            steering.accept(d, turn.root, state.root, command.instruction, command.delivery)
+        case c.Interrupt():
+            if turn := state.turns.get(command.turn_id):
+                d.stop(turn.root, Failure("interrupted", "The turn was interrupted."))
+        case c.Close():
+            _close(d)
+        case c.Recover():
+            _recover(d, command.policy)
+        case c.BeginStep() | c.RecordReply() | c.RecordFault():
+            if (run := state.running(command.run_id)) and run.step == command.step:
+                steps.decide(d, run, command)
+        case c.RecordResult():
+            if (run := state.running(command.run_id)) and (held := run.calls.get(command.call_id)):
+                d.finish_call(run, held.call, command.content, command.outcome)
+        case c.Tick():
+            pass
+    settle(d)
+    return d
+
+
+def _prompt(d: Decision, prompt: c.Prompt) -> None:
+    state = d.state
+    if state.closed:
+        raise SessionClosed(f"Session {state.session_id} is closed. Branch it, or start another.")
+    begun = bool(state.active())
+    if len(state.turns) - begun >= d.limits.queued_prompts:
+        raise LimitExceeded(
+            f"Session {state.session_id} already has {d.limits.queued_prompts} prompts queued "
+            "(Limits.queued_prompts). Wait for some to run."
+        )
+    queued = f.RunQueued(state.root.expert_id, prompt.content, prompt.request_id)
+    d.emit_at(prompt.run_id, state.root.id, prompt.run_id, queued)
+
+
+def _close(d: Decision) -> None:
+    if d.state.closed:
+        return
+    for turn in d.state.turns.values():
+        d.stop(turn.root, Failure("session_closed", "The session was closed."))
+    d.emit_at("", d.state.root.id, "", f.SessionEnded())
+
+
+def _recover(d: Decision, policy: RestartPolicy) -> None:
+    """Afterwards, a call that is still `Started` is one that the new driver may run."""
+    abandoned = [run for run in d.state.active() if run.status is Status.RUNNING]
+    if abandoned and policy == "interrupt":
+        why = "The process that drove the turn stopped, and the session's policy is to interrupt."
+        d.stop(d.turn_of(abandoned[0]).root, Failure("restarted", why))
+        return
+    for run in abandoned:
+        d.emit(run, f.RunRecovered())
+        for held in run.calls.values():
+            if isinstance(held, Started) and not held.idempotent:
+                d.finish_call(run, held.call, INDETERMINATE, "indeterminate")

@@ -1,0 +1,79 @@
+"""A decision in the making: its facts so far, and the state that they lead to."""
+
+from msgspec.structs import replace
+
+from retinue.core import facts as f
+from retinue.core.apply import apply
+from retinue.core.commands import Moment
+from retinue.core.content import Content, Outcome, Text, ToolCall, ToolResult, text_of
+from retinue.core.facts import Fact, Failure
+from retinue.core.state import Run, Started, State, Ticketed, TurnState
+from retinue.core.status import Status
+
+INDETERMINATE = (
+    "The call was started, but no result was recorded, so it may or may not have taken effect. "
+    "Find out which before you repeat it."
+)
+
+
+class Decision:
+    def __init__(self, state: State, moment: Moment) -> None:
+        self.state = state
+        self.facts: list[Fact] = []
+        self.now = moment.now
+        self.driving = moment.driving
+        self.limits = moment.limits
+
+    def turn_of(self, run: Run) -> TurnState:
+        return self.state.turns[run.turn_id]
+
+    def latest(self, run: Run) -> Run:
+        """The run as the facts so far have left it."""
+        return self.turn_of(run).runs[run.id]
+
+    def emit(self, run: Run, fact: Fact) -> None:
+        self.emit_at(run.turn_id, run.thread_id, run.id, fact)
+
+    def emit_at(self, turn_id: str, thread_id: str, run_id: str, fact: Fact) -> None:
+        fact = replace(
+            fact,
+            cursor=self.state.head + 1,
+            at=self.now,
+            turn_id=turn_id,
+            thread_id=thread_id,
+            run_id=run_id,
+        )
+        self.state = apply(self.state, fact)
+        self.facts.append(fact)
+
+    def finish_call(
+        self, run: Run, call: ToolCall, content: str | Content, outcome: Outcome
+    ) -> None:
+        if isinstance(content, str):
+            content = (Text(content),)
+        limit = self.limits.shown_output_bytes
+        shown = limit if len(text_of(content).encode()) > limit else None
+        self.emit(run, f.CallFinished(ToolResult(call.id, call.name, content, outcome, shown)))
+
+    def stop(self, run: Run, error: Failure, by: str | None = None) -> Status:
+        status = Status.CANCELLED if run.status is Status.QUEUED else Status.INTERRUPTED
+        self.end(run, status, error, by)
+        return status
+
+    def end(
+        self, run: Run, status: Status, error: Failure | None = None, by: str | None = None
+    ) -> None:
+        """End a run after its descendants, leaving no call, ticket or steer open."""
+        for child in self.turn_of(run).unfinished_children(self.latest(run)):
+            self.stop(child, Failure("parent_ended", "The run that delegated this one has ended."))
+        run = self.latest(run)
+        for held in run.calls.values():
+            if isinstance(held, Ticketed):
+                self.emit(run, f.TicketClosed(held.ticket.id, "revoked"))
+            if isinstance(held, Started):
+                self.finish_call(run, held.call, INDETERMINATE, "indeterminate")
+            else:
+                self.finish_call(run, held.call, "The run was stopped first.", "cancelled")
+        for steer in run.steers:
+            self.emit(run, f.SteerUndelivered(steer.cursor))
+        self.emit(run, f.RunEnded(status, error, by))

@@ -1,0 +1,256 @@
+"""What can happen in a session. These types are the stored format, and the events clients read.
+
+Stored facts must decode for ever: add fields with defaults, and never rename a tag or a field.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from retinue.core.content import Content, Message, ReplyPart, ToolCall, ToolResult
+from retinue.core.status import Delivery, Status
+from retinue.core.usage import Usage
+
+
+class Thread(Struct, frozen=True, omit_defaults=True):
+    """One conversation with one expert. `owners` runs from the root thread to its spawner."""
+
+    id: str
+    expert_id: str
+    runtime: str
+    steerable: bool
+    owners: tuple[str, ...] = ()
+
+
+class Ticket(Struct, frozen=True):
+    """What a run awaits from outside: approval of a call, or its result. Its id is the call's."""
+
+    id: str
+    kind: Literal["approval", "result"]
+    tool: str
+    arguments: dict[str, Any]
+    session_id: str
+    expert_id: str
+    thread_id: str
+    run_id: str
+    deadline: float | None = None
+
+
+class Failure(Struct, frozen=True):
+    """Why a run did not succeed."""
+
+    code: str
+    message: str
+
+
+class _Fact(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    cursor: int = 0
+    at: float = 0.0
+    turn_id: str = ""
+    thread_id: str = ""
+    run_id: str = ""
+
+    @property
+    def id(self) -> str:
+        return f"evt_{self.cursor}"
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class ThreadOpened(_Fact, frozen=True, tag="thread.opened"):
+    """A thread begins or, if `restored`, comes back from an earlier turn."""
+
+    thread: Thread
+    restored: bool = False
+
+
+class ExpertDefined(_Fact, frozen=True, tag="thread.expert_defined"):
+    """From here on the thread runs on this definition. `digest` covers its instructions too."""
+
+    model: str
+    tools: tuple[str, ...]
+    digest: str
+
+
+class MessageInherited(_Fact, frozen=True, tag="thread.message_inherited"):
+    """A message that a branch took over from its source."""
+
+    message: Message
+
+
+class RunQueued(_Fact, frozen=True, tag="run.queued"):
+    """A prompt, or a delegated task, is accepted.
+
+    `slots` bounds the running descendants of the parent, and `levels` how much deeper this run may
+    delegate. Both are None on a root run.
+    """
+
+    expert_id: str
+    content: Content
+    request_id: str | None = None
+    parent_id: str | None = None
+    slots: int | None = None
+    levels: int | None = None
+
+
+class RunStarted(_Fact, frozen=True, tag="run.started"):
+    """The run's prompt enters its thread."""
+
+
+class RunMoved(_Fact, frozen=True, tag="run.moved"):
+    """An active run changes its status."""
+
+    status: Status
+
+
+class RunRecovered(_Fact, frozen=True, tag="run.recovered"):
+    """A new driver goes on with a run that the last one left running."""
+
+
+class RunEnded(_Fact, frozen=True, tag="run.ended"):
+    """A run ends. `by` is the run that stopped it, if one did."""
+
+    status: Status
+    error: Failure | None = None
+    by: str | None = None
+
+
+class ModelReplied(_Fact, frozen=True, tag="model.replied"):
+    """A step's whole answer."""
+
+    parts: tuple[ReplyPart, ...]
+    usage: Usage
+    model: str
+    opaque: str | None = None
+
+    @property
+    def message(self) -> Message:
+        return Message("assistant", self.parts, self.opaque)
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+
+class ModelFailed(_Fact, frozen=True, tag="model.failed"):
+    """A step gave no answer, and whatever it streamed is void."""
+
+    error: Failure
+    usage: Usage
+    retry_at: float | None = None
+
+
+class NoteAdded(_Fact, frozen=True, tag="model.note_added"):
+    """Retinue itself tells the model something, such as what its children answered."""
+
+    text: str
+
+
+class CallStarted(_Fact, frozen=True, tag="call.started"):
+    """A tool is about to run."""
+
+    call_id: str
+    idempotent: bool = False
+
+
+class CallFinished(_Fact, frozen=True, tag="call.finished"):
+    """A call gets its one result."""
+
+    result: ToolResult
+
+
+class TicketOpened(_Fact, frozen=True, tag="ticket.opened"):
+    """A call awaits an answer from outside."""
+
+    ticket: Ticket
+    idempotent: bool = False
+
+
+class TicketClosed(_Fact, frozen=True, tag="ticket.closed"):
+    """A ticket is answered, or can no longer be. `digest` identifies the answer."""
+
+    ticket_id: str
+    outcome: Literal["approved", "denied", "submitted", "expired", "revoked"]
+    by: str | None = None
+    reason: str | None = None
+    digest: str | None = None
+
+
+class SteerAccepted(_Fact, frozen=True, tag="steer.accepted"):
+    """An instruction for an active run. `by` is the run that sent it, if one did."""
+
+    instruction: str
+    delivery: Delivery
+    by: str | None = None
+
+
+class SteerDelivered(_Fact, frozen=True, tag="steer.delivered"):
+    """The instruction accepted at the cursor `steer` enters the thread."""
+
+    steer: int
+
+
+class SteerUndelivered(_Fact, frozen=True, tag="steer.undelivered"):
+    """The run ended before it could read the instruction accepted at the cursor `steer`."""
+
+    steer: int
+
+
+class JoinOpened(_Fact, frozen=True, tag="join.opened"):
+    """A run waits for children: in a call to `wait_experts` or, with none, at the barrier."""
+
+    call_id: str | None
+    run_ids: tuple[str, ...]
+    when: Literal["all", "any"]
+    timeout: float
+
+
+class JoinTimed(_Fact, frozen=True, tag="join.timed"):
+    """A join's timeout is suspended (None) while only tickets can move it, or starts afresh."""
+
+    call_id: str | None
+    deadline: float | None
+
+
+class JoinClosed(_Fact, frozen=True, tag="join.closed"):
+    """A run is told which children have ended.
+
+    `clipped` maps each child whose answer was shown only in part to the cursor of that answer.
+    """
+
+    call_id: str | None
+    told: tuple[str, ...]
+    timed_out: bool = False
+    clipped: dict[str, int] = {}
+
+
+class SessionEnded(_Fact, frozen=True, tag="session.closed"):
+    """The session is closed for good."""
+
+
+Fact = (
+    ThreadOpened
+    | ExpertDefined
+    | MessageInherited
+    | RunQueued
+    | RunStarted
+    | RunMoved
+    | RunRecovered
+    | RunEnded
+    | ModelReplied
+    | ModelFailed
+    | NoteAdded
+    | CallStarted
+    | CallFinished
+    | TicketOpened
+    | TicketClosed
+    | SteerAccepted
+    | SteerDelivered
+    | SteerUndelivered
+    | JoinOpened
+    | JoinTimed
+    | JoinClosed
+    | SessionEnded
+)

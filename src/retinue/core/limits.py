@@ -1,0 +1,26 @@
+"""Every limit, by name."""
+
+from msgspec import Struct, structs
+
+from retinue.core.errors import InvalidInput
+
+
+class Limits(Struct, frozen=True, kw_only=True):
+    """Pass `App(limits=Limits(...))` to change any of these. Times are in seconds."""
+
+    prompt_bytes: int = 32 * 2**20
+    metadata_bytes: int = 64 * 2**10
+    nesting: int = 64
+    queued_prompts: int = 1000
+    model_calls_per_run: int = 200
+    tool_calls_per_reply: int = 128
+    runs_per_turn: int = 500
+    shown_output_bytes: int = 32 * 2**10
+    model_silence: float = 300
+    model_attempts: int = 6
+    warm_sessions: int = 256
+
+    def __post_init__(self) -> None:
+        for name, value in structs.asdict(self).items():
+            if not isinstance(value, int | float) or not value > 0:
+                raise InvalidInput(f"Limits.{name} must be a positive number, not {value!r}.")

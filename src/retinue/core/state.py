@@ -1,0 +1,138 @@
+"""Control state: all that `decide` needs to know, which is only the unfinished turns."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from retinue.core.content import ToolCall
+from retinue.core.facts import Failure, SteerAccepted, Thread, Ticket
+from retinue.core.status import Status
+from retinue.core.usage import Usage
+
+
+class Made(Struct, frozen=True):
+    """A call that the engine itself answers, at once or when its join closes."""
+
+    call: ToolCall
+
+
+class Ticketed(Struct, frozen=True):
+    call: ToolCall
+    ticket: Ticket
+    idempotent: bool
+
+
+class Approved(Struct, frozen=True):
+    call: ToolCall
+    idempotent: bool
+
+
+class Started(Struct, frozen=True):
+    """A call whose effect may have happened."""
+
+    call: ToolCall
+    idempotent: bool
+
+
+OpenCall = Made | Ticketed | Approved | Started
+
+
+class Join(Struct, frozen=True):
+    call_id: str | None  # None at the closing barrier
+    run_ids: tuple[str, ...]
+    when: Literal["all", "any"]
+    timeout: float
+    deadline: float | None  # None while suspended
+
+
+class Run(Struct, frozen=True):
+    id: str
+    turn_id: str
+    thread_id: str
+    expert_id: str
+    cursor: int
+    parent_id: str | None
+    slots: int | None
+    levels: int | None
+    status: Status = Status.QUEUED
+    usage: Usage = Usage()
+    error: Failure | None = None
+
+    step: int = 0  # names the next step, so that a late or repeated answer to another is ignored
+    replies: int = 0
+    faults: int = 0  # since the last reply
+    retry_at: float | None = None
+    answer: str = ""  # the text of the last reply
+    answer_cursor: int = 0
+
+    calls: dict[str, OpenCall] = {}
+    joins: dict[str | None, Join] = {}
+    steers: tuple[SteerAccepted, ...] = ()
+    children: tuple[str, ...] = ()
+    told: frozenset[str] = frozenset()  # children whose end it knows of
+    lapsed: bool = False  # its barrier timed out, so its next answer is final
+
+    def tickets(self) -> list[Ticket]:
+        return [call.ticket for call in self.calls.values() if isinstance(call, Ticketed)]
+
+
+class TurnState(Struct, frozen=True):
+    """A root run and all that it delegated. `queued` and `active` index `runs`, oldest first."""
+
+    id: str
+    request_id: str
+    runs: dict[str, Run] = {}
+    queued: dict[str, Run] = {}
+    active: dict[str, Run] = {}
+    threads: dict[str, Thread] = {}  # the member threads that have a lane in this turn
+    tasks: dict[str, str] = {}  # how each of those threads' latest task begins
+
+    @property
+    def root(self) -> Run:
+        return self.runs[self.id]
+
+    def lane(self, thread_id: str) -> list[Run]:
+        """The thread's unfinished runs, in the order in which they run."""
+        unfinished = (*self.active.values(), *self.queued.values())
+        return [run for run in unfinished if run.thread_id == thread_id]
+
+    def unfinished_children(self, run: Run) -> list[Run]:
+        return [child for id in run.children if not (child := self.runs[id]).status.ended]
+
+    def ancestry(self, run: Run) -> Iterator[Run]:
+        """The run, its parent, and so on up to the root."""
+        yield run
+        while run.parent_id is not None:
+            run = self.runs[run.parent_id]
+            yield run
+
+
+class State(Struct, frozen=True, omit_defaults=True):
+    """A session as of the fact at `head`. Everything but `turns` is stored as its checkpoint."""
+
+    session_id: str
+    root: Thread
+    head: int = 0
+    closed: bool = False
+    usage: Usage = Usage()
+    turns: dict[str, TurnState] = {}
+
+    @property
+    def turn(self) -> TurnState | None:
+        """The oldest unfinished turn: the only one that can be active."""
+        return next(iter(self.turns.values()), None)
+
+    def active(self) -> list[Run]:
+        return list(turn.active.values()) if (turn := self.turn) else []
+
+    def running(self, run_id: str) -> Run | None:
+        run = turn.active.get(run_id) if (turn := self.turn) else None
+        return run if run and run.status is Status.RUNNING else None
+
+    def tickets(self) -> list[Ticket]:
+        return [ticket for run in self.active() for ticket in run.tickets()]
+
+
+def task_summary(text: str) -> str:
+    return text if len(text) <= 240 else text[:239] + "…"

@@ -1,0 +1,39 @@
+"""The states of a run, and the one table of moves between them."""
+
+from enum import StrEnum
+from typing import Literal
+
+
+class Status(StrEnum):
+    """Where a run or a turn stands. It compares equal to its name."""
+
+    QUEUED = "queued"  # not begun
+    RUNNING = "running"  # a driver is calling its model or its tools
+    JOINING = "joining"  # waiting for its children
+    AWAITING = "awaiting"  # holding a ticket
+    READY = "ready"  # woken, and waiting for a driver or a slot
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"  # stopped while active
+    CANCELLED = "cancelled"  # stopped while queued
+
+    @property
+    def ended(self) -> bool:
+        return self not in MOVES
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+S = Status
+MOVES = {
+    S.QUEUED: {S.RUNNING, S.CANCELLED},
+    S.RUNNING: {S.JOINING, S.AWAITING, S.SUCCEEDED, S.FAILED, S.INTERRUPTED},
+    S.JOINING: {S.READY, S.INTERRUPTED},
+    S.AWAITING: {S.READY, S.JOINING, S.INTERRUPTED},
+    S.READY: {S.RUNNING, S.INTERRUPTED},
+}
+
+SessionPhase = Literal["idle", "running", "awaiting", "closed"]
+RestartPolicy = Literal["interrupt", "continue"]
+Delivery = Literal["next_boundary", "after_current"]

@@ -1,0 +1,94 @@
+"""What happens before a step, and what follows from its reply or its fault."""
+
+from retinue.core import commands as c
+from retinue.core import facts as f
+from retinue.core import joins, steering, tickets
+from retinue.core.content import ToolCall
+from retinue.core.decision import Decision
+from retinue.core.delegation.perform import perform
+from retinue.core.facts import Failure
+from retinue.core.state import Run
+from retinue.core.status import Status
+
+FIRST_BACKOFF = 0.5
+LONGEST_BACKOFF = 30.0
+
+_UNFINISHED = {
+    "length": Failure(
+        "reply_cut_off",
+        "The model reached its token limit before it finished its answer. The part it wrote is in "
+        "the history. Raise max_tokens in the expert's model_settings, or ask it to go on.",
+    ),
+    "refusal": Failure("refusal", "The model, or its provider's filter, refused to answer."),
+}
+
+
+def decide(d: Decision, run: Run, command: c.StepCommand) -> None:
+    match command:
+        case c.BeginStep():
+            _begin(d, run)
+        case c.RecordReply():
+            _reply(d, run, command)
+        case c.RecordFault():
+            _fault(d, run, command)
+
+
+def _begin(d: Decision, run: Run) -> None:
+    if run.replies >= d.limits.model_calls_per_run:
+        why = f"The run made {run.replies} model calls (Limits.model_calls_per_run) and no answer."
+        d.end(run, Status.FAILED, Failure("model_call_limit", why))
+    else:
+        steering.deliver(d, run, answered=False)
+
+
+def _reply(d: Decision, run: Run, command: c.RecordReply) -> None:
+    reply = command.reply
+    if command.defined:
+        d.emit(run, command.defined)
+    replied = f.ModelReplied(reply.parts, reply.usage, reply.model, reply.opaque)
+    d.emit(run, replied)
+    calls = replied.calls
+    if reply.stop == "refusal" or (reply.stop == "length" and not calls):
+        d.end(run, Status.FAILED, _UNFINISHED[reply.stop])
+    elif not calls:
+        _conclude(d, d.latest(run))
+    else:
+        for index, (call, plan) in enumerate(zip(calls, command.plans, strict=True)):
+            if index >= (most := d.limits.tool_calls_per_reply):
+                plan = c.Reject(f"Not run: a reply may make {most} calls. Make this one next.")
+            elif reply.stop == "length" and call is calls[-1]:
+                plan = c.Reject("Not run: the token limit cut this call off. Make it shorter.")
+            _open_call(d, run, call, plan, command)
+
+
+def _open_call(d: Decision, run: Run, call: ToolCall, plan: c.Plan, reply: c.RecordReply) -> None:
+    match plan:
+        case c.Execute():
+            d.emit(run, f.CallStarted(call.id, plan.idempotent))
+        case c.Ask():
+            tickets.open_ticket(d, run, call, plan)
+        case c.Reject():
+            d.finish_call(run, call, plan.message, "error")
+        case _:
+            perform(d, d.latest(run), reply.role, call, plan)
+
+
+def _conclude(d: Decision, run: Run) -> None:
+    """The run has answered. That is its end, unless there is something that it has yet to read."""
+    if not steering.deliver(d, run, answered=True) and not joins.hold_at_barrier(d, run):
+        d.end(run, Status.SUCCEEDED)
+
+
+def _fault(d: Decision, run: Run, command: c.RecordFault) -> None:
+    fault = command.fault
+    error = Failure(fault.code, fault.message)
+    if fault.retryable and run.faults + 1 < d.limits.model_attempts:
+        backoff = min(FIRST_BACKOFF * 2 ** min(run.faults, 16), LONGEST_BACKOFF)
+        delay = max(backoff * (1 - command.jitter / 4), fault.retry_after or 0)
+        d.emit(run, f.ModelFailed(error, fault.usage, d.now + delay))
+        return
+    d.emit(run, f.ModelFailed(error, fault.usage))
+    if fault.retryable:
+        why = f"Gave up after {run.faults + 1} attempts. The last one: {fault.message}"
+        error = Failure("retries_exhausted", why)
+    d.end(run, Status.FAILED, error)

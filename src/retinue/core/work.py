@@ -1,0 +1,31 @@
+"""The effects that a driver should have under way, derived from state alone."""
+
+from msgspec import Struct
+
+from retinue.core.state import Started, State
+from retinue.core.status import Status
+
+
+class TakeStep(Struct, frozen=True):
+    run_id: str
+    step: int
+
+
+class RunCall(Struct, frozen=True):
+    run_id: str
+    call_id: str
+
+
+Work = TakeStep | RunCall
+
+
+def work_due(state: State) -> list[Work]:
+    """An item stays due until its outcome is committed, and is never due again."""
+    due: list[Work] = []
+    for run in state.active():
+        if run.status is not Status.RUNNING:
+            continue
+        if not run.calls:
+            due.append(TakeStep(run.id, run.step))
+        due += [RunCall(run.id, id) for id, held in run.calls.items() if isinstance(held, Started)]
+    return due

@@ -1,0 +1,66 @@
+"""Declaring an expert."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
+
+from retinue.core.acceptance import accept_name
+from retinue.core.errors import DefinitionError
+from retinue.core.step import Runtime
+from retinue.definitions.tools import ExternalTool, Tool, ToolContext
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model
+
+    from retinue.definitions.team import Launcher
+
+
+@dataclass(frozen=True)
+class DelegationTool:
+    """One of the six tools, as handed out by a launcher."""
+
+    name: str
+    launcher: "Launcher"
+
+
+DeclaredTool = Tool[..., Any] | ExternalTool | DelegationTool
+
+
+@dataclass(frozen=True, eq=False)
+class Expert:
+    """A definition: instructions, a model and tools. It holds no conversation.
+
+    Args:
+        id: Sessions are bound to this, so keep it when the rest changes.
+        model: `provider:name`, or any pydantic-ai model. Without one, the app's serves.
+        description: What other experts read when they choose whom to delegate to.
+        instructions: Text, or a function of the `ToolContext`, called before each model call.
+        tools: Functions, `@tool`s, `ExternalTool`s and a launcher's tools.
+        model_settings: pydantic-ai's model settings, such as `max_tokens`.
+        runtime: What produces its messages, if not a model.
+    """
+
+    id: str
+    _: KW_ONLY
+    model: "str | Model | None" = None
+    description: str = ""
+    instructions: str | Callable[[ToolContext], str | Awaitable[str]] = ""
+    tools: Sequence[Callable[..., Any] | DeclaredTool] = ()
+    model_settings: Mapping[str, Any] | None = None
+    runtime: Runtime | None = None
+
+    def __post_init__(self) -> None:
+        accept_name(self.id, "expert id")
+        if not isinstance(self.instructions, str) and not callable(self.instructions):
+            raise DefinitionError(f"Expert {self.id}: instructions must be text or a function.")
+        if not isinstance(self.tools, list | tuple):
+            raise DefinitionError(f"Expert {self.id}: tools must be a list.")
+        object.__setattr__(self, "tools", tuple(self.tools))
+        declared_tools(self)
+
+
+def declared_tools(expert: Expert) -> list[DeclaredTool]:
+    return [
+        item if isinstance(item, Tool | ExternalTool | DelegationTool) else Tool(item)
+        for item in expert.tools
+    ]

@@ -1,0 +1,102 @@
+"""Declaring who may delegate to whom."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+
+from retinue.core.acceptance import accept_name
+from retinue.core.errors import DefinitionError
+from retinue.definitions.expert import DelegationTool, Expert
+
+SIX_TOOLS = (
+    "spawn_expert",
+    "continue_expert",
+    "list_agents",
+    "wait_experts",
+    "steer_expert",
+    "interrupt_expert",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Launcher:
+    """Lets whoever holds its `tools` delegate to `experts`.
+
+    Args:
+        max_concurrency: How many runs below the holder may work at once.
+        max_depth: How many levels of runs there may be below the holder.
+    """
+
+    experts: Sequence["Expert | Team"]
+    max_concurrency: int = 4
+    max_depth: int = 3
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "experts", _check_members("Launcher", self.experts))
+        _check_limits("Launcher", self)
+
+    @property
+    def tools(self) -> list[DelegationTool]:
+        """The six tools, for an expert's `tools`."""
+        return [DelegationTool(name, self) for name in SIX_TOOLS]
+
+
+@dataclass(frozen=True, eq=False)
+class Team:
+    """A coordinator and members, who all get the six tools. Usable wherever an expert is.
+
+    Args:
+        spawn: For a member's id, the members that it may spawn. The coordinator may spawn any.
+        interact: For a member's id, the members whose threads it may continue and steer,
+            whoever spawned them.
+        max_concurrency: How many members' runs may work at once.
+        max_depth: How many levels of runs there may be below the coordinator.
+        description: What other experts read about the team; by default, the coordinator's.
+    """
+
+    id: str
+    coordinator: Expert
+    members: Sequence["Expert | Team"]
+    spawn: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    interact: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    max_concurrency: int = 4
+    max_depth: int = 3
+    _: KW_ONLY
+    description: str = ""
+
+    def __post_init__(self) -> None:
+        name = f"Team {accept_name(self.id, 'team id')}"
+        if not isinstance(self.coordinator, Expert):
+            raise DefinitionError(f"{name}: the coordinator must be an Expert.")
+        object.__setattr__(self, "members", _check_members(name, self.members))
+        object.__setattr__(self, "description", self.description or self.coordinator.description)
+        _check_limits(name, self)
+        ids = [member.id for member in self.members]
+        if self.coordinator.id in ids:
+            raise DefinitionError(f"{name}: the coordinator cannot be a member too.")
+        for option, grants in ("spawn", self.spawn), ("interact", self.interact):
+            if not isinstance(grants, Mapping) or any(isinstance(v, str) for v in grants.values()):
+                raise DefinitionError(f"{name}: {option} must map a member's id to a list of ids.")
+            for id in (*grants, *(target for targets in grants.values() for target in targets)):
+                if id not in ids:
+                    raise DefinitionError(
+                        f"{name}: {option} names {id!r}, but the members are {', '.join(ids)}."
+                    )
+
+
+def _check_members(name: str, members: Sequence[Expert | Team]) -> tuple[Expert | Team, ...]:
+    if not isinstance(members, list | tuple) or not members:
+        raise DefinitionError(f"{name}: pass a list of at least one expert.")
+    seen = set()
+    for member in members:
+        if not isinstance(member, Expert | Team):
+            raise DefinitionError(f"{name}: {member!r} is not an Expert or a Team.")
+        if member.id in seen:
+            raise DefinitionError(f"{name}: two experts have the id {member.id!r}.")
+        seen.add(member.id)
+    return tuple(members)
+
+
+def _check_limits(name: str, owner: Launcher | Team) -> None:
+    for option in "max_concurrency", "max_depth":
+        if type(value := getattr(owner, option)) is not int or value < 1:
+            raise DefinitionError(f"{name}: {option} must be at least 1, not {value!r}.")

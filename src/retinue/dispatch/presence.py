@@ -1,0 +1,58 @@
+"""On one machine, a holder is alive exactly as long as it keeps a file locked."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from retinue.store.ids import new_id
+from retinue.store.sqlite_file import explain
+
+
+class Presence:
+    """The operating system drops the lock as the process dies, so there is no heartbeat to miss."""
+
+    def __init__(self, folder: Path) -> None:
+        self.holder = new_id("drv", 16)
+        self._folder = folder / "drivers"
+        self._own = self._lock(self.holder)
+
+    async def enter(self) -> None:
+        await asyncio.to_thread(self._enter)
+
+    async def leave(self) -> None:
+        await asyncio.to_thread(self._remove, self._own)
+
+    async def is_alive(self, holder: str) -> bool:
+        return await asyncio.to_thread(self._is_alive, holder)
+
+    def _enter(self) -> None:
+        try:
+            with self._lock("probe"):
+                self._own.acquire()
+            for path in self._folder.glob("drv_*.lock"):
+                self._is_alive(path.stem)  # This sweeps up after the dead.
+        except OSError as error:
+            raise explain(self._folder, error) from error
+
+    def _is_alive(self, holder: str) -> bool:
+        lock = self._lock(holder)
+        try:
+            # One probe at a time: a probe's own hold on the file would look like a sign of life.
+            with self._lock("probe"):
+                lock.acquire(blocking=False)
+                self._remove(lock)
+        except Timeout:
+            return True
+        except OSError as error:
+            raise explain(self._folder, error) from error
+        return False
+
+    def _lock(self, name: str) -> FileLock:
+        return FileLock(self._folder / f"{name}.lock", thread_local=False)
+
+    def _remove(self, lock: FileLock) -> None:
+        lock.release()
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()

@@ -1,0 +1,214 @@
+"""One process's part in a database: the sessions that it has open, and those that it drives."""
+
+import asyncio
+import logging
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+from retinue.core import facts as f
+from retinue.core.binding import Binding, Hold
+from retinue.core.commands import Moment
+from retinue.core.content import Message
+from retinue.core.decision import Decision
+from retinue.core.errors import AppClosed, SessionNotFound
+from retinue.core.limits import Limits
+from retinue.core.scheduling import has_work, next_deadline
+from retinue.core.state import State
+from retinue.dispatch.presence import Presence
+from retinue.engine.clock import Clock
+from retinue.engine.driver import Driver
+from retinue.engine.lineup import Lineup
+from retinue.engine.live import LiveSession
+from retinue.engine.reconciler import Reconciler
+from retinue.engine.run_loop import run_loop
+from retinue.engine.tasks import Tasks
+from retinue.store.sessions import not_found
+from retinue.store.store import Commit, Store
+
+log = logging.getLogger(__name__)
+
+CANCELLATION_GRACE = 5.0
+
+
+class Engine:
+    def __init__(
+        self, store: Store, clock: Clock, limits: Limits, deps: Any, *, drive: bool
+    ) -> None:
+        self.store = store
+        self.clock = clock
+        self.limits = limits
+        self.commits = Tasks()
+        self.draining = False
+        self.by_expert: dict[str, Lineup] = {}  # It drives every session of these,
+        self.by_session: dict[str, Lineup] = {}  # and each of these.
+        self._deps = deps
+        self._drives = drive
+        self._halted = False
+        self._presence = Presence(store.folder)
+        self._open: WeakValueDictionary[str, LiveSession] = WeakValueDictionary()
+        self._warm: OrderedDict[str, LiveSession] = OrderedDict()
+        self._drivers = Tasks()
+        self._watchers = Tasks()
+        self._reconciler = Reconciler(clock, self._reconcile)
+
+    async def start(self) -> None:
+        if self._drives:
+            await self._presence.enter()
+        self._watchers.start(self._reconciler.run())
+        self._watchers.start(self.store.db.watch(self._reconciler.nudge))
+
+    async def drain(self, timeout: float) -> None:
+        """Start nothing more, and give calls that have started some time to finish."""
+        self.draining = True
+        await self.commits.finish()  # One of these may be taking a session.
+        for session in list(self._open.values()):
+            session.feed.wake()
+        await self._drivers.finish(timeout)
+
+    def halt(self) -> None:
+        """Stop at once, as a crash would."""
+        self._halted = self.draining = True
+        for session in list(self._open.values()):
+            session.end(_closed())
+        self._drivers.cancel()
+        self._watchers.cancel()
+
+    async def close(self) -> None:
+        self.halt()
+        await self._watchers.finish()
+        await self._drivers.finish(CANCELLATION_GRACE)
+        await self.commits.finish()
+        await self._presence.leave()
+        await self.store.db.close()
+
+    async def create(
+        self,
+        session_id: str,
+        tenant: str,
+        binding: Binding,
+        root: f.Thread,
+        inherited: Sequence[Message] = (),
+    ) -> LiveSession:
+        self._check()
+        d = Decision(State(session_id, root), Moment(binding.created_at))
+        for fact in (f.ThreadOpened(root), *map(f.MessageInherited, inherited)):
+            d.emit_at("", root.id, "", fact)
+        await self.store.create(tenant, binding, Commit(d.facts, d.state, Hold(), Hold(), d.now))
+        return self._keep(LiveSession(self, tenant, binding, Hold(), d.state))
+
+    async def session(self, session_id: str) -> LiveSession:
+        """The one live object for a session. Its state may be behind other processes' commits."""
+        self._check()
+        if (session := self._open.get(session_id)) is None:
+            record, state = await self.store.load(session_id)
+            session = LiveSession(self, record.tenant, record.binding, record.hold, state)
+        session = self._keep(session)
+        session.check()
+        return session
+
+    async def delete(self, session_id: str) -> None:
+        await self.store.delete(session_id)
+        self.by_session.pop(session_id, None)
+        self._warm.pop(session_id, None)
+        if session := self._open.pop(session_id, None):
+            session.end(not_found(session_id))
+
+    async def is_driven(self, session: LiveSession) -> bool:
+        return session.holding or await self._is_another_live_process(session.hold.holder)
+
+    async def drive(self, session_id: str) -> None:
+        """Take a session that needs a driver, unless it has one."""
+        session = await self.session(session_id)
+        await session.refresh()
+        hold = session.hold
+        if not await self.is_driven(session):
+            await session.take_over(hold)
+        self._schedule(session)
+
+    def lineup_of(self, session_id: str, expert_id: str) -> Lineup | None:
+        return self.by_session.get(session_id) or self.by_expert.get(expert_id)
+
+    def holder_for(self, session: LiveSession) -> str | None:
+        return (
+            self._presence.holder
+            if self._may_drive(session.id, session.binding.expert_id)
+            else None
+        )
+
+    def committed(self, session: LiveSession, *, taken: bool) -> None:
+        lineup = self.lineup_of(session.id, session.binding.expert_id)
+        if taken and lineup and not self._halted:
+            self._drivers.start(self._drive(Driver(session, lineup, self.limits, self._deps)))
+        self._schedule(session)
+
+    def _may_drive(self, session_id: str, expert_id: str) -> bool:
+        able = self._drives and not self.draining
+        return able and self.lineup_of(session_id, expert_id) is not None
+
+    def _schedule(self, session: LiveSession) -> None:
+        if not session.holding and self._may_drive(session.id, session.binding.expert_id):
+            if has_work(session.state):
+                self._reconciler.nudge()
+            elif (deadline := next_deadline(session.state)) is not None:
+                self._reconciler.nudge(deadline)
+
+    async def _drive(self, driver: Driver) -> None:
+        try:
+            await run_loop(driver)
+        except Exception:
+            log.exception("Driving session %s failed; it will be recovered", driver.session.id)
+            if driver.holds:
+                driver.session.epoch = None
+
+    async def _reconcile(self) -> float | None:
+        """Bring watched sessions up to date, and take those that are due and have no driver."""
+        watched = [s for s in self._open.values() if s.feed.followers or s.holding]
+        versions = await self.store.sessions.versions([session.id for session in watched])
+        behind = [s for s in watched if versions.get(s.id) != (s.state.head, s.hold.epoch)]
+        _report(await asyncio.gather(*(s.refresh() for s in behind), return_exceptions=True))
+        if not self._drives or not (self.by_expert or self.by_session):
+            return None
+
+        now = self.clock.now()
+        due = [
+            entry
+            for entry in await self.store.sessions.due(now)
+            if self._may_drive(entry.session_id, entry.expert_id)
+            if not ((session := self._open.get(entry.session_id)) and session.holding)
+        ]
+        holders = dict.fromkeys(entry.holder for entry in due)
+        alive = {holder: await self._is_another_live_process(holder) for holder in holders}
+        takes = (self.drive(entry.session_id) for entry in due if not alive[entry.holder])
+        _report(await asyncio.gather(*takes, return_exceptions=True))
+        return await self.store.sessions.next_wake(now)
+
+    async def _is_another_live_process(self, holder: str | None) -> bool:
+        if holder is None or holder == self._presence.holder:
+            return False
+        return await self._presence.is_alive(holder)
+
+    def _keep(self, session: LiveSession) -> LiveSession:
+        """Two callers may have loaded it at once; both get the same one."""
+        self._check()
+        session = self._warm[session.id] = self._open.setdefault(session.id, session)
+        self._warm.move_to_end(session.id)
+        if len(self._warm) > self.limits.warm_sessions:
+            self._warm.popitem(last=False)
+        return session
+
+    def _check(self) -> None:
+        if self._halted:
+            raise _closed()
+
+
+def _closed() -> AppClosed:
+    return AppClosed("The app is closed. Open another on the same database.")
+
+
+def _report(outcomes: Sequence[BaseException | None]) -> None:
+    """One session's trouble must not hold up the others."""
+    for outcome in outcomes:
+        if outcome is not None and not isinstance(outcome, SessionNotFound | AppClosed):
+            log.warning("Could not reconcile a session: %s", outcome, exc_info=outcome)

@@ -1,0 +1,62 @@
+"""A definition made ready to run: each of its experts with a runtime and a toolbox."""
+
+from collections.abc import Callable
+from hashlib import sha256
+
+import msgspec
+
+from retinue.core.facts import ExpertDefined, Thread
+from retinue.core.limits import Limits
+from retinue.core.step import Runtime
+from retinue.definitions.expert import Expert
+from retinue.definitions.roster import Seat, compile_roster
+from retinue.definitions.team import Team
+from retinue.store.ids import new_id
+from retinue.tools.toolbox import Toolbox
+
+
+class ReadyExpert:
+    def __init__(self, seat: Seat, runtime: Runtime, limits: Limits) -> None:
+        self.expert = seat.expert
+        self.role = seat.role
+        self.runtime = runtime
+        self.toolbox = Toolbox(seat, limits)
+        instructions = self.expert.instructions
+        if callable(instructions):  # What it returns may vary; which function it is should not.
+            instructions = getattr(instructions, "__qualname__", type(instructions).__qualname__)
+        whole = (runtime.name, instructions.encode(errors="replace"), self.toolbox.specs)
+        self.definition = ExpertDefined(
+            runtime.name,
+            tuple(spec.name for spec in self.toolbox.specs),
+            sha256(msgspec.json.encode(whole, order="sorted")).hexdigest()[:16],
+        )
+
+
+class Lineup:
+    """Building one imports and inspects a good deal, so do it off the event loop."""
+
+    def __init__(
+        self,
+        definition: Expert | Team,
+        runtime_of: Callable[[Expert], Runtime],
+        limits: Limits,
+        root_runtime: Runtime | None = None,
+    ) -> None:
+        roster = compile_roster(definition)
+        self.definition = definition
+        self.root = ReadyExpert(roster.root, root_runtime or runtime_of(roster.root.expert), limits)
+        self.members = {
+            id: ReadyExpert(seat, runtime_of(seat.expert), limits)
+            for id, seat in roster.members.items()
+        }
+
+    def root_thread(self) -> Thread:
+        return _thread(self.root.expert.id, self.root.runtime)
+
+    def member_thread(self, expert_id: str) -> Thread:
+        """For an expert that is not here, any runtime will do: the core refuses the spawn."""
+        return _thread(expert_id, self.members.get(expert_id, self.root).runtime)
+
+
+def _thread(expert_id: str, runtime: Runtime) -> Thread:
+    return Thread(new_id("thr"), expert_id, runtime.kind, runtime.steerable)

@@ -1,0 +1,203 @@
+"""One session in this process: its state, and the path by which commands become facts."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from retinue.core import facts as f
+from retinue.core.apply import apply
+from retinue.core.binding import Binding, Hold
+from retinue.core.commands import Command, Moment, Recover
+from retinue.core.decide import decide
+from retinue.core.errors import RetinueError, SessionNotFound
+from retinue.core.facts import Fact
+from retinue.core.limits import Limits
+from retinue.core.state import State
+from retinue.core.status import Status
+from retinue.core.transcript import Transcript
+from retinue.core.work import RunCall, Work, work_due
+from retinue.engine.clock import Clock
+from retinue.engine.feed import Feed
+from retinue.engine.tasks import Tasks
+from retinue.store.database import Conflict
+from retinue.store.store import Commit, Store
+
+Prepare = Callable[[], Awaitable[Command]]
+"""Builds a command that needs look-ups. It runs under the session's lock, once for each attempt."""
+
+
+class Fenced(Exception):
+    """The driver that sent this command no longer holds the session."""
+
+
+class Process(Protocol):
+    """The engine, as one session sees it."""
+
+    store: Store
+    clock: Clock
+    limits: Limits
+    commits: Tasks
+    draining: bool
+
+    def holder_for(self, session: "LiveSession") -> str | None:
+        """The name under which this process may take the session now, if it may."""
+
+    def committed(self, session: "LiveSession", *, taken: bool) -> None: ...
+
+
+class LiveSession:
+    def __init__(
+        self, process: Process, tenant: str, binding: Binding, hold: Hold, state: State
+    ) -> None:
+        self.id = state.session_id
+        self.tenant = tenant
+        self.binding = binding
+        self.hold = hold
+        self.state = state
+        self.feed = Feed()
+        self.epoch: int | None = None  # the one at which this process took the session
+        self.gone: RetinueError | None = None
+        self.store = process.store
+        self.clock = process.clock
+        self._process = process
+        self._lock = asyncio.Lock()
+        self._transcripts: dict[str, Transcript] = {}
+
+    @property
+    def holding(self) -> bool:
+        return self.epoch == self.hold.epoch and self.gone is None
+
+    def due(self, state: State) -> list[Work]:
+        """A process that is leaving finishes the calls that it has started, and nothing else."""
+        due = work_due(state)
+        return [w for w in due if isinstance(w, RunCall)] if self._process.draining else due
+
+    async def commit(self, command: Command | Prepare, *, epoch: int | None = None) -> list[Fact]:
+        """Decide a command and make its facts durable. A driver passes its epoch.
+
+        Cancelling the caller does not cancel the commit, which may already be on its way to disk.
+        """
+        self.check()
+        return await asyncio.shield(self._process.commits.start(self._commit(command, epoch, None)))
+
+    async def take_over(self, abandoned: Hold) -> None:
+        """Become the driver, unless the session has changed hands since it was seen abandoned."""
+        self.check()
+        recover = Recover(self.binding.on_restart)
+        await asyncio.shield(self._process.commits.start(self._commit(recover, None, abandoned)))
+
+    async def refresh(self) -> None:
+        """Catch up with what other processes have committed."""
+        async with self._lock:
+            await self._catch_up()
+
+    async def transcript(self, thread_id: str) -> Transcript:
+        """Loaded once, and from then on kept up to date."""
+        if (transcript := self._transcripts.get(thread_id)) is None:
+            async with self._lock:
+                if (transcript := self._transcripts.get(thread_id)) is None:
+                    transcript = Transcript()
+                    head = self.state.head
+                    async for fact in self.store.facts.scan(self.id, 0, head, thread_id=thread_id):
+                        transcript.add(fact)
+                    self._transcripts[thread_id] = transcript
+        return transcript
+
+    def check(self) -> None:
+        if self.gone is not None:
+            raise type(self.gone)(str(self.gone))
+
+    def end(self, why: RetinueError) -> None:
+        """From now on, everyone who uses or waits on this session gets `why`."""
+        self.gone = why
+        self.feed.wake()
+
+    def publish(self, facts: list[Fact], state: State, hold: Hold) -> None:
+        self.state, self.hold = state, hold
+        for fact in facts:
+            self.feed.add(fact)
+            if isinstance(fact, f.ThreadOpened) and not fact.restored and self.holding:
+                self._transcripts[fact.thread_id] = Transcript()
+            if transcript := self._transcripts.get(fact.thread_id):
+                transcript.add(fact)
+            if isinstance(fact, f.RunEnded) and fact.run_id == fact.turn_id:
+                self._forget_members()
+        self.feed.wake()
+
+    async def _commit(
+        self, command: Command | Prepare, epoch: int | None, abandoned: Hold | None
+    ) -> list[Fact]:
+        async with self._lock:
+            while True:
+                self.check()
+                if epoch is not None and epoch != self.hold.epoch:
+                    raise Fenced
+                if abandoned is not None and abandoned != self.hold:
+                    return []
+                # A refusal, or a decision to do nothing, counts only if the state was current.
+                try:
+                    ready = await command() if callable(command) else command
+                    facts = await self._attempt(ready, taking_over=abandoned is not None)
+                except Conflict:
+                    await self._catch_up()
+                except RetinueError:
+                    if not await self._catch_up():
+                        raise
+                else:
+                    if facts or epoch is not None or not await self._catch_up():
+                        return facts
+
+    async def _attempt(self, command: Command, *, taking_over: bool) -> list[Fact]:
+        """Taking the session and letting it go ride on the commits that begin and end its work."""
+        process, held, now = self._process, self.hold, self.clock.now()
+        holding = self.holding
+        if holding:
+            holder = held.holder
+        else:
+            holder = process.holder_for(self) if taking_over or self._is_free() else None
+        if taking_over and holder is None:
+            return []
+        driving = holder is not None and not process.draining
+        decision = decide(self.state, command, Moment(now, driving, process.limits))
+
+        hold = held
+        keeping = holder is not None and bool(self.due(decision.state))
+        if keeping != holding or (taking_over and held.holder is not None):
+            hold = Hold(holder if keeping else None, held.epoch + 1)
+        if decision.facts or hold != held:
+            await self.store.append(Commit(decision.facts, decision.state, held, hold, now))
+            self.epoch = hold.epoch if keeping else None
+            self.publish(decision.facts, decision.state, hold)
+            process.committed(self, taken=keeping and not holding)
+        return decision.facts
+
+    def _is_free(self) -> bool:
+        """Unheld, with nothing left running that would have to be recovered first."""
+        running = any(run.status is Status.RUNNING for run in self.state.active())
+        return self.hold.holder is None and not running
+
+    async def _catch_up(self) -> bool:
+        """Says whether anything had changed.
+
+        The hold and the facts are published together, so that a fenced driver never mistakes its
+        successor's calls for its own.
+        """
+        self.check()
+        try:
+            record = await self.store.sessions.get(self.id)
+        except SessionNotFound as deleted:
+            self.end(deleted)
+            raise
+        head, changed = record.checkpoint.head, record.hold != self.hold
+        if head == self.state.head and not changed:
+            return False
+        facts = [fact async for fact in self.store.facts.scan(self.id, self.state.head, head)]
+        state = self.state
+        for fact in facts:
+            state = apply(state, fact)
+        self.publish(facts, state, record.hold)
+        return True
+
+    def _forget_members(self) -> None:
+        wanted = {self.state.root.id, *(run.thread_id for run in self.state.active())}
+        self._transcripts = {id: kept for id, kept in self._transcripts.items() if id in wanted}

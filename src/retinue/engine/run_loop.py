@@ -1,0 +1,44 @@
+"""The one run loop, for roots and members, fresh runs and recovered ones."""
+
+import asyncio
+
+from retinue.core.commands import Tick
+from retinue.core.scheduling import next_deadline
+from retinue.core.work import RunCall, TakeStep, Work
+from retinue.engine.calls import run_call
+from retinue.engine.driver import Driver
+from retinue.engine.steps import take_step
+
+
+async def run_loop(driver: Driver) -> None:
+    """Keep one task going for each piece of work that the state says is due, and for no other.
+
+    Each task ends by committing its outcome, which makes other work due. An interrupt needs no
+    code here: its facts make work cease to be due.
+    """
+    session = driver.session
+    under_way: dict[Work, asyncio.Task[None]] = {}
+    async with asyncio.TaskGroup() as tasks:
+        while True:
+            due = session.due(session.state) if driver.holds else []
+            for work in [work for work in under_way if work not in due]:
+                under_way.pop(work).cancel()
+            if not driver.holds:
+                return
+            for work in due:
+                if work not in under_way:
+                    under_way[work] = tasks.create_task(_perform(driver, work))
+
+            deadline = next_deadline(session.state)
+            if not due or (deadline is not None and deadline <= session.clock.now()):
+                await driver.commit(Tick())  # It fires deadlines, and lets an idle session go.
+            else:
+                await session.feed.committed.wait(session.clock, until=deadline)
+
+
+async def _perform(driver: Driver, work: Work) -> None:
+    match work:
+        case TakeStep():
+            await take_step(driver, work)
+        case RunCall():
+            await run_call(driver, work)

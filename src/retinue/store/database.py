@@ -1,0 +1,32 @@
+"""What the store needs of a database."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+Row = tuple[Any, ...]
+
+
+class Statement(NamedTuple):
+    """SQL with `?` placeholders. A `guard` that changes no row undoes its whole transaction."""
+
+    sql: str
+    parameters: Sequence[object] = ()
+    guard: bool = False
+
+
+class Conflict(Exception):
+    """A guard failed, or a unique key was taken. Nothing was written."""
+
+
+class Database(Protocol):
+    """Anything else that goes wrong is a `StorageError`, after which a write may have landed."""
+
+    async def read(self, sql: str, *parameters: object) -> list[Row]: ...
+
+    async def write(self, statements: Sequence[Statement]) -> None:
+        """Run the statements as one transaction, and return once it is durable."""
+
+    async def watch(self, changed: Callable[[], None]) -> None:
+        """Until cancelled, call `changed` soon after another process has written."""
+
+    async def close(self) -> None: ...

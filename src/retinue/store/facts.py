@@ -1,0 +1,84 @@
+"""Facts as rows: their place in columns, and the rest as MessagePack, or a blob if large."""
+
+from collections.abc import AsyncIterator
+from sys import maxsize
+
+import msgspec
+from msgspec.structs import replace
+
+from retinue.core.errors import StorageError
+from retinue.core.facts import Fact
+from retinue.store.blobs import Blobs
+from retinue.store.database import Database, Row, Statement
+
+SESSION_KEY = "(SELECT key FROM sessions WHERE id = ?)"
+COLUMNS = "position, at, coalesce(turn, run), thread, run, body, blob"
+LARGEST_INLINE = 32 * 2**10
+PAGE = 500
+
+_INSERT = f"""INSERT INTO facts (session, position, commit_id, at, turn, thread, run, body, blob)
+    VALUES ({SESSION_KEY}, ?, ?, ?, ?, ?, ?, ?, ?)"""
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Fact).decode
+
+
+class Facts:
+    def __init__(self, db: Database, blobs: Blobs) -> None:
+        self._db = db
+        self._blobs = blobs
+
+    async def insertion(self, session_id: str, fact: Fact, commit_id: int | None) -> Statement:
+        """The statement that stores a fact. Its blob, if it needs one, is durable on return."""
+        body = _encode(replace(fact, cursor=0, at=0.0, turn_id="", thread_id="", run_id=""))
+        blob = await self._blobs.put(session_id, body) if len(body) > LARGEST_INLINE else None
+        turn = None if fact.turn_id == fact.run_id else fact.turn_id
+        place = (session_id, fact.cursor, commit_id, fact.at, turn, fact.thread_id, fact.run_id)
+        return Statement(_INSERT, (*place, None if blob else body, blob))
+
+    async def commit_at(self, session_id: str, cursor: int) -> int | None:
+        """The id of the commit that begins at a cursor."""
+        rows = await self._db.read(
+            f"SELECT commit_id FROM facts WHERE session = {SESSION_KEY} AND position = ?",
+            session_id,
+            cursor,
+        )
+        return rows[0][0] if rows else None
+
+    async def scan(
+        self,
+        session_id: str,
+        after: int = 0,
+        until: int | None = None,
+        *,
+        thread_id: str | None = None,
+    ) -> AsyncIterator[Fact]:
+        """The facts past `after` and up to `until`, in order, holding one page at a time."""
+        until = maxsize if until is None else until
+        thread = () if thread_id is None else (thread_id,)
+        sql = f"""SELECT {COLUMNS} FROM facts
+            WHERE session = {SESSION_KEY} {"AND thread = ?" if thread else ""}
+            AND position > ? AND position <= ? ORDER BY position LIMIT {PAGE}"""
+        while after < until:
+            rows = await self._db.read(sql, session_id, *thread, after, until)
+            for row in rows:
+                yield await self.decode(session_id, row)
+            after = rows[-1][0] if len(rows) == PAGE else until
+
+    async def at(self, session_id: str, cursor: int) -> Fact | None:
+        found = [fact async for fact in self.scan(session_id, cursor - 1, cursor)]
+        return found[0] if found else None
+
+    async def decode(self, session_id: str, row: Row) -> Fact:
+        cursor, at, turn_id, thread_id, run_id, body, blob = row
+        try:
+            fact: Fact = _decode(await self._blobs.get(session_id, blob) if blob else body)
+        except msgspec.DecodeError as error:
+            raise StorageError(
+                f"Fact {cursor} of session {session_id} cannot be read ({error}). If a newer "
+                "Retinue wrote it, upgrade; otherwise restore a backup.",
+                code="unreadable_fact",
+            ) from error
+        return replace(
+            fact, cursor=cursor, at=at, turn_id=turn_id, thread_id=thread_id, run_id=run_id
+        )

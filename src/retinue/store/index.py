@@ -1,0 +1,108 @@
+"""Threads, runs and tickets that have left control state. Every row derives from one fact."""
+
+import msgspec
+from msgspec import Struct
+
+from retinue.core import facts as f
+from retinue.core.acceptance import is_name
+from retinue.core.content import text_of
+from retinue.core.facts import Fact, Thread, Ticket
+from retinue.core.state import task_summary
+from retinue.store.database import Database, Statement
+from retinue.store.facts import COLUMNS, SESSION_KEY, Facts
+
+TABLES = ("threads", "runs", "tickets")
+
+_ONE = f"session = {SESSION_KEY} AND id = ?"
+_OPEN_THREAD = f"INSERT INTO threads (session, id, opened, thread) VALUES ({SESSION_KEY}, ?, ?, ?)"
+_SET_TASK = f"UPDATE threads SET task = ? WHERE {_ONE}"
+_OPEN_RUN = f"""INSERT INTO runs (session, id, thread, request_id, opened)
+    VALUES ({SESSION_KEY}, ?, ?, ?, ?)"""
+_END_RUN = f"UPDATE runs SET ended = ? WHERE {_ONE}"
+_OPEN_TICKET = f"INSERT INTO tickets (session, id, opened) VALUES ({SESSION_KEY}, ?, ?)"
+_CLOSE_TICKET = f"UPDATE tickets SET closed = ? WHERE {_ONE}"
+_RUNS = f"SELECT id, thread, request_id, opened, ended FROM runs WHERE session = {SESSION_KEY}"
+
+_decode_thread = msgspec.msgpack.Decoder(Thread).decode
+
+
+class RunEntry(Struct, frozen=True):
+    """Where a run's facts lie in the log. Only a root run has a request id."""
+
+    id: str
+    thread_id: str
+    request_id: str | None
+    opened: int
+    ended: int | None = None
+
+
+def entries(session_id: str, fact: Fact) -> list[Statement]:
+    """What a fact adds to the index."""
+    match fact:
+        case f.ThreadOpened(thread=thread, restored=False):
+            body = msgspec.msgpack.encode(thread)
+            return [Statement(_OPEN_THREAD, (session_id, thread.id, fact.cursor, body))]
+        case f.RunQueued():
+            run = (session_id, fact.run_id, fact.thread_id, fact.request_id, fact.cursor)
+            if fact.parent_id is None:
+                return [Statement(_OPEN_RUN, run)]
+            task = (task_summary(text_of(fact.content)).encode(), session_id, fact.thread_id)
+            return [Statement(_OPEN_RUN, run), Statement(_SET_TASK, task)]
+        case f.RunEnded():
+            return [Statement(_END_RUN, (fact.cursor, session_id, fact.run_id))]
+        case f.TicketOpened():
+            return [Statement(_OPEN_TICKET, (session_id, fact.ticket.id, fact.cursor))]
+        case f.TicketClosed():
+            return [Statement(_CLOSE_TICKET, (fact.cursor, session_id, fact.ticket_id))]
+    return []
+
+
+class Index:
+    def __init__(self, db: Database, facts: Facts) -> None:
+        self._db = db
+        self._facts = facts
+
+    async def threads(self, session_id: str) -> list[tuple[Thread, str]]:
+        """Every thread, oldest first, with a summary of its latest task."""
+        sql = f"SELECT thread, task FROM threads WHERE session = {SESSION_KEY} ORDER BY opened"
+        rows = await self._db.read(sql, session_id)
+        return [(_decode_thread(thread), (task or b"").decode()) for thread, task in rows]
+
+    async def thread(self, session_id: str, id: str) -> Thread | None:
+        sql = f"SELECT thread FROM threads WHERE {_ONE}"
+        rows = await self._db.read(sql, session_id, id) if is_name(id) else []
+        return _decode_thread(rows[0][0]) if rows else None
+
+    async def run(self, session_id: str, id: str) -> RunEntry | None:
+        rows = await self._db.read(f"{_RUNS} AND id = ?", session_id, id) if is_name(id) else []
+        return RunEntry(*rows[0]) if rows else None
+
+    async def request(self, session_id: str, request_id: str) -> RunEntry | None:
+        rows = await self._db.read(f"{_RUNS} AND request_id = ?", session_id, request_id)
+        return RunEntry(*rows[0]) if rows else None
+
+    async def turns(self, session_id: str) -> list[RunEntry]:
+        sql = f"{_RUNS} AND request_id IS NOT NULL ORDER BY opened"
+        return [RunEntry(*row) for row in await self._db.read(sql, session_id)]
+
+    async def ticket_closing(self, session_id: str, id: str) -> f.TicketClosed | None:
+        sql = f"SELECT closed FROM tickets WHERE {_ONE} AND closed IS NOT NULL"
+        rows = await self._db.read(sql, session_id, id) if is_name(id) else []
+        fact = await self._facts.at(session_id, rows[0][0]) if rows else None
+        return fact if isinstance(fact, f.TicketClosed) else None
+
+    async def open_tickets(self, tenant: str, after: int, limit: int) -> list[tuple[int, Ticket]]:
+        """Across sessions, oldest first, each with the key that pages past it."""
+        rows = await self._db.read(
+            f"""SELECT tickets.key, sessions.id, {COLUMNS} FROM tickets
+            CROSS JOIN sessions CROSS JOIN facts
+            WHERE closed IS NULL AND tickets.key > ?
+            AND sessions.key = tickets.session AND tenant = ?
+            AND facts.session = tickets.session AND position = opened
+            ORDER BY tickets.key LIMIT ?""",
+            after,
+            tenant,
+            limit,
+        )
+        opened = [(row[0], await self._facts.decode(row[1], row[2:])) for row in rows]
+        return [(key, fact.ticket) for key, fact in opened if isinstance(fact, f.TicketOpened)]

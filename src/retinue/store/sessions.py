@@ -1,0 +1,147 @@
+"""Session records: one row each, which every commit compares and swaps."""
+
+from collections.abc import Collection, Mapping
+from hashlib import sha256
+from sys import maxsize
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from retinue.core.acceptance import is_name
+from retinue.core.binding import Binding, Hold
+from retinue.core.errors import SessionNotFound
+from retinue.core.scheduling import next_deadline, session_phase
+from retinue.core.state import State
+from retinue.core.status import SessionPhase
+from retinue.store.database import Database, Row, Statement
+from retinue.store.facts import SESSION_KEY
+
+DEFAULT_TENANT = "default"
+
+_COLUMNS = "key, tenant, binding, holder, epoch, floor, checkpoint, phase, updated_at"
+_STANDING = "head, floor, checkpoint, phase, wake_at, updated_at"
+_INSERT = f"""INSERT INTO sessions (id, tenant, expert_id, binding, epoch, {_STANDING})
+    VALUES (?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?)"""
+_SWAP = f"""UPDATE sessions SET ({_STANDING}, holder, epoch) = (?, ?, ?, ?, ?, ?, ?, ?)
+    WHERE id = ? AND head = ? AND epoch = ?"""
+_BURY = """UPDATE sessions SET phase = 'deleted', binding = ?, checkpoint = ?, wake_at = NULL,
+    holder = NULL, epoch = epoch + 1 WHERE id = ? AND phase != 'deleted'"""
+_LABEL = f"INSERT INTO labels (session, name, digest) VALUES ({SESSION_KEY}, ?, ?)"
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_binding = msgspec.msgpack.Decoder(Binding).decode
+_decode_checkpoint = msgspec.msgpack.Decoder(State).decode
+
+
+class SessionRecord(Struct, frozen=True):
+    """`checkpoint` is the state less its unfinished turns, whose facts all lie past `floor`."""
+
+    key: int
+    tenant: str
+    binding: Binding
+    hold: Hold
+    floor: int
+    checkpoint: State
+    phase: SessionPhase
+    updated_at: float
+
+
+class Due(Struct, frozen=True):
+    session_id: str
+    expert_id: str
+    holder: str | None
+
+
+def insertion(tenant: str, binding: Binding, state: State) -> list[Statement]:
+    id, standing = state.session_id, _standing(state, binding.created_at)
+    return [
+        Statement(_INSERT, (id, tenant, binding.expert_id, _encode(binding), *standing)),
+        *(Statement(_LABEL, (id, name, _digest(v))) for name, v in binding.metadata.items()),
+    ]
+
+
+def swap(head: int, held: Hold, state: State, hold: Hold, now: float) -> Statement:
+    """Moves the row on, unless its head or its epoch is no longer the one that was decided on."""
+    parameters = (*_standing(state, now), hold.holder, hold.epoch, state.session_id, head)
+    return Statement(_SWAP, (*parameters, held.epoch), guard=True)
+
+
+def burial(session_id: str) -> Statement:
+    """Leaves a tombstone, whose raised epoch fences every later commit."""
+    return Statement(_BURY, (b"", b"", session_id), guard=True)
+
+
+def not_found(session_id: str) -> SessionNotFound:
+    return SessionNotFound(
+        f"There is no session {session_id!r:.220}. List the sessions to find it."
+    )
+
+
+def _standing(state: State, now: float) -> Row:
+    floor = state.turn.root.cursor - 1 if state.turn else state.head
+    phase = session_phase(state)
+    wake_at = 0.0 if phase == "running" else next_deadline(state)
+    return state.head, floor, _encode(replace(state, turns={})), phase, wake_at, now
+
+
+def _digest(value: object) -> bytes:
+    return sha256(msgspec.json.encode(value, order="sorted")).digest()[:16]
+
+
+def _record(row: Row) -> SessionRecord:
+    key, tenant, binding, holder, epoch, floor, checkpoint, phase, updated_at = row
+    bound, state = _decode_binding(binding), _decode_checkpoint(checkpoint)
+    return SessionRecord(key, tenant, bound, Hold(holder, epoch), floor, state, phase, updated_at)
+
+
+def _marks(values: Collection[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+class Sessions:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def get(self, session_id: str) -> SessionRecord:
+        sql = f"SELECT {_COLUMNS} FROM sessions WHERE id = ? AND phase != 'deleted'"
+        if not is_name(session_id) or not (rows := await self._db.read(sql, session_id)):
+            raise not_found(session_id)
+        return _record(rows[0])
+
+    async def versions(self, session_ids: list[str]) -> dict[str, tuple[int, int]]:
+        """The head and the epoch of each session."""
+        found = {}
+        for start in range(0, len(session_ids), 500):
+            ids = session_ids[start : start + 500]
+            sql = f"SELECT id, head, epoch FROM sessions WHERE id IN ({_marks(ids)})"
+            found |= {id: (head, epoch) for id, head, epoch in await self._db.read(sql, *ids)}
+        return found
+
+    async def due(self, now: float) -> list[Due]:
+        """Sessions that need a driver, whether or not they have one."""
+        sql = "SELECT id, expert_id, holder FROM sessions WHERE wake_at <= ? ORDER BY wake_at"
+        return [Due(*row) for row in await self._db.read(sql, now)]
+
+    async def next_wake(self, now: float) -> float | None:
+        rows = await self._db.read("SELECT min(wake_at) FROM sessions WHERE wake_at > ?", now)
+        return None if rows[0][0] is None else float(rows[0][0])
+
+    async def page(
+        self,
+        tenant: str,
+        phase: SessionPhase | None,
+        metadata: Mapping[str, Any],
+        before: int | None,
+        limit: int,
+    ) -> list[SessionRecord]:
+        """Newest first."""
+        conditions = ["tenant = ?", "key < ?", "phase = ?" if phase else "phase != ?"]
+        parameters: list[object] = [tenant, before or maxsize, phase or "deleted"]
+        for name, value in metadata.items():
+            conditions.append("key IN (SELECT session FROM labels WHERE name = ? AND digest = ?)")
+            parameters += [name, _digest(value)]
+        where = " AND ".join(conditions)
+        sql = f"SELECT {_COLUMNS} FROM sessions WHERE {where} ORDER BY key DESC LIMIT ?"
+        return [_record(row) for row in await self._db.read(sql, *parameters, limit)]

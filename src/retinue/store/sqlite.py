@@ -1,0 +1,125 @@
+"""SQLite from asyncio: one thread writes, with group commit, and another reads."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from retinue.core.errors import AppClosed, StorageError
+from retinue.store.database import Conflict, Row, Statement
+from retinue.store.sqlite_file import explain, open_connections
+
+WATCH_INTERVAL = 0.05
+
+
+class SQLite:
+    def __init__(self, path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection) -> None:
+        self._path = path
+        self._writer, self._write_thread = writer, ThreadPoolExecutor(1, "retinue-write")
+        self._reader, self._read_thread = reader, ThreadPoolExecutor(1, "retinue-read")
+        self._loop = asyncio.get_running_loop()
+        self._waiting: list[tuple[Sequence[Statement], asyncio.Future[None]]] = []
+        self._flusher: asyncio.Task[None] | None = None
+        self._closed = False
+
+    @classmethod
+    async def open(cls, path: Path, folder: Path) -> "SQLite":
+        return cls(path, *await asyncio.to_thread(open_connections, path, folder))
+
+    async def read(self, sql: str, *parameters: object) -> list[Row]:
+        self._check_open()
+        return await self._loop.run_in_executor(
+            self._read_thread, self._query, self._reader, sql, parameters
+        )
+
+    async def write(self, statements: Sequence[Statement]) -> None:
+        self._check_open()
+        durable = self._loop.create_future()
+        self._waiting.append((statements, durable))
+        if self._flusher is None:
+            self._flusher = self._loop.create_task(self._flush())
+        await durable
+
+    async def watch(self, changed: Callable[[], None]) -> None:
+        # A connection's data version moves only when another one commits, so ask the writer's.
+        seen = None
+        while True:
+            with suppress(StorageError):
+                version = await self._loop.run_in_executor(
+                    self._write_thread, self._query, self._writer, "PRAGMA data_version", ()
+                )
+                if version != seen:
+                    seen = version
+                    changed()
+            await asyncio.sleep(WATCH_INTERVAL)
+
+    async def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        if self._flusher is not None:
+            await self._flusher
+        await self._loop.run_in_executor(self._read_thread, self._reader.close)
+        await self._loop.run_in_executor(self._write_thread, self._writer.close)
+        self._read_thread.shutdown()
+        self._write_thread.shutdown()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise AppClosed("The app is closed. Open another on the same database.")
+
+    async def _flush(self) -> None:
+        """Whatever arrives during one sync shares the next."""
+        while self._waiting:
+            group, self._waiting = self._waiting, []
+            outcomes = await self._loop.run_in_executor(
+                self._write_thread, self._commit, [statements for statements, _ in group]
+            )
+            for (_, durable), error in zip(group, outcomes, strict=True):
+                if durable.cancelled():
+                    continue
+                if error is None:
+                    durable.set_result(None)
+                else:
+                    durable.set_exception(error)
+        self._flusher = None
+
+    def _query(self, db: sqlite3.Connection, sql: str, parameters: Sequence[object]) -> list[Row]:
+        try:
+            return db.execute(sql, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise explain(self._path, error) from error
+
+    def _commit(self, group: list[Sequence[Statement]]) -> list[Exception | None]:
+        db = self._writer
+        try:
+            db.execute("BEGIN IMMEDIATE")
+            outcomes = [self._under_savepoint(statements) for statements in group]
+            db.execute("COMMIT")
+        except sqlite3.Error as error:
+            with suppress(sqlite3.Error):
+                db.rollback()
+            return [explain(self._path, error) for _ in group]
+        return outcomes
+
+    def _under_savepoint(self, statements: Sequence[Statement]) -> Exception | None:
+        db, outcome = self._writer, None
+        db.execute("SAVEPOINT one")
+        try:
+            for sql, parameters, guard in statements:
+                if db.execute(sql, parameters).rowcount == 0 and guard:
+                    raise Conflict
+        except sqlite3.OperationalError:
+            raise  # The disk or the lock: SQLite may have undone the whole transaction.
+        except Exception as error:
+            db.execute("ROLLBACK TO one")
+            outcome = self._blame(error)
+        db.execute("RELEASE one")
+        return outcome
+
+    def _blame(self, error: Exception) -> Exception:
+        if isinstance(error, sqlite3.IntegrityError):
+            return Conflict(str(error))
+        return explain(self._path, error) if isinstance(error, sqlite3.Error) else error

@@ -1,0 +1,98 @@
+"""Opening a SQLite file: refusing what is not ours, and migrating what is."""
+
+import errno
+import sqlite3
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from filelock import FileLock
+
+from retinue.core.errors import StorageError
+from retinue.store.migrations import MIGRATIONS
+
+APPLICATION_ID = int.from_bytes(b"RTNU")
+BUSY_TIMEOUT = 60.0
+
+_IDENTITY = """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
+    FROM pragma_application_id, pragma_user_version"""
+
+
+def open_connections(path: Path, folder: Path) -> tuple[sqlite3.Connection, sqlite3.Connection]:
+    """A writer and a reader, on a database of the current version."""
+    try:
+        if path.exists():
+            _inspect(path)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Turning WAL on does not wait for other connections, so processes take turns at it.
+        with FileLock(folder / "open.lock"), ExitStack() as on_failure:
+            writer = on_failure.enter_context(closing(_connect(path, "rwc")))
+            writer.execute("PRAGMA journal_mode = WAL")
+            writer.execute("PRAGMA synchronous = FULL")
+            writer.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops at the cache.
+            _migrate(writer, path)
+            reader = _connect(path, "rw")
+            on_failure.pop_all()
+    except (sqlite3.Error, OSError) as error:
+        raise explain(path, error) from error
+    return writer, reader
+
+
+def explain(path: Path, error: sqlite3.Error | OSError) -> StorageError:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if code == sqlite3.SQLITE_NOTADB:
+        return _foreign(path)
+    no_room = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    if code == sqlite3.SQLITE_FULL or getattr(error, "errno", None) in no_room:
+        message = f"The disk that holds {path} is full. Make room, and work will go on."
+        return StorageError(message, code="storage_full")
+    if code == sqlite3.SQLITE_BUSY:
+        return StorageError(
+            f"Another program has kept a write to {path} open for {BUSY_TIMEOUT:.0f} s. "
+            "End it, and work will go on."
+        )
+    return StorageError(f"Cannot use {path}: {error}. Check the path, its rights and free space.")
+
+
+def _connect(path: Path, mode: str) -> sqlite3.Connection:
+    return sqlite3.connect(
+        f"{path.as_uri()}?mode={mode}",
+        uri=True,
+        timeout=BUSY_TIMEOUT,
+        isolation_level=None,
+        check_same_thread=False,
+    )
+
+
+def _inspect(path: Path) -> None:
+    # Neither mode leaves a trace where it is used: a writer would fold an existing log into the
+    # file as it closed, and a reader would leave behind a log that it had to create.
+    mode = "ro" if path.with_name(f"{path.name}-wal").exists() else "rw"
+    with closing(_connect(path, mode)) as db:
+        _version(db, path)
+
+
+def _version(db: sqlite3.Connection, path: Path) -> int:
+    application_id, version, tables = db.execute(_IDENTITY).fetchone()
+    if application_id != APPLICATION_ID and (application_id or version or tables):
+        raise _foreign(path)
+    if version > len(MIGRATIONS):
+        raise StorageError(
+            f"{path} has format {version}, and this Retinue reads up to {len(MIGRATIONS)}. "
+            "Upgrade Retinue. The file was not changed.",
+            code="database_too_new",
+        )
+    return int(version)
+
+
+def _migrate(db: sqlite3.Connection, path: Path) -> None:
+    version = _version(db, path)
+    for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
+        db.executescript(
+            f"""BEGIN IMMEDIATE; {script};
+            PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}; COMMIT"""
+        )
+
+
+def _foreign(path: Path) -> StorageError:
+    message = f"{path} is not a Retinue database. Choose another path. The file was not changed."
+    return StorageError(message, code="not_a_retinue_database")

@@ -1,0 +1,100 @@
+"""The store: sessions, their facts and the index, written together or not at all."""
+
+import random
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from retinue.core.apply import apply_to_turns
+from retinue.core.binding import Binding, Hold
+from retinue.core.errors import SessionExists, StorageError
+from retinue.core.facts import Fact
+from retinue.core.state import State, TurnState
+from retinue.store import index, sessions
+from retinue.store.blobs import Blobs
+from retinue.store.database import Conflict, Database, Statement
+from retinue.store.facts import SESSION_KEY, Facts
+from retinue.store.sessions import SessionRecord
+
+SENDS = 3
+
+_random = random.SystemRandom()
+
+
+class Commit(Struct, frozen=True):
+    """Facts that were decided under `held`, with the state and the hold that follow from them."""
+
+    facts: Sequence[Fact]
+    state: State
+    held: Hold
+    hold: Hold
+    at: float
+    id: int = field(default_factory=lambda: _random.getrandbits(63))
+
+    @property
+    def decided_at(self) -> int:
+        return self.state.head - len(self.facts)
+
+
+class Store:
+    def __init__(self, db: Database, folder: Path) -> None:
+        self.db = db
+        self.folder = folder
+        self.blobs = Blobs(folder)
+        self.sessions = sessions.Sessions(db)
+        self.facts = Facts(db, self.blobs)
+        self.index = index.Index(db, self.facts)
+
+    async def create(self, tenant: str, binding: Binding, commit: Commit) -> None:
+        try:
+            await self._send(sessions.insertion(tenant, binding, commit.state), commit)
+        except Conflict:
+            raise SessionExists(
+                f"The session id {commit.state.session_id!r} is taken, or was once. "
+                "Resume that session, or choose another id."
+            ) from None
+
+    async def append(self, commit: Commit) -> None:
+        """Raises `Conflict` if there are newer facts, or a newer epoch."""
+        swap = sessions.swap(commit.decided_at, commit.held, commit.state, commit.hold, commit.at)
+        await self._send([swap], commit)
+
+    async def load(self, session_id: str) -> tuple[SessionRecord, State]:
+        """Costs only the facts since the oldest unfinished turn began."""
+        record = await self.sessions.get(session_id)
+        turns: dict[str, TurnState] = {}
+        async for fact in self.facts.scan(session_id, record.floor, record.checkpoint.head):
+            turns = apply_to_turns(turns, fact)
+        return record, replace(record.checkpoint, turns=turns)
+
+    async def delete(self, session_id: str) -> None:
+        """Safe to repeat, which finishes what a crash left half done."""
+        removals = [
+            Statement(f"DELETE FROM {table} WHERE session = {SESSION_KEY}", (session_id,))
+            for table in ("facts", "labels", *index.TABLES)
+        ]
+        with suppress(Conflict):
+            await self.db.write([sessions.burial(session_id), *removals])
+        await self.blobs.remove_all(session_id)
+
+    async def _send(self, statements: list[Statement], commit: Commit) -> None:
+        """Send a commit, and again while its outcome is unknown."""
+        session_id, first = commit.state.session_id, commit.decided_at + 1
+        for fact in commit.facts:
+            commit_id = commit.id if fact.cursor == first else None
+            statements.append(await self.facts.insertion(session_id, fact, commit_id))
+            statements += index.entries(session_id, fact)
+        for sent in range(1, SENDS + 1):
+            try:
+                return await self.db.write(statements)
+            except Conflict:
+                if sent > 1 and await self.facts.commit_at(session_id, first) == commit.id:
+                    return None  # It conflicted with itself: an earlier send had landed.
+                raise
+            except StorageError:
+                if sent == SENDS:
+                    raise
+        return None

@@ -1,0 +1,129 @@
+"""The six tools' arguments. The docstrings and descriptions here are what models read."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic.alias_generators import to_camel
+
+from retinue.core.delegation import verbs as v
+from retinue.core.facts import Thread
+from retinue.core.status import Delivery
+from retinue.store.ids import new_id
+from retinue.tools.offer import Site
+
+Prose = Annotated[str, StringConstraints(pattern=r"\S")]
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", defer_build=True)
+
+    async def verb(self, site: Site) -> v.Verb:
+        raise NotImplementedError
+
+
+class SpawnExpert(Arguments):
+    """Give a task to an expert, in a new context of its own. Returns at once, while the expert
+    works: make several calls in one reply to work in parallel, then call wait_experts with their
+    invocationIds to get the results."""
+
+    expert_id: str = Field(description="Which expert.")
+    task: Prose = Field(
+        description="The whole task. The expert sees nothing of your conversation, so include "
+        "what it needs to know and say what to report back."
+    )
+
+    async def verb(self, site: Site) -> v.Verb:
+        return v.SpawnExpert(site.new_thread(self.expert_id), self.task, new_id("run"))
+
+
+class ContinueExpert(Arguments):
+    """Give another task to an existing context, which remembers all of its past: a follow-up, a
+    retry or a recovery. If the context is busy, the task queues behind its present work. Returns at
+    once with a new invocationId; call wait_experts with it to get the result."""
+
+    context_id: str = Field(description="From spawn_expert or list_agents, in any turn.")
+    task: Prose = Field(description="What to do next.")
+
+    async def verb(self, site: Site) -> v.Verb:
+        stored = await site.store.index.thread(site.context.session_id, self.context_id)
+        return v.ContinueExpert(self.context_id, self.task, new_id("run"), stored)
+
+
+class ListAgents(Arguments):
+    """List the experts there are, and the contexts of this turn and earlier ones, with what you
+    may do to each just now. It shows no output. Do not poll it for progress: use wait_experts."""
+
+    expert_id: str | None = Field(None, description="Only this expert's contexts.")
+    status: v.ContextStatus | None = Field(
+        None,
+        description="Only contexts with this status. idle: finished in this turn. resumable: from "
+        "an earlier turn. Both can be continued.",
+    )
+    cursor: str | None = Field(None, description="nextCursor from the last page.")
+    limit: int = Field(50, ge=1, le=100, description="The most contexts to return.")
+
+    async def verb(self, site: Site) -> v.Verb:
+        stored = tuple(await site.store.index.threads(site.context.session_id))
+        return v.ListAgents(stored, self.expert_id, self.status, self.cursor, self.limit)
+
+
+class WaitExperts(Arguments):
+    """Wait for runs that you started during your current task, and get each one's output or
+    error. Waiting costs nothing. A timeout stops no run: you may wait again."""
+
+    invocation_ids: list[str] = Field(
+        min_length=1, description="From your own calls to spawn_expert and continue_expert."
+    )
+    return_when: Literal["all", "any"] = Field(
+        "all", description="Return when all have ended, or as soon as any has."
+    )
+    timeout_ms: int = Field(
+        600_000, ge=30_000, le=3_600_000, description="From 30 seconds to 60 minutes."
+    )
+
+    async def verb(self, site: Site) -> v.Verb:
+        return v.WaitExperts(tuple(self.invocation_ids), self.return_when, self.timeout_ms / 1000)
+
+
+class SteerExpert(Arguments):
+    """Correct a run that is under way, without starting another. For a run that has ended, use
+    continue_expert."""
+
+    invocation_id: str = Field(description="The run to correct.")
+    instruction: Prose = Field(description="What it should do differently.")
+    delivery: Delivery = Field(
+        description="next_boundary: before its next model call. after_current: once it has "
+        "finished its present answer, after which the same run goes on."
+    )
+
+    async def verb(self, site: Site) -> v.Verb:
+        stored = await _thread_of(self.invocation_id, site)
+        return v.SteerExpert(self.invocation_id, self.instruction, self.delivery, stored)
+
+
+class InterruptExpert(Arguments):
+    """Stop one run, and whatever it delegated. Its context can still be continued, and other
+    tasks queued on that context stay."""
+
+    invocation_id: str = Field(description="The run to stop.")
+    reason: str | None = Field(None, description="Recorded, and shown to whoever waits for it.")
+
+    async def verb(self, site: Site) -> v.Verb:
+        stored = await _thread_of(self.invocation_id, site)
+        return v.InterruptExpert(self.invocation_id, self.reason, stored)
+
+
+async def _thread_of(run_id: str, site: Site) -> Thread | None:
+    index, session_id = site.store.index, site.context.session_id
+    run = await index.run(session_id, run_id)
+    return await index.thread(session_id, run.thread_id) if run else None
+
+
+BY_NAME: dict[str, type[Arguments]] = {
+    "spawn_expert": SpawnExpert,
+    "continue_expert": ContinueExpert,
+    "list_agents": ListAgents,
+    "wait_experts": WaitExperts,
+    "steer_expert": SteerExpert,
+    "interrupt_expert": InterruptExpert,
+}

@@ -1,0 +1,42 @@
+"""One of the six tools, on offer to an expert with a given role."""
+
+from pydantic import ValidationError
+
+from retinue.core.commands import Plan, Reject
+from retinue.core.content import ToolCall
+from retinue.core.delegation.authority import Role
+from retinue.core.delegation.results import refusal
+from retinue.core.step import ToolSpec
+from retinue.tools.delegation.arguments import BY_NAME, SpawnExpert
+from retinue.tools.offer import Site, explain_invalid
+
+
+class VerbTool:
+    def __init__(self, name: str, role: Role) -> None:
+        self._arguments = BY_NAME[name]
+        schema = self._arguments.model_json_schema()
+        description = " ".join(schema.pop("description").split())
+        for titled in (schema, *schema["properties"].values()):
+            titled.pop("title", None)
+        if self._arguments is SpawnExpert:
+            description += _whom_to_spawn(role)
+        self.spec = ToolSpec(name, description, schema)
+
+    async def plan(self, call: ToolCall, site: Site) -> Plan:
+        try:
+            arguments = self._arguments.model_validate(call.arguments)
+        except ValidationError as error:
+            return Reject(self.rejection(explain_invalid(error)))
+        return await arguments.verb(site)
+
+    @staticmethod
+    def rejection(message: str) -> str:
+        return refusal("invalid_arguments", message)
+
+
+def _whom_to_spawn(role: Role) -> str:
+    if not role.spawn:
+        return " You may not spawn any expert."
+    experts = ((id, text) for id, text in role.directory.items() if id in role.spawn)
+    lines = (f"\n- {id}: {text}" if text else f"\n- {id}" for id, text in experts)
+    return "\n\nYou may spawn:" + "".join(lines)

@@ -1,0 +1,45 @@
+"""`read_output`: pages through an output that was too long to show. Offered once there is one."""
+
+from retinue.core.clipping import READ_OUTPUT, page
+from retinue.core.commands import Execute, Plan
+from retinue.core.content import Content, Text, ToolCall
+from retinue.core.step import ToolSpec
+from retinue.core.transcript import message_in
+from retinue.tools.offer import Site, ToolError
+
+_ROOM_FOR_THE_FOOTER = 128
+
+
+class ReadOutput:
+    timeout = None
+    spec = ToolSpec(
+        READ_OUTPUT,
+        "Read more of an output that was cut short. The note at its end gives the id and offset.",
+        {
+            "type": "object",
+            "properties": {
+                "id": {"type": "string"},
+                "offset": {"type": "integer", "minimum": 0, "description": "In bytes."},
+            },
+            "required": ["id", "offset"],
+            "additionalProperties": False,
+        },
+    )
+
+    def __init__(self, shown_bytes: int) -> None:
+        self._size = shown_bytes - _ROOM_FOR_THE_FOOTER
+
+    async def plan(self, call: ToolCall, site: Site) -> Plan:
+        return Execute(idempotent=True)
+
+    async def run(self, call: ToolCall, site: Site) -> Content:
+        match call.arguments:
+            case {"id": str(id), "offset": int(offset)} if offset >= 0:
+                # Only what this thread was shown, so that no thread reads another's output.
+                cursor = site.transcript.clipped.get(id)
+            case _:
+                raise ToolError("Invalid arguments. Pass an id, and an offset of 0 or more.")
+        fact = await site.store.facts.at(site.context.session_id, cursor) if cursor else None
+        if fact is None or (message := message_in(fact)) is None:
+            raise ToolError(f"No output that you were shown in part has the id {id!r}.")
+        return (Text(page(message.text, id, self._size, offset)),)

@@ -1,0 +1,82 @@
+"""One expert's tools, and the checks that every call passes first."""
+
+import logging
+from collections.abc import Iterator
+
+import msgspec
+
+from retinue.core.acceptance import nests_deeper
+from retinue.core.clipping import READ_OUTPUT
+from retinue.core.commands import Plan, Reject
+from retinue.core.content import ToolCall, storable
+from retinue.core.errors import DefinitionError
+from retinue.core.limits import Limits
+from retinue.core.step import ToolSpec
+from retinue.core.transcript import Transcript
+from retinue.definitions.expert import declared_tools
+from retinue.definitions.roster import Seat
+from retinue.definitions.tools import ExternalTool, Tool
+from retinue.tools.delegation.verb_tool import VerbTool
+from retinue.tools.function import FunctionTool
+from retinue.tools.offer import Offer, Site, ToolError
+from retinue.tools.read_output import ReadOutput
+from retinue.tools.user_code import describe
+
+log = logging.getLogger(__name__)
+
+
+class Toolbox:
+    def __init__(self, seat: Seat, limits: Limits) -> None:
+        self._nesting = limits.nesting
+        self._offers: dict[str, Offer] = {}
+        for offer in (*_offers(seat), ReadOutput(limits.shown_output_bytes)):
+            if self._offers.setdefault(offer.spec.name, offer) is not offer:
+                raise DefinitionError(
+                    f"Expert {seat.expert.id} has two tools named {offer.spec.name}, or one that "
+                    "takes the name of a built-in tool. Rename it with tool(name=...)."
+                )
+        self.specs = [offer.spec for name, offer in self._offers.items() if name != READ_OUTPUT]
+
+    def on_offer(self, transcript: Transcript) -> list[ToolSpec]:
+        return [*self.specs, ReadOutput.spec] if transcript.clipped else self.specs
+
+    def get(self, name: str) -> Offer:
+        if name not in self._offers:
+            known = ", ".join(spec.name for spec in self.specs) or "none"
+            raise ToolError(f"There is no tool named {name!r}. Your tools are: {known}.")
+        return self._offers[name]
+
+    async def plan(self, call: ToolCall, site: Site) -> Plan:
+        """Whatever goes wrong, the call is rejected: a broken approval rule lets nothing run."""
+        try:
+            offer = self.get(call.name)
+            if problem := self._malformed(call.arguments_json):
+                return Reject(offer.rejection(problem) if isinstance(offer, VerbTool) else problem)
+            return await offer.plan(call, site)
+        except ToolError as error:
+            return Reject(storable(str(error)))
+        except Exception as error:
+            log.info("Checking a call to %s failed", call.name, exc_info=True)
+            return Reject(f"The call could not be checked, and did not run. {describe(error)}")
+
+    def _malformed(self, arguments_json: str) -> str | None:
+        too_deep = f"The arguments nest deeper than {self._nesting} levels. Flatten them."
+        try:
+            arguments = msgspec.json.decode(arguments_json.strip() or "{}", type=dict)
+        except msgspec.DecodeError as error:
+            return f"The arguments are not a JSON object ({error}). Correct them and call again."
+        except RecursionError:
+            return too_deep
+        return too_deep if nests_deeper(arguments, self._nesting) else None
+
+
+def _offers(seat: Seat) -> Iterator[Offer]:
+    for declared in declared_tools(seat.expert):
+        if isinstance(declared, Tool):
+            yield FunctionTool(declared)
+        elif isinstance(declared, ExternalTool):
+            from retinue.tools.external import TicketedTool  # jsonschema is slow to import.
+
+            yield TicketedTool(declared)
+    for name in seat.verbs:
+        yield VerbTool(name, seat.role)
