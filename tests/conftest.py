@@ -4,6 +4,8 @@ from tests.support import real_model as llama
 from tests.support.programs import in_ci
 from tests.support.provider import MODELS, Provider
 
+pytest_plugins = ["tests.support.database"]
+
 
 @pytest.fixture
 def provider(monkeypatch):

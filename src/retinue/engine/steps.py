@@ -26,13 +26,13 @@ log = logging.getLogger(__name__)
 
 async def take_step(driver: Driver, step: TakeStep) -> None:
     if (run := driver.running(step.run_id)) is None:
-        return
+        return None
     if run.retry_at is not None:
         await sleep_until(driver.session.clock, run.retry_at)
     transcript = await driver.transcript(run)
     await driver.commit(BeginStep(run.id, step.step))
     if driver.running(run.id) is None:
-        return
+        return None
 
     expert = driver.expert_of(run)
     outcome: Reply | Fault

@@ -1,79 +1,13 @@
-"""The schema. A database of version N has had the first N of these; a released one never changes.
+"""The schema. A database of version N has had the first N files of `schema/`.
 
-`facts` and the binding in `sessions` are the truth. The rest of `sessions`, and the other tables,
-index them.
+A released file never changes.
 """
 
-MIGRATIONS = (
-    """
-    CREATE TABLE sessions (
-        key INTEGER PRIMARY KEY,
-        id TEXT NOT NULL UNIQUE,
-        tenant TEXT NOT NULL,
-        expert_id TEXT NOT NULL,
-        binding BLOB NOT NULL,
-        holder TEXT,
-        epoch INTEGER NOT NULL,
-        head INTEGER NOT NULL,
-        floor INTEGER NOT NULL,
-        checkpoint BLOB NOT NULL,
-        phase TEXT NOT NULL,
-        wake_at REAL,
-        updated_at REAL NOT NULL
-    );
-    CREATE INDEX sessions_due ON sessions (wake_at) WHERE wake_at IS NOT NULL;
-    CREATE INDEX sessions_by_tenant ON sessions (tenant, key);
+from pathlib import Path
 
-    CREATE TABLE labels (
-        name TEXT NOT NULL,
-        digest BLOB NOT NULL,
-        session INTEGER NOT NULL,
-        PRIMARY KEY (session, name)
-    ) WITHOUT ROWID;
-    CREATE INDEX labels_by_value ON labels (name, digest, session);
+_FILES = Path(__file__).with_name("schema").glob("*.sql")
 
-    CREATE TABLE facts (
-        session INTEGER NOT NULL,
-        position INTEGER NOT NULL,
-        commit_id INTEGER,
-        at REAL NOT NULL,
-        turn TEXT,
-        thread TEXT NOT NULL,
-        run TEXT NOT NULL,
-        body BLOB,
-        blob TEXT
-    );
-    CREATE UNIQUE INDEX facts_in_order ON facts (session, position);
-    CREATE INDEX facts_by_thread ON facts (session, thread, position);
-
-    CREATE TABLE threads (
-        session INTEGER NOT NULL,
-        id TEXT NOT NULL,
-        opened INTEGER NOT NULL,
-        thread BLOB NOT NULL,
-        task BLOB,
-        PRIMARY KEY (session, id)
-    ) WITHOUT ROWID;
-
-    CREATE TABLE runs (
-        session INTEGER NOT NULL,
-        id TEXT NOT NULL,
-        thread TEXT NOT NULL,
-        request_id TEXT,
-        opened INTEGER NOT NULL,
-        ended INTEGER,
-        PRIMARY KEY (session, id)
-    ) WITHOUT ROWID;
-    CREATE UNIQUE INDEX runs_by_request ON runs (session, request_id) WHERE request_id IS NOT NULL;
-
-    CREATE TABLE tickets (
-        key INTEGER PRIMARY KEY,
-        session INTEGER NOT NULL,
-        id TEXT NOT NULL,
-        opened INTEGER NOT NULL,
-        closed INTEGER,
-        UNIQUE (session, id)
-    );
-    CREATE INDEX tickets_open ON tickets (key) WHERE closed IS NULL
-    """,
+MIGRATIONS = tuple(
+    file.read_text(encoding="utf-8")
+    for file in sorted(_FILES, key=lambda file: int(file.name.partition("_")[0]))
 )
