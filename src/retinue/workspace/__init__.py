@@ -1,0 +1,1 @@
+"""Builds what a manifest says, and confines what runs in it."""
