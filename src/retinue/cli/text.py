@@ -1,0 +1,17 @@
+"""Text from models, tools and users, made safe for a terminal."""
+
+import re
+
+# Control codes but tab and newline, the marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    """The text with whatever a terminal would obey spelled out, as in `\\x1b`."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 200) -> str:
+    """The start of the text, with no line breaks."""
+    line = plain(" ".join(text[: width * 4].split()))
+    return line if len(line) <= width and len(text) <= width * 4 else f"{line[: width - 1]}…"

@@ -1,0 +1,1 @@
+"""The team file: YAML that declares what the Python API does."""

@@ -1,0 +1,93 @@
+"""Checks a team file against its format, and words what is wrong for the person who wrote it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from retinue.core.errors import DefinitionError
+from retinue.core.limits import Limits
+from retinue.definitions.team_file.document import Document, Place
+from retinue.definitions.team_file.format import TeamFile
+from retinue.definitions.team_file.suggestions import suggest
+
+MISTAKES_SHOWN = 20
+
+_EXPECTED = {
+    "model_type": "a mapping of keys to values",
+    "dict_type": "a mapping of keys to values",
+    "list_type": "a list, such as [a, b]",
+    "string_type": "text",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+    "int_type": "a whole number",
+    "int_parsing": "a whole number",
+    "int_from_float": "a whole number",
+    "float_type": "a number",
+    "float_parsing": "a number",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A well-formed team file. Reading one imports nothing that it names."""
+
+    document: Document
+    content: TeamFile
+
+    @property
+    def folder(self) -> Path:
+        """What the file's paths and modules are relative to."""
+        return self.document.path.parent
+
+
+def read(path: Path, limits: Limits) -> Source:
+    document = Document(path, limits)
+    try:
+        return Source(document, TeamFile.model_validate(document.data))
+    except ValidationError as invalid:
+        found = [each for error in invalid.errors()[:MISTAKES_SHOWN] for each in _explain(error)]
+        found = sorted(found[:MISTAKES_SHOWN], key=lambda each: document.line(each[0]))
+        raise DefinitionError("\n".join(str(document.mistake(*each)) for each in found)) from None
+
+
+def _explain(error: ErrorDetails) -> Iterator[tuple[Place, str]]:
+    place = [step for step in error["loc"] if not str(step).startswith(("<", "[key]"))]
+    given, context = error["input"], error.get("ctx", {})
+    match error["type"]:
+        case "unknown_keys":
+            for key, hint in context["hints"].items():
+                yield [*place, key], f"Unknown key `{key}` in {_name(place)}. {hint}"
+        case "unknown_kind" if isinstance(given, dict) and given:
+            first = next(iter(given))
+            hint = suggest(first, context["keys"].split())
+            yield place, f"`{first}` does not say what {_name(place)} is. {hint}"
+        case "unknown_kind":
+            yield place, f"{_name(place)} {error['msg']}."
+        case "missing":
+            yield place, f"The key `{place[-1]}` is missing from {_name(place[:-1])}."
+        case "too_short":
+            yield place, f"{_name(place)} is empty."
+        case kind:
+            expected = _EXPECTED.get(kind) or error["msg"].removeprefix("Input should be ")
+            yield place, f"Expected {_name(place)} to be {expected}, not {_describe(given)}."
+
+
+def _name(place: Place) -> str:
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
+    return f"`{path.removeprefix('.')}`" if path else "the team file"
+
+
+def _describe(given: object) -> str:
+    match given:
+        case dict():
+            return "a mapping"
+        case list():
+            return "a list"
+        case None:
+            return "nothing"
+        case bool():
+            return str(given).lower()
+    return f"{given!r:.60}"

@@ -1,0 +1,12 @@
+"""What someone who mistyped a name may have meant."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def suggest(given: object, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid name or, if none is near, all of them."""
+    names = {name.casefold(): name for name in valid}
+    if near := get_close_matches(str(given)[:100].casefold(), names, n=1):
+        return f"Did you mean `{names[near[0]]}`?"
+    return f"Choose from: {', '.join(names.values())}." if names else "There are none."
