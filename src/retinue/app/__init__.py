@@ -1,0 +1,1 @@
+"""App, Session and Turn: the public API, and the only place that wires implementations."""

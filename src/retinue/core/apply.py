@@ -31,6 +31,8 @@ def apply(state: State, fact: Fact) -> State:
     match fact:
         case f.ModelReplied() | f.ModelFailed():
             return replace(state, usage=state.usage + fact.usage)
+        case f.ManifestRevised():
+            return replace(state, revision=fact.revision)
         case f.SessionEnded():
             return replace(state, closed=True)
     return state
@@ -97,9 +99,9 @@ def _put(turn: TurnState, run: Run) -> TurnState:
 def _apply_to_run(run: Run, fact: Fact) -> Run:
     match fact:
         case f.RunStarted():
-            return replace(run, status=Status.RUNNING)
+            return replace(run, status=Status.RUNNING, revision=fact.revision)
         case f.RunMoved():
-            return replace(run, status=fact.status)
+            return replace(run, status=fact.status, woken=fact.cursor)
         case f.RunRecovered():
             return replace(run, step=run.step + 1)
         case f.RunEnded():

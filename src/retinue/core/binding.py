@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from retinue.core.status import RestartPolicy
 
+STORED = ""
+"""The route of sessions whose definition is in the catalog. No expert has this id."""
+
 
 class Binding(Struct, frozen=True, omit_defaults=True):
     """Fixed when the session is created. `expert_id` is a team's id if it was given a team."""
@@ -15,6 +18,12 @@ class Binding(Struct, frozen=True, omit_defaults=True):
     created_at: float
     metadata: dict[str, Any] = {}
     branched_from: str | None = None
+    stored: bool = False
+
+    @property
+    def route(self) -> str:
+        """What a process must hold to drive the session."""
+        return STORED if self.stored else self.expert_id
 
 
 class Hold(Struct, frozen=True):

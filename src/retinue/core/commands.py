@@ -7,7 +7,7 @@ from msgspec import Struct
 from retinue.core.content import Content, Outcome
 from retinue.core.delegation.authority import Role
 from retinue.core.delegation.verbs import Verb
-from retinue.core.facts import ExpertDefined, TicketClosed
+from retinue.core.facts import ExpertDefined, Failure, Observation, TicketClosed
 from retinue.core.limits import Limits
 from retinue.core.status import Delivery, RestartPolicy
 from retinue.core.step import Fault, Reply
@@ -50,6 +50,23 @@ class Steer(Struct, frozen=True):
 
 class Interrupt(Struct, frozen=True):
     turn_id: str
+
+
+class Revise(Struct, frozen=True):
+    """The manifest's next revision is stored in the same commit."""
+
+
+class Observe(Struct, frozen=True):
+    turn_id: str
+    thread_id: str
+    run_id: str
+    fact: Observation
+
+
+class Batch(Struct, frozen=True):
+    """Commands that are decided in order, and commit together or not at all."""
+
+    commands: tuple["Command", ...]
 
 
 class Close(Struct, frozen=True):
@@ -119,5 +136,16 @@ class RecordResult(Struct, frozen=True):
     outcome: Outcome = "ok"
 
 
+class Fail(Struct, frozen=True):
+    """The run may not go on, so `call_id`, whose start is committed, was not run."""
+
+    run_id: str
+    error: Failure
+    call_id: str | None = None
+
+
 StepCommand = BeginStep | RecordReply | RecordFault
-Command = Prompt | Answer | Steer | Interrupt | Close | Tick | Recover | StepCommand | RecordResult
+DriverCommand = Recover | StepCommand | RecordResult | Fail
+Command = (
+    Prompt | Answer | Steer | Interrupt | Revise | Observe | Batch | Close | Tick | DriverCommand
+)

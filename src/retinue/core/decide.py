@@ -8,14 +8,24 @@ from retinue.core.decision import INDETERMINATE, Decision
 from retinue.core.errors import LimitExceeded, Refused, SessionClosed
 from retinue.core.facts import Failure
 from retinue.core.scheduling import settle
-from retinue.core.state import Started, State
+from retinue.core.state import Run, Started, State
 from retinue.core.status import RestartPolicy, Status
 
 
 def decide(state: State, command: Command, moment: Moment) -> Decision:
     """Raises a `RetinueError` to refuse. The facts of one decision commit together."""
     d = Decision(state, moment)
+    _decide(d, command)
+    settle(d)
+    return d
+
+
+def _decide(d: Decision, command: Command) -> None:
+    state = d.state
     match command:
+        case c.Batch():
+            for each in command.commands:
+                _decide(d, each)
         case c.Prompt():
             _prompt(d, command)
         case c.Answer():
@@ -27,6 +37,12 @@ def decide(state: State, command: Command, moment: Moment) -> Decision:
         case c.Interrupt():
             if turn := state.turns.get(command.turn_id):
                 d.stop(turn.root, Failure("interrupted", "The turn was interrupted."))
+        case c.Revise():
+            _check_open(state)
+            d.emit_at("", state.root.id, "", f.ManifestRevised(state.revision + 1))
+        case c.Observe():
+            if not state.closed:
+                d.emit_at(command.turn_id, command.thread_id, command.run_id, command.fact)
         case c.Close():
             _close(d)
         case c.Recover():
@@ -37,16 +53,21 @@ def decide(state: State, command: Command, moment: Moment) -> Decision:
         case c.RecordResult():
             if (run := state.running(command.run_id)) and (held := run.calls.get(command.call_id)):
                 d.finish_call(run, held.call, command.content, command.outcome)
+        case c.Fail():
+            if run := state.running(command.run_id):
+                _fail(d, run, command)
         case c.Tick():
             pass
-    settle(d)
-    return d
+
+
+def _check_open(state: State) -> None:
+    if state.closed:
+        raise SessionClosed(f"Session {state.session_id} is closed. Branch it, or start another.")
 
 
 def _prompt(d: Decision, prompt: c.Prompt) -> None:
     state = d.state
-    if state.closed:
-        raise SessionClosed(f"Session {state.session_id} is closed. Branch it, or start another.")
+    _check_open(state)
     begun = bool(state.active())
     if len(state.turns) - begun >= d.limits.queued_prompts:
         raise LimitExceeded(
@@ -55,6 +76,12 @@ def _prompt(d: Decision, prompt: c.Prompt) -> None:
         )
     queued = f.RunQueued(state.root.expert_id, prompt.content, prompt.request_id)
     d.emit_at(prompt.run_id, state.root.id, prompt.run_id, queued)
+
+
+def _fail(d: Decision, run: Run, fail: c.Fail) -> None:
+    if held := run.calls.get(fail.call_id or ""):
+        d.finish_call(run, held.call, f"The call did not run. {fail.error.message}", "cancelled")
+    d.end(run, Status.FAILED, fail.error)
 
 
 def _close(d: Decision) -> None:

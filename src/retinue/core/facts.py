@@ -96,7 +96,9 @@ class RunQueued(_Fact, frozen=True, tag="run.queued"):
 
 
 class RunStarted(_Fact, frozen=True, tag="run.started"):
-    """The run's prompt enters its thread."""
+    """The run's prompt enters its thread. It works with that `revision` of the manifest."""
+
+    revision: int = 0
 
 
 class RunMoved(_Fact, frozen=True, tag="run.moved"):
@@ -226,9 +228,33 @@ class JoinClosed(_Fact, frozen=True, tag="join.closed"):
     clipped: dict[str, int] = {}
 
 
+class ManifestRevised(_Fact, frozen=True, tag="session.manifest_revised"):
+    """Runs that begin from here on work with this revision of the manifest."""
+
+    revision: int
+
+
+class RepositoryCheckedOut(_Fact, frozen=True, tag="workspace.repository_checked_out"):
+    """A repository of the manifest enters the workspace, at this commit."""
+
+    mount: str
+    commit: str
+
+
+class AttachmentMoved(_Fact, frozen=True, tag="mcp.attachment_moved"):
+    """The connection to an MCP server changes its state."""
+
+    server: str
+    state: Literal["requested", "connecting", "active", "draining", "removed", "failed"]
+    error: str | None = None
+
+
 class SessionEnded(_Fact, frozen=True, tag="session.closed"):
     """The session is closed for good."""
 
+
+Observation = RepositoryCheckedOut | AttachmentMoved
+"""Facts that are kept for the record, and decide nothing."""
 
 Fact = (
     ThreadOpened
@@ -252,5 +278,7 @@ Fact = (
     | JoinOpened
     | JoinTimed
     | JoinClosed
+    | ManifestRevised
+    | Observation
     | SessionEnded
 )

@@ -10,6 +10,7 @@ class Limits(Struct, frozen=True, kw_only=True):
 
     prompt_bytes: int = 32 * 2**20
     metadata_bytes: int = 64 * 2**10
+    team_file_bytes: int = 2**20
     nesting: int = 64
     queued_prompts: int = 1000
     model_calls_per_run: int = 200
@@ -18,6 +19,10 @@ class Limits(Struct, frozen=True, kw_only=True):
     shown_output_bytes: int = 32 * 2**10
     model_silence: float = 300
     model_attempts: int = 6
+    mcp_answer: float = 30
+    mcp_idle: float = 60
+    mcp_tools: int = 1000
+    mcp_event_bytes: int = 64 * 2**20
     warm_sessions: int = 256
 
     def __post_init__(self) -> None:

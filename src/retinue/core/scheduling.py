@@ -16,8 +16,10 @@ def settle(d: Decision) -> None:
         _park_or_wake(d, d.latest(run))
     if d.driving:
         while (turn := d.state.turn) and (next_run := next_to_start(turn)):
-            begun = next_run.status is Status.READY
-            d.emit(next_run, f.RunMoved(Status.RUNNING) if begun else f.RunStarted())
+            if next_run.status is Status.READY:
+                d.emit(next_run, f.RunMoved(Status.RUNNING))
+            else:
+                d.emit(next_run, f.RunStarted(d.state.revision))
         _start_approved_calls(d)
     if turn := d.state.turn:
         joins.time_joins(d, turn)

@@ -11,24 +11,24 @@ from retinue.core.status import Status
 from retinue.core.usage import Usage
 
 
-class Made(Struct, frozen=True):
+class Made(Struct, frozen=True, tag=True):
     """A call that the engine itself answers, at once or when its join closes."""
 
     call: ToolCall
 
 
-class Ticketed(Struct, frozen=True):
+class Ticketed(Struct, frozen=True, tag=True):
     call: ToolCall
     ticket: Ticket
     idempotent: bool
 
 
-class Approved(Struct, frozen=True):
+class Approved(Struct, frozen=True, tag=True):
     call: ToolCall
     idempotent: bool
 
 
-class Started(Struct, frozen=True):
+class Started(Struct, frozen=True, tag=True):
     """A call whose effect may have happened."""
 
     call: ToolCall
@@ -58,6 +58,8 @@ class Run(Struct, frozen=True):
     status: Status = Status.QUEUED
     usage: Usage = Usage()
     error: Failure | None = None
+    revision: int = 0  # of the manifest, as of its start
+    woken: int = 0  # the cursor at which it last changed its status
 
     step: int = 0  # names the next step, so that a late or repeated answer to another is ignored
     replies: int = 0
@@ -115,6 +117,7 @@ class State(Struct, frozen=True, omit_defaults=True):
     root: Thread
     head: int = 0
     closed: bool = False
+    revision: int = 0  # of the manifest
     usage: Usage = Usage()
     turns: dict[str, TurnState] = {}
 

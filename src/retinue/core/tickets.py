@@ -45,7 +45,7 @@ def answer(d: Decision, given: Answer) -> None:
     if (kind == "result") != (given.outcome == "submitted"):
         message = f"Ticket {id} cannot be {given.outcome}. {_WAY_TO_ANSWER[kind]}"
         raise TicketError(message, code="ticket_wrong_kind")
-    if _overdue(d, held.ticket):
+    if overdue(held.ticket, d.now):
         raise _lapsed(id, "expired")
     d.emit(run, closed)
     if given.outcome == "denied":
@@ -58,14 +58,14 @@ def answer(d: Decision, given: Answer) -> None:
 
 def expire(d: Decision, run: Run) -> None:
     for held in run.calls.values():
-        if isinstance(held, Ticketed) and _overdue(d, held.ticket):
+        if isinstance(held, Ticketed) and overdue(held.ticket, d.now):
             d.emit(run, f.TicketClosed(held.ticket.id, "expired"))
             message = "Nobody approved the call in time, so it was denied, and did not run."
             d.finish_call(run, held.call, message, "denied")
 
 
-def _overdue(d: Decision, ticket: f.Ticket) -> bool:
-    return ticket.deadline is not None and ticket.deadline <= d.now
+def overdue(ticket: f.Ticket, now: float) -> bool:
+    return ticket.deadline is not None and ticket.deadline <= now
 
 
 def _check_repeat(first: f.TicketClosed, second: f.TicketClosed) -> None:

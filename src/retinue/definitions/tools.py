@@ -9,6 +9,7 @@ from typing import Any, Generic, ParamSpec, overload
 
 from typing_extensions import TypeVar
 
+from retinue.core.content import storable
 from retinue.core.errors import DefinitionError
 
 Deps = TypeVar("Deps", default=Any)
@@ -35,7 +36,7 @@ class ToolContext(Generic[Deps]):
     def progress(self, text: str) -> None:
         """Tell whoever is watching how the call is going. Safe on any thread; never stored."""
         if self._report is not None:
-            self._report(str(text))
+            self._report(storable(str(text)))
 
 
 Approval = bool | Callable[[ToolContext, dict[str, Any]], bool | Awaitable[bool]]

@@ -65,6 +65,8 @@ class Expired(Exception):
 async def expire_at(clock: Clock, deadline: Callable[[], float]) -> AsyncIterator[None]:
     """Cancel the block and raise `Expired` at a deadline, which may keep moving away."""
 
+    cancel: Cancel
+
     def check() -> None:
         nonlocal cancel
         if clock.now() < deadline():

@@ -1,19 +1,22 @@
 """This process's hold on one session, for one epoch."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from retinue.core.commands import Command
-from retinue.core.errors import AppClosed, SessionNotFound, StorageError
+from retinue.core.commands import Command, Fail, Observe
+from retinue.core.errors import AppClosed, RetinueError, SessionNotFound, StorageError
+from retinue.core.facts import Failure, Observation
 from retinue.core.limits import Limits
+from retinue.core.output import Delta
 from retinue.core.state import Run
-from retinue.core.transcript import Transcript
 from retinue.definitions.tools import ToolContext
 from retinue.engine.clock import sleep_until
-from retinue.engine.lineup import Lineup, ReadyExpert
+from retinue.engine.lineup import ReadyExpert
 from retinue.engine.live import Fenced, LiveSession
+from retinue.engine.staff import Staff, missing
 from retinue.tools.offer import Site
 
 log = logging.getLogger(__name__)
@@ -25,12 +28,13 @@ LONGEST_PAUSE = 2.0
 
 
 class Driver:
-    def __init__(self, session: LiveSession, lineup: Lineup, limits: Limits, deps: Any) -> None:
+    def __init__(self, session: LiveSession, staff: Staff, limits: Limits) -> None:
         self.session = session
         self.limits = limits
-        self._lineup = lineup
-        self._deps = deps
+        self._staff = staff
         self._epoch = session.hold.epoch
+        self._loop = asyncio.get_running_loop()
+        self._admitted: set[tuple[str, int]] = set()
 
     @property
     def holds(self) -> bool:
@@ -39,35 +43,68 @@ class Driver:
     def running(self, run_id: str) -> Run | None:
         return self.session.state.running(run_id) if self.holds else None
 
-    def expert_of(self, run: Run) -> ReadyExpert | None:
-        """None if a deploy has taken the run's expert out of the team."""
-        return self._lineup.members.get(run.expert_id) if run.parent_id else self._lineup.root
-
     async def commit(self, command: Command) -> None:
         """Commit an outcome, however long storage is out, or drop it if the session is lost."""
         with suppress(Fenced, SessionNotFound, AppClosed):
             await self._persist(lambda: self.session.commit(command, epoch=self._epoch))
 
-    async def transcript(self, run: Run) -> Transcript:
-        return await self._persist(lambda: self.session.transcript(run.thread_id))
+    async def admit(self, run: Run, call_id: str | None = None) -> tuple[ReadyExpert, Site] | None:
+        """Who does a piece of a run's work, and where. None if the run may not go on."""
+        try:
+            admitted = await self._persist(lambda: self._admit(run, call_id))
+        except RetinueError as refusal:
+            await self.commit(Fail(run.id, Failure(refusal.code, str(refusal)), call_id))
+            return None
+        return admitted if self.running(run.id) else None
 
-    def site(
-        self,
-        run: Run,
-        transcript: Transcript,
-        call_id: str = "",
-        report: Callable[[str], None] | None = None,
-    ) -> Site:
-        context = ToolContext(
+    async def _admit(self, run: Run, call_id: str | None) -> tuple[ReadyExpert, Site]:
+        session = self.session
+        lineup = await self._staff.lineup_of(session)
+        expert = lineup.members.get(run.expert_id) if run.parent_id else lineup.root
+        if expert is None:  # A deploy has taken it out of the team.
+            raise missing(run.expert_id)
+        site = Site(
+            context=self._context(run, call_id),
+            tenant=session.tenant,
+            binding=session.binding,
+            revision=run.revision,
+            transcript=await session.transcript(run.thread_id),
+            store=session.store,
+            new_thread=lineup.member_thread,
+            record=lambda fact: self._record(run, fact),
+            driven=lambda: session.holding,
+        )
+        if (run.id, run.woken) not in self._admitted:
+            for admission in self._staff.admissions:
+                await admission(site)
+            self._admitted.add((run.id, run.woken))
+        return expert, site
+
+    def _context(self, run: Run, call_id: str | None) -> ToolContext:
+        def show(text: str) -> None:
+            if (now := self.running(run.id)) and call_id in now.calls:
+                delta = Delta("progress", text, run.turn_id, run.thread_id, run.id, call_id)
+                self.session.feed.show(delta)
+
+        def report(text: str) -> None:
+            with suppress(RuntimeError):  # A thread may outlive the loop.
+                self._loop.call_soon_threadsafe(show, text)
+
+        return ToolContext(
             session_id=self.session.id,
             thread_id=run.thread_id,
             run_id=run.id,
-            call_id=call_id,
+            call_id=call_id or "",
             metadata=self.session.binding.metadata,
-            deps=self._deps,
+            deps=self._staff.deps,
             _report=report,
         )
-        return Site(context, transcript, self.session.store, self._lineup.member_thread)
+
+    async def _record(self, run: Run, fact: Observation) -> None:
+        """Not fenced: what was observed is so, whoever drives the session by now."""
+        observe = Observe(run.turn_id, run.thread_id, run.id, fact)
+        with suppress(SessionNotFound, AppClosed, StorageError):
+            await self.session.commit(observe)
 
     async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         clock, pause = self.session.clock, FIRST_PAUSE

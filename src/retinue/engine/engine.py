@@ -4,26 +4,25 @@ import asyncio
 import logging
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import Any
 from weakref import WeakValueDictionary
 
-from retinue.core import facts as f
 from retinue.core.binding import Binding, Hold
 from retinue.core.commands import Moment
-from retinue.core.content import Message
 from retinue.core.decision import Decision
 from retinue.core.errors import AppClosed, SessionNotFound
+from retinue.core.facts import Fact, Thread, ThreadOpened
 from retinue.core.limits import Limits
 from retinue.core.scheduling import has_work, next_deadline
 from retinue.core.state import State
 from retinue.dispatch.presence import Presence
 from retinue.engine.clock import Clock
 from retinue.engine.driver import Driver
-from retinue.engine.lineup import Lineup
 from retinue.engine.live import LiveSession
 from retinue.engine.reconciler import Reconciler
 from retinue.engine.run_loop import run_loop
+from retinue.engine.staff import LineupSource, Staff
 from retinue.engine.tasks import Tasks
+from retinue.store.database import Statement
 from retinue.store.sessions import not_found
 from retinue.store.store import Commit, Store
 
@@ -34,17 +33,15 @@ CANCELLATION_GRACE = 5.0
 
 class Engine:
     def __init__(
-        self, store: Store, clock: Clock, limits: Limits, deps: Any, *, drive: bool
+        self, store: Store, clock: Clock, limits: Limits, staff: Staff, *, drive: bool
     ) -> None:
         self.store = store
         self.clock = clock
         self.limits = limits
         self.commits = Tasks()
         self.draining = False
-        self.by_expert: dict[str, Lineup] = {}  # It drives every session of these,
-        self.by_session: dict[str, Lineup] = {}  # and each of these.
-        self._deps = deps
-        self._drives = drive
+        self.staff = staff
+        self.drives = drive
         self._halted = False
         self._presence = Presence(store.folder)
         self._open: WeakValueDictionary[str, LiveSession] = WeakValueDictionary()
@@ -54,7 +51,7 @@ class Engine:
         self._reconciler = Reconciler(clock, self._reconcile)
 
     async def start(self) -> None:
-        if self._drives:
+        if self.drives:
             await self._presence.enter()
         self._watchers.start(self._reconciler.run())
         self._watchers.start(self.store.db.watch(self._reconciler.nudge))
@@ -88,14 +85,17 @@ class Engine:
         session_id: str,
         tenant: str,
         binding: Binding,
-        root: f.Thread,
-        inherited: Sequence[Message] = (),
+        root: Thread,
+        opening: Sequence[Fact] = (),
+        also: Sequence[Statement] = (),
     ) -> LiveSession:
+        """`opening` is what the root thread begins with, such as the messages that it inherits."""
         self._check()
         d = Decision(State(session_id, root), Moment(binding.created_at))
-        for fact in (f.ThreadOpened(root), *map(f.MessageInherited, inherited)):
+        for fact in (ThreadOpened(root), *opening):
             d.emit_at("", root.id, "", fact)
-        await self.store.create(tenant, binding, Commit(d.facts, d.state, Hold(), Hold(), d.now))
+        commit = Commit(d.facts, d.state, Hold(), Hold(), d.now, also)
+        await self.store.create(tenant, binding, commit)
         return self._keep(LiveSession(self, tenant, binding, Hold(), d.state))
 
     async def session(self, session_id: str) -> LiveSession:
@@ -108,12 +108,17 @@ class Engine:
         session.check()
         return session
 
-    async def delete(self, session_id: str) -> None:
-        await self.store.delete(session_id)
-        self.by_session.pop(session_id, None)
+    async def delete(self, session_id: str, also: Sequence[Statement] = ()) -> None:
+        await self.store.delete(session_id, also)
+        self.staff.by_session.pop(session_id, None)
         self._warm.pop(session_id, None)
         if session := self._open.pop(session_id, None):
             session.end(not_found(session_id))
+
+    def take_route(self, route: str, source: LineupSource) -> None:
+        """From now on, drive every session on a route."""
+        self.staff.by_route[route] = source
+        self._reconciler.nudge()
 
     async def is_driven(self, session: LiveSession) -> bool:
         return session.holding or await self._is_another_live_process(session.hold.holder)
@@ -127,28 +132,20 @@ class Engine:
             await session.take_over(hold)
         self._schedule(session)
 
-    def lineup_of(self, session_id: str, expert_id: str) -> Lineup | None:
-        return self.by_session.get(session_id) or self.by_expert.get(expert_id)
-
     def holder_for(self, session: LiveSession) -> str | None:
-        return (
-            self._presence.holder
-            if self._may_drive(session.id, session.binding.expert_id)
-            else None
-        )
+        able = self._may_drive(session.id, session.binding.route)
+        return self._presence.holder if able else None
 
     def committed(self, session: LiveSession, *, taken: bool) -> None:
-        lineup = self.lineup_of(session.id, session.binding.expert_id)
-        if taken and lineup and not self._halted:
-            self._drivers.start(self._drive(Driver(session, lineup, self.limits, self._deps)))
+        if taken and not self._halted:
+            self._drivers.start(self._drive(Driver(session, self.staff, self.limits)))
         self._schedule(session)
 
-    def _may_drive(self, session_id: str, expert_id: str) -> bool:
-        able = self._drives and not self.draining
-        return able and self.lineup_of(session_id, expert_id) is not None
+    def _may_drive(self, session_id: str, route: str) -> bool:
+        return self.drives and not self.draining and self.staff.serves(session_id, route)
 
     def _schedule(self, session: LiveSession) -> None:
-        if not session.holding and self._may_drive(session.id, session.binding.expert_id):
+        if not session.holding and self._may_drive(session.id, session.binding.route):
             if has_work(session.state):
                 self._reconciler.nudge()
             elif (deadline := next_deadline(session.state)) is not None:
@@ -168,14 +165,14 @@ class Engine:
         versions = await self.store.sessions.versions([session.id for session in watched])
         behind = [s for s in watched if versions.get(s.id) != (s.state.head, s.hold.epoch)]
         _report(await asyncio.gather(*(s.refresh() for s in behind), return_exceptions=True))
-        if not self._drives or not (self.by_expert or self.by_session):
+        if not self.drives or not (self.staff.by_route or self.staff.by_session):
             return None
 
         now = self.clock.now()
         due = [
             entry
             for entry in await self.store.sessions.due(now)
-            if self._may_drive(entry.session_id, entry.expert_id)
+            if self._may_drive(entry.session_id, entry.route)
             if not ((session := self._open.get(entry.session_id)) and session.holding)
         ]
         holders = dict.fromkeys(entry.holder for entry in due)

@@ -1,7 +1,9 @@
 """A definition made ready to run: each of its experts with a runtime and a toolbox."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import replace
 from hashlib import sha256
+from typing import Protocol
 
 import msgspec
 
@@ -12,15 +14,26 @@ from retinue.definitions.expert import Expert
 from retinue.definitions.roster import Seat, compile_roster
 from retinue.definitions.team import Team
 from retinue.store.ids import new_id
+from retinue.tools.offer import Toolset
 from retinue.tools.toolbox import Toolbox
 
 
+class Outfitter(Protocol):
+    """Turns what an expert declares into what runs it."""
+
+    limits: Limits
+
+    def runtime_of(self, expert: Expert) -> Runtime: ...
+
+    def toolsets_of(self, expert: Expert) -> Sequence[Toolset]: ...
+
+
 class ReadyExpert:
-    def __init__(self, seat: Seat, runtime: Runtime, limits: Limits) -> None:
+    def __init__(self, seat: Seat, outfitter: Outfitter) -> None:
         self.expert = seat.expert
         self.role = seat.role
-        self.runtime = runtime
-        self.toolbox = Toolbox(seat, limits)
+        self.runtime = runtime = outfitter.runtime_of(seat.expert)
+        self.toolbox = Toolbox(seat, outfitter.limits, outfitter.toolsets_of(seat.expert))
         instructions = self.expert.instructions
         if callable(instructions):  # What it returns may vary; which function it is should not.
             instructions = getattr(instructions, "__qualname__", type(instructions).__qualname__)
@@ -36,19 +49,15 @@ class Lineup:
     """Building one imports and inspects a good deal, so do it off the event loop."""
 
     def __init__(
-        self,
-        definition: Expert | Team,
-        runtime_of: Callable[[Expert], Runtime],
-        limits: Limits,
-        root_runtime: Runtime | None = None,
+        self, definition: Expert | Team, outfitter: Outfitter, root_runtime: Runtime | None = None
     ) -> None:
         roster = compile_roster(definition)
+        root = roster.root
+        if root_runtime is not None:
+            root = replace(root, expert=replace(root.expert, runtime=root_runtime))
         self.definition = definition
-        self.root = ReadyExpert(roster.root, root_runtime or runtime_of(roster.root.expert), limits)
-        self.members = {
-            id: ReadyExpert(seat, runtime_of(seat.expert), limits)
-            for id, seat in roster.members.items()
-        }
+        self.root = ReadyExpert(root, outfitter)
+        self.members = {id: ReadyExpert(seat, outfitter) for id, seat in roster.members.items()}
 
     def root_thread(self) -> Thread:
         return _thread(self.root.expert.id, self.root.runtime)

@@ -1,29 +1,33 @@
 """One session in this process: its state, and the path by which commands become facts."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from functools import reduce
 from typing import Protocol
 
 from retinue.core import facts as f
-from retinue.core.apply import apply
+from retinue.core.apply import apply, apply_to_turn
 from retinue.core.binding import Binding, Hold
 from retinue.core.commands import Command, Moment, Recover
 from retinue.core.decide import decide
 from retinue.core.errors import RetinueError, SessionNotFound
 from retinue.core.facts import Fact
 from retinue.core.limits import Limits
-from retinue.core.state import State
+from retinue.core.state import State, TurnState
 from retinue.core.status import Status
 from retinue.core.transcript import Transcript
 from retinue.core.work import RunCall, Work, work_due
 from retinue.engine.clock import Clock
 from retinue.engine.feed import Feed
 from retinue.engine.tasks import Tasks
-from retinue.store.database import Conflict
+from retinue.store.database import Conflict, Statement
 from retinue.store.store import Commit, Store
 
 Prepare = Callable[[], Awaitable[Command]]
 """Builds a command that needs look-ups. It runs under the session's lock, once for each attempt."""
+
+Also = Callable[[list[Fact]], Sequence[Statement]]
+"""Given a decision's facts, what else to write in its transaction. That may raise `Conflict`."""
 
 
 class Fenced(Exception):
@@ -55,6 +59,7 @@ class LiveSession:
         self.hold = hold
         self.state = state
         self.feed = Feed()
+        self.last_ended: TurnState | None = None  # spares those who wait for it a replay
         self.epoch: int | None = None  # the one at which this process took the session
         self.gone: RetinueError | None = None
         self.store = process.store
@@ -72,19 +77,22 @@ class LiveSession:
         due = work_due(state)
         return [w for w in due if isinstance(w, RunCall)] if self._process.draining else due
 
-    async def commit(self, command: Command | Prepare, *, epoch: int | None = None) -> list[Fact]:
+    async def commit(
+        self, command: Command | Prepare, *, epoch: int | None = None, also: Also | None = None
+    ) -> list[Fact]:
         """Decide a command and make its facts durable. A driver passes its epoch.
 
         Cancelling the caller does not cancel the commit, which may already be on its way to disk.
         """
         self.check()
-        return await asyncio.shield(self._process.commits.start(self._commit(command, epoch, None)))
+        committing = self._commit(command, epoch=epoch, also=also)
+        return await asyncio.shield(self._process.commits.start(committing))
 
     async def take_over(self, abandoned: Hold) -> None:
         """Become the driver, unless the session has changed hands since it was seen abandoned."""
         self.check()
-        recover = Recover(self.binding.on_restart)
-        await asyncio.shield(self._process.commits.start(self._commit(recover, None, abandoned)))
+        committing = self._commit(Recover(self.binding.on_restart), abandoned=abandoned)
+        await asyncio.shield(self._process.commits.start(committing))
 
     async def refresh(self) -> None:
         """Catch up with what other processes have committed."""
@@ -113,7 +121,8 @@ class LiveSession:
         self.feed.wake()
 
     def publish(self, facts: list[Fact], state: State, hold: Hold) -> None:
-        self.state, self.hold = state, hold
+        before, self.state, self.hold = self.state, state, hold
+        ended = None
         for fact in facts:
             self.feed.add(fact)
             if isinstance(fact, f.ThreadOpened) and not fact.restored and self.holding:
@@ -121,11 +130,20 @@ class LiveSession:
             if transcript := self._transcripts.get(fact.thread_id):
                 transcript.add(fact)
             if isinstance(fact, f.RunEnded) and fact.run_id == fact.turn_id:
-                self._forget_members()
+                ended = fact.turn_id
+        if ended is not None:
+            own = (fact for fact in facts if fact.turn_id == ended)
+            self.last_ended = reduce(apply_to_turn, own, before.turns.get(ended))
+            self._forget_members()
         self.feed.wake()
 
     async def _commit(
-        self, command: Command | Prepare, epoch: int | None, abandoned: Hold | None
+        self,
+        command: Command | Prepare,
+        *,
+        epoch: int | None = None,
+        abandoned: Hold | None = None,
+        also: Also | None = None,
     ) -> list[Fact]:
         async with self._lock:
             while True:
@@ -137,18 +155,21 @@ class LiveSession:
                 # A refusal, or a decision to do nothing, counts only if the state was current.
                 try:
                     ready = await command() if callable(command) else command
-                    facts = await self._attempt(ready, taking_over=abandoned is not None)
-                except Conflict:
-                    await self._catch_up()
-                except RetinueError:
+                    facts = await self._attempt(ready, also, taking_over=abandoned is not None)
+                except (Conflict, RetinueError):
                     if not await self._catch_up():
                         raise
                 else:
-                    if facts or epoch is not None or not await self._catch_up():
-                        return facts
+                    if facts is not None or epoch is not None or not await self._catch_up():
+                        return facts or []
 
-    async def _attempt(self, command: Command, *, taking_over: bool) -> list[Fact]:
-        """Taking the session and letting it go ride on the commits that begin and end its work."""
+    async def _attempt(
+        self, command: Command, also: Also | None, *, taking_over: bool
+    ) -> list[Fact] | None:
+        """The facts that were committed, or None if there was nothing to write.
+
+        Taking the session and letting it go ride on the commits that begin and end its work.
+        """
         process, held, now = self._process, self.hold, self.clock.now()
         holding = self.holding
         if holding:
@@ -156,7 +177,7 @@ class LiveSession:
         else:
             holder = process.holder_for(self) if taking_over or self._is_free() else None
         if taking_over and holder is None:
-            return []
+            return None
         driving = holder is not None and not process.draining
         decision = decide(self.state, command, Moment(now, driving, process.limits))
 
@@ -164,11 +185,13 @@ class LiveSession:
         keeping = holder is not None and bool(self.due(decision.state))
         if keeping != holding or (taking_over and held.holder is not None):
             hold = Hold(holder if keeping else None, held.epoch + 1)
-        if decision.facts or hold != held:
-            await self.store.append(Commit(decision.facts, decision.state, held, hold, now))
-            self.epoch = hold.epoch if keeping else None
-            self.publish(decision.facts, decision.state, hold)
-            process.committed(self, taken=keeping and not holding)
+        beside = also(decision.facts) if also else ()
+        if not decision.facts and hold == held and not beside:
+            return None
+        await self.store.append(Commit(decision.facts, decision.state, held, hold, now, beside))
+        self.epoch = hold.epoch if keeping else None
+        self.publish(decision.facts, decision.state, hold)
+        process.committed(self, taken=keeping and not holding)
         return decision.facts
 
     def _is_free(self) -> bool:

@@ -12,13 +12,14 @@ from retinue.core.content import ToolCall, storable
 from retinue.core.output import Delta
 from retinue.core.state import Run
 from retinue.core.step import Fault, Reply, ToolSpec
-from retinue.core.transcript import Transcript
 from retinue.core.usage import Usage
 from retinue.core.work import TakeStep
 from retinue.engine.clock import Expired, expire_at, sleep_until
 from retinue.engine.driver import Driver
 from retinue.engine.lineup import ReadyExpert
 from retinue.store.ids import new_id
+from retinue.tools.offer import Site
+from retinue.tools.toolbox import Toolbox
 from retinue.tools.user_code import call_user, describe
 
 log = logging.getLogger(__name__)
@@ -26,23 +27,21 @@ log = logging.getLogger(__name__)
 
 async def take_step(driver: Driver, step: TakeStep) -> None:
     if (run := driver.running(step.run_id)) is None:
-        return None
+        return
     if run.retry_at is not None:
         await sleep_until(driver.session.clock, run.retry_at)
-    transcript = await driver.transcript(run)
+    if (admitted := await driver.admit(run)) is None:
+        return
+    expert, site = admitted
+    toolbox = await expert.toolbox.at(site)
     await driver.commit(BeginStep(run.id, step.step))
     if driver.running(run.id) is None:
-        return None
-
-    expert = driver.expert_of(run)
-    outcome: Reply | Fault
-    if expert is None:
-        outcome = Fault("expert_missing", f"The expert {run.expert_id} is no longer defined.")
+        return
+    outcome = await _ask(driver, run, expert, toolbox, site)
+    if isinstance(outcome, Reply):
+        await driver.commit(await _planned(run, expert, toolbox, site, outcome))
     else:
-        outcome = await _ask(driver, run, expert, transcript)
-        if isinstance(outcome, Reply):
-            return await driver.commit(await _planned(driver, run, expert, transcript, outcome))
-    return await driver.commit(RecordFault(run.id, step.step, outcome, random.random()))
+        await driver.commit(RecordFault(run.id, step.step, outcome, random.random()))
 
 
 class StepHost:
@@ -69,19 +68,20 @@ class StepHost:
 
 
 async def _ask(
-    driver: Driver, run: Run, expert: ReadyExpert, transcript: Transcript
+    driver: Driver, run: Run, expert: ReadyExpert, toolbox: Toolbox, site: Site
 ) -> Reply | Fault:
-    host = StepHost(driver, run, expert.toolbox.on_offer(transcript))
+    transcript = site.transcript
+    host = StepHost(driver, run, toolbox.on_offer(transcript))
     instructions = expert.expert.instructions
     try:
         if callable(instructions):
-            instructions = await call_user(instructions, driver.site(run, transcript).context)
+            instructions = await call_user(instructions, site.context)
         if not isinstance(instructions, str):
             raise TypeError(f"it returned {type(instructions).__name__}, not text")
     except Exception as error:
         why = f"The instructions function of {run.expert_id} failed. {describe(error)}"
         return Fault("instructions_failed", why)
-    host.instructions = storable(instructions)
+    host.instructions = storable("\n\n".join(filter(None, [instructions, *toolbox.instructions])))
     try:
         async with expire_at(driver.session.clock, host.stalls_at):
             outcome: Reply | Fault = await call_user(expert.runtime.step, transcript, host)
@@ -95,17 +95,17 @@ async def _ask(
 
 
 async def _planned(
-    driver: Driver, run: Run, expert: ReadyExpert, transcript: Transcript, reply: Reply
+    run: Run, expert: ReadyExpert, toolbox: Toolbox, site: Site, reply: Reply
 ) -> RecordReply:
     parts = tuple(
         replace(part, id=new_id("call", 16)) if isinstance(part, ToolCall) else part
         for part in reply.parts
     )
     plans = [
-        await expert.toolbox.plan(call, driver.site(run, transcript, call.id))
+        await toolbox.plan(call, site.of_call(call.id))
         for call in parts
         if isinstance(call, ToolCall)
     ]
-    defined = expert.definition if expert.definition.digest != transcript.definition else None
+    defined = expert.definition if expert.definition.digest != site.transcript.definition else None
     reply = replace(reply, parts=parts)
     return RecordReply(run.id, run.step, reply, tuple(plans), expert.role, defined)

@@ -22,7 +22,7 @@ DEFAULT_TENANT = "default"
 
 _COLUMNS = "key, tenant, binding, holder, epoch, floor, checkpoint, phase, updated_at"
 _STANDING = "head, floor, checkpoint, phase, wake_at, updated_at"
-_INSERT = f"""INSERT INTO sessions (id, tenant, expert_id, binding, epoch, {_STANDING})
+_INSERT = f"""INSERT INTO sessions (id, tenant, route, binding, epoch, {_STANDING})
     VALUES (?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?)"""
 _SWAP = f"""UPDATE sessions SET ({_STANDING}, holder, epoch) = (?, ?, ?, ?, ?, ?, ?, ?)
     WHERE id = ? AND head = ? AND epoch = ?"""
@@ -50,14 +50,14 @@ class SessionRecord(Struct, frozen=True):
 
 class Due(Struct, frozen=True):
     session_id: str
-    expert_id: str
+    route: str
     holder: str | None
 
 
 def insertion(tenant: str, binding: Binding, state: State) -> list[Statement]:
     id, standing = state.session_id, _standing(state, binding.created_at)
     return [
-        Statement(_INSERT, (id, tenant, binding.expert_id, _encode(binding), *standing)),
+        Statement(_INSERT, (id, tenant, binding.route, _encode(binding), *standing)),
         *(Statement(_LABEL, (id, name, _digest(v))) for name, v in binding.metadata.items()),
     ]
 
@@ -110,9 +110,13 @@ class Sessions:
             raise not_found(session_id)
         return _record(rows[0])
 
+    async def is_deleted(self, session_id: str) -> bool:
+        sql = "SELECT 1 FROM sessions WHERE id = ? AND phase = 'deleted'"
+        return is_name(session_id) and bool(await self._db.read(sql, session_id))
+
     async def versions(self, session_ids: list[str]) -> dict[str, tuple[int, int]]:
         """The head and the epoch of each session."""
-        found = {}
+        found: dict[str, tuple[int, int]] = {}
         for start in range(0, len(session_ids), 500):
             ids = session_ids[start : start + 500]
             sql = f"SELECT id, head, epoch FROM sessions WHERE id IN ({_marks(ids)})"
@@ -121,7 +125,7 @@ class Sessions:
 
     async def due(self, now: float) -> list[Due]:
         """Sessions that need a driver, whether or not they have one."""
-        sql = "SELECT id, expert_id, holder FROM sessions WHERE wake_at <= ? ORDER BY wake_at"
+        sql = "SELECT id, route, holder FROM sessions WHERE wake_at <= ? ORDER BY wake_at"
         return [Due(*row) for row in await self._db.read(sql, now)]
 
     async def next_wake(self, now: float) -> float | None:

@@ -25,13 +25,17 @@ _random = random.SystemRandom()
 
 
 class Commit(Struct, frozen=True):
-    """Facts that were decided under `held`, with the state and the hold that follow from them."""
+    """Facts that were decided under `held`, with the state and the hold that follow from them.
+
+    `also` is whatever else must be written with them or not at all.
+    """
 
     facts: Sequence[Fact]
     state: State
     held: Hold
     hold: Hold
     at: float
+    also: Sequence[Statement] = ()
     id: int = field(default_factory=lambda: _random.getrandbits(63))
 
     @property
@@ -70,15 +74,19 @@ class Store:
             turns = apply_to_turns(turns, fact)
         return record, replace(record.checkpoint, turns=turns)
 
-    async def delete(self, session_id: str) -> None:
-        """Safe to repeat, which finishes what a crash left half done."""
+    async def delete(self, session_id: str, also: Sequence[Statement] = ()) -> None:
         removals = [
             Statement(f"DELETE FROM {table} WHERE session = {SESSION_KEY}", (session_id,))
             for table in ("facts", "labels", *index.TABLES)
         ]
         with suppress(Conflict):
-            await self.db.write([sessions.burial(session_id), *removals])
-        await self.blobs.remove_all(session_id)
+            await self.db.write([sessions.burial(session_id), *removals, *also])
+        await self.sweep(session_id)
+
+    async def sweep(self, session_id: str) -> None:
+        """Remove a session's files, if it is deleted: a crash can come between the two."""
+        if await self.sessions.is_deleted(session_id):
+            await self.blobs.remove_all(session_id)
 
     async def _send(self, statements: list[Statement], commit: Commit) -> None:
         """Send a commit, and again while its outcome is unknown."""
@@ -87,6 +95,7 @@ class Store:
             commit_id = commit.id if fact.cursor == first else None
             statements.append(await self.facts.insertion(session_id, fact, commit_id))
             statements += index.entries(session_id, fact)
+        statements += commit.also
         for sent in range(1, SENDS + 1):
             try:
                 return await self.db.write(statements)

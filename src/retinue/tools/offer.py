@@ -1,14 +1,15 @@
 """What every kind of tool has in common."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, runtime_checkable
 
 from pydantic import ValidationError
 
+from retinue.core.binding import Binding
 from retinue.core.commands import Plan
-from retinue.core.content import Content, ToolCall
-from retinue.core.facts import Thread
+from retinue.core.content import Content, Outcome, ToolCall
+from retinue.core.facts import Observation, Thread
 from retinue.core.step import ToolSpec
 from retinue.core.transcript import Transcript
 from retinue.definitions.tools import ToolContext
@@ -18,15 +19,27 @@ from retinue.store.store import Store
 class ToolError(Exception):
     """Its message, as it stands, becomes the call's error result."""
 
+    def __init__(self, message: str, outcome: Outcome = "error") -> None:
+        super().__init__(message)
+        self.outcome = outcome
+
 
 @dataclass(frozen=True)
 class Site:
     """Where a call is made."""
 
     context: ToolContext
+    tenant: str
+    binding: Binding
+    revision: int  # of the manifest
     transcript: Transcript
     store: Store
     new_thread: Callable[[str], Thread]
+    record: Callable[[Observation], Awaitable[None]]
+    driven: Callable[[], bool]  # whether this process holds the session just now
+
+    def of_call(self, call_id: str) -> "Site":
+        return replace(self, context=replace(self.context, call_id=call_id))
 
 
 class Offer(Protocol):
@@ -47,6 +60,21 @@ class Runnable(Offer, Protocol):
     def timeout(self) -> float | None: ...
 
     async def run(self, call: ToolCall, site: Site) -> Content: ...
+
+
+@dataclass(frozen=True)
+class Equipment:
+    """Tools, and what the model should be told along with them."""
+
+    offers: Sequence[Offer] = ()
+    instructions: str = ""
+
+
+class Toolset(Protocol):
+    """Tools that depend on the session, or on the moment."""
+
+    async def equip(self, site: Site) -> Equipment:
+        """Asked before every step and every call, so it should be quick when nothing changed."""
 
 
 def explain_invalid(error: ValidationError) -> str:

@@ -1,7 +1,9 @@
 """One expert's tools, and the checks that every call passes first."""
 
+import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from copy import copy
 
 import msgspec
 
@@ -18,7 +20,7 @@ from retinue.definitions.roster import Seat
 from retinue.definitions.tools import ExternalTool, Tool
 from retinue.tools.delegation.verb_tool import VerbTool
 from retinue.tools.function import FunctionTool
-from retinue.tools.offer import Offer, Site, ToolError
+from retinue.tools.offer import Equipment, Offer, Site, ToolError, Toolset
 from retinue.tools.read_output import ReadOutput
 from retinue.tools.user_code import describe
 
@@ -26,7 +28,9 @@ log = logging.getLogger(__name__)
 
 
 class Toolbox:
-    def __init__(self, seat: Seat, limits: Limits) -> None:
+    def __init__(self, seat: Seat, limits: Limits, toolsets: Sequence[Toolset] = ()) -> None:
+        self.instructions: list[str] = []
+        self._toolsets = toolsets
         self._nesting = limits.nesting
         self._offers: dict[str, Offer] = {}
         for offer in (*_offers(seat), ReadOutput(limits.shown_output_bytes)):
@@ -36,6 +40,23 @@ class Toolbox:
                     "takes the name of a built-in tool. Rename it with tool(name=...)."
                 )
         self.specs = [offer.spec for name, offer in self._offers.items() if name != READ_OUTPUT]
+
+    async def at(self, site: Site) -> "Toolbox":
+        """This toolbox, with what its toolsets add here and now. The first of a name wins."""
+        whole = self
+        asked = [toolset.equip(site) for toolset in self._toolsets]
+        for equipment in await asyncio.gather(*asked) if asked[1:] else [await a for a in asked]:
+            if equipment.offers or equipment.instructions:
+                whole = whole._with(equipment)
+        return whole
+
+    def _with(self, equipment: Equipment) -> "Toolbox":
+        new = {o.spec.name: o for o in equipment.offers if o.spec.name not in self._offers}
+        more = copy(self)
+        more._offers = self._offers | new
+        more.specs = [*self.specs, *(offer.spec for offer in new.values())]
+        more.instructions = [*self.instructions, equipment.instructions]
+        return more
 
     def on_offer(self, transcript: Transcript) -> list[ToolSpec]:
         return [*self.specs, ReadOutput.spec] if transcript.clipped else self.specs

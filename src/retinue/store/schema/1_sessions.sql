@@ -5,7 +5,7 @@ CREATE TABLE sessions (
     key INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
     tenant TEXT NOT NULL,
-    expert_id TEXT NOT NULL,
+    route TEXT NOT NULL,
     binding BLOB NOT NULL,
     holder TEXT,
     epoch INTEGER NOT NULL,

@@ -1,0 +1,176 @@
+"""`App`: one process's use of one database."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, get_args
+
+from retinue.app.listing import (
+    Page,
+    SessionInfo,
+    accept_cursor,
+    accept_limit,
+    page_of,
+    session_info,
+)
+from retinue.app.options import Options, check_definition
+from retinue.app.session import Session
+from retinue.app.tenancy import Tenancy
+from retinue.app.wiring import wire
+from retinue.core.acceptance import PromptContent, accept_metadata, accept_prompt
+from retinue.core.errors import AppClosed, InvalidInput
+from retinue.core.facts import Ticket
+from retinue.core.limits import Limits
+from retinue.core.status import RestartPolicy, SessionPhase
+from retinue.core.step import Runtime
+from retinue.core.tickets import overdue
+from retinue.definitions.expert import Expert
+from retinue.definitions.team import Team
+from retinue.engine.clock import Clock, SystemClock
+from retinue.store.sessions import DEFAULT_TENANT
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model
+
+
+class App:
+    """Sessions in one database. Use it with `async with`, or `open` and `aclose`.
+
+    It drives the sessions that it creates or resumes, and takes over any undriven session of its
+    `experts`. Any number of apps, in any number of processes, may share a database.
+
+    Args:
+        database: The path of a SQLite file, which is created if need be.
+        experts: Experts and teams whose sessions it drives without being asked.
+        model: The model of experts that name none.
+        deps: Handed to tools as `ToolContext.deps`. Never stored.
+        on_restart: What becomes of a turn whose driver stops. Stored with each new session.
+        drive: If false, it only commits and reads.
+        drain_timeout: How many seconds started tools get to finish when it closes.
+        limits: Other limits than the defaults.
+        clock: Another clock than the system's, such as `retinue.testing.ManualClock`.
+    """
+
+    def __init__(
+        self,
+        database: str | os.PathLike[str],
+        *,
+        experts: Sequence[Expert | Team] = (),
+        model: "str | Model | None" = None,
+        deps: Any = None,
+        on_restart: RestartPolicy = "interrupt",
+        drive: bool = True,
+        drain_timeout: float = 30,
+        limits: Limits | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        self._options = Options(
+            database=database,
+            experts=experts,
+            model=model,
+            deps=deps,
+            on_restart=on_restart,
+            drive=drive,
+            drain_timeout=drain_timeout,
+            limits=limits or Limits(),
+            clock=clock or SystemClock(),
+        )
+        self._opened: Tenancy | None = None
+
+    @classmethod
+    async def open(cls, database: str | os.PathLike[str], **options: Any) -> Self:
+        """An open app, for where `async with` is awkward. It takes the same arguments."""
+        return await cls(database, **options).__aenter__()
+
+    async def aclose(self) -> None:
+        """Let started tools finish, and close. The restart policy deals with a running turn."""
+        if (tenancy := self._opened) is not None:
+            try:
+                await tenancy.wiring.aclose()
+            finally:
+                self._opened = None
+
+    async def __aenter__(self) -> Self:
+        if self._opened is not None:
+            raise InvalidInput("The app is already open.")
+        self._opened = Tenancy(await wire(self._options), DEFAULT_TENANT)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    async def create_session(
+        self,
+        expert: Expert | Team,
+        *,
+        session_id: str | None = None,
+        runtime: Runtime | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Session:
+        """A new session, durable on return. Raises `SessionExists` if the id is taken.
+
+        `runtime` binds the root thread for good. `metadata` is JSON: tools can read it, and
+        `list_sessions` can filter by it.
+        """
+        tenancy = self._tenancy
+        lineup = await tenancy.wiring.outfitter.lineup(check_definition(expert), runtime)
+        binding = tenancy.binding(lineup, metadata)
+        live = await tenancy.create(session_id, binding, lineup.root_thread(), lineup)
+        return Session(tenancy, live, lineup)
+
+    async def resume_session(
+        self, expert: Expert | Team, session_id: str, *, runtime: Runtime | None = None
+    ) -> Session:
+        """Go back to a session, and drive what is pending in it, unless another process does.
+
+        The expert's id and runtime must be the session's, or it raises `BindingMismatch`. Its
+        instructions, tools and model may have changed, and apply from the next model call.
+        """
+        tenancy = self._tenancy
+        lineup = await tenancy.wiring.outfitter.lineup(check_definition(expert), runtime)
+        return Session(tenancy, await tenancy.resume(session_id, lineup), lineup)
+
+    async def get_session(self, session_id: str) -> Session:
+        """A handle that needs no definitions: it reads, follows and commits, and never drives."""
+        return Session(self._tenancy, await self._tenancy.current(session_id), None)
+
+    async def list_sessions(
+        self,
+        *,
+        status: SessionPhase | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        after: str | None = None,
+        limit: int = 100,
+    ) -> Page[SessionInfo]:
+        """Sessions with that status and all of those metadata values, newest first."""
+        if status is not None and status not in (phases := get_args(SessionPhase)):
+            raise InvalidInput(f"A session is {', '.join(phases)}, not {status!r:.80}.")
+        tenancy, wanted = self._tenancy, accept_metadata(metadata, self._options.limits)
+        records = await tenancy.wiring.store.sessions.page(
+            tenancy.tenant, status, wanted, accept_cursor(after), accept_limit(limit) + 1
+        )
+        return page_of([(record.key, session_info(record)) for record in records], limit)
+
+    async def list_tickets(self, *, after: str | None = None, limit: int = 100) -> Page[Ticket]:
+        """The open tickets of every session, oldest first."""
+        tenancy, now = self._tenancy, self._options.clock.now()
+        keyed = await tenancy.wiring.store.index.open_tickets(
+            tenancy.tenant, accept_cursor(after), accept_limit(limit) + 1
+        )
+        page = page_of(keyed, limit)
+        return Page((ticket for ticket in page if not overdue(ticket, now)), page.next_cursor)
+
+    async def run(self, expert: Expert | Team, content: PromptContent) -> str:
+        """The result of one turn in a new session."""
+        accepted = accept_prompt(content, self._options.limits)
+        session = await self.create_session(expert)
+        return await (await session.prompt(accepted)).result()
+
+    async def delete_session(self, session_id: str) -> None:
+        """Stop a session's work, and remove its facts and its files. Its id stays taken."""
+        await self._tenancy.delete(session_id)
+
+    @property
+    def _tenancy(self) -> Tenancy:
+        if self._opened is None:
+            raise AppClosed("The app is not open. Use `async with App(...) as app`.")
+        return self._opened

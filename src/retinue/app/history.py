@@ -1,0 +1,64 @@
+"""A session's messages, read back from its facts."""
+
+from msgspec import Struct
+
+from retinue.core import facts as f
+from retinue.core.content import Message
+from retinue.core.errors import InvalidInput, NotFound
+from retinue.core.scope import Scope
+from retinue.core.status import Status
+from retinue.core.transcript import History
+from retinue.engine.live import LiveSession
+
+
+class ThreadHistory(Struct, frozen=True):
+    """The completed messages of one thread, oldest first."""
+
+    thread_id: str
+    expert_id: str
+    messages: list[Message]
+
+
+def accept_scope(scope: Scope | None) -> Scope:
+    if scope is not None and not isinstance(scope, Scope):
+        raise InvalidInput(f"Expected a Scope, such as Scope.all(), not {scope!r:.80}.")
+    return scope or Scope.root()
+
+
+async def read_history(live: LiveSession, scope: Scope) -> list[ThreadHistory]:
+    index, id = live.store.index, scope.id or ""
+    match scope.kind:
+        case "root":
+            return [await _of_thread(live, live.state.root)]
+        case "all" | "expert":
+            threads = [thread for thread, _ in await index.threads(live.id)]
+            return [await _of_thread(live, t) for t in threads if scope.id in (None, t.expert_id)]
+        case "thread" if thread := await index.thread(live.id, id):
+            return [await _of_thread(live, thread)]
+        case "run" if run := await index.run(live.id, id):
+            thread = await index.thread(live.id, run.thread_id) or live.state.root
+            history = History()
+            facts = live.store.facts.scan(live.id, run.opened - 1, run.ended, thread_id=thread.id)
+            async for fact in facts:
+                if fact.run_id == run.id:
+                    history.add(fact)
+            return [ThreadHistory(thread.id, thread.expert_id, history.messages)]
+    raise NotFound(f"Session {live.id} has no {scope.kind} {scope.id!r:.80}. See its run trees.")
+
+
+async def inheritance(live: LiveSession, until: int) -> list[f.MessageInherited]:
+    """The root thread's messages as of the last turn that had run to an end at a cursor."""
+    history, whole = History(), 0
+    async for fact in live.store.facts.scan(live.id, 0, until, thread_id=live.state.root.id):
+        history.add(fact)
+        ran_to_an_end = isinstance(fact, f.RunEnded) and fact.status is not Status.CANCELLED
+        if ran_to_an_end or isinstance(fact, f.MessageInherited):
+            whole = len(history.messages)
+    return [f.MessageInherited(message) for message in history.messages[:whole]]
+
+
+async def _of_thread(live: LiveSession, thread: f.Thread) -> ThreadHistory:
+    history = History()
+    async for fact in live.store.facts.scan(live.id, 0, live.state.head, thread_id=thread.id):
+        history.add(fact)
+    return ThreadHistory(thread.id, thread.expert_id, history.messages)

@@ -1,0 +1,51 @@
+"""An app's arguments, checked."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, get_args
+
+from retinue.core.errors import DefinitionError, InvalidInput
+from retinue.core.limits import Limits
+from retinue.core.status import RestartPolicy
+from retinue.definitions.expert import Expert
+from retinue.definitions.team import Team
+from retinue.engine.clock import Clock
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    database: str | os.PathLike[str]
+    experts: Sequence[Expert | Team]
+    model: "str | Model | None"
+    deps: Any
+    on_restart: RestartPolicy
+    drive: bool
+    drain_timeout: float
+    limits: Limits
+    clock: Clock
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.database, str | os.PathLike):
+            raise InvalidInput(f"The database must be a path or a URL, not {self.database!r:.80}.")
+        if self.on_restart not in get_args(RestartPolicy):
+            raise InvalidInput(
+                f'on_restart must be "interrupt" or "continue", not {self.on_restart!r:.80}.'
+            )
+        if not (isinstance(self.drain_timeout, int | float) and self.drain_timeout >= 0):
+            raise InvalidInput(f"drain_timeout must be seconds, not {self.drain_timeout!r:.80}.")
+        if not isinstance(self.experts, list | tuple):
+            raise DefinitionError("experts must be a list of experts and teams.")
+        by_id: dict[str, Expert | Team] = {}
+        for expert in map(check_definition, self.experts):
+            if by_id.setdefault(expert.id, expert) is not expert:
+                raise DefinitionError(f"Two of the app's experts have the id {expert.id!r}.")
+
+
+def check_definition(given: Expert | Team) -> Expert | Team:
+    if not isinstance(given, Expert | Team):
+        raise DefinitionError(f"Expected an Expert or a Team, not {given!r:.80}.")
+    return given

@@ -1,0 +1,64 @@
+"""Definitions made ready to run, and the runtimes and toolsets that an app shares among them."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from retinue.core.errors import DefinitionError
+from retinue.core.limits import Limits
+from retinue.core.step import Runtime
+from retinue.definitions.expert import Expert
+from retinue.definitions.team import Team
+from retinue.engine.lineup import Lineup
+from retinue.runtimes.model import ModelRuntime
+from retinue.tools.offer import Toolset
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model
+
+_NO_MODEL = "(none)"
+
+
+class Outfitter:
+    def __init__(self, model: "str | Model | None", limits: Limits, *, drives: bool) -> None:
+        self.limits = limits
+        self._model = model
+        self._drives = drives
+        self._models: dict[tuple[str | int, str], ModelRuntime] = {}
+        # A lineup keeps its definition and its runtime alive, so their ids cannot be reused.
+        self._lineups: WeakValueDictionary[tuple[int, int], Lineup] = WeakValueDictionary()
+        self._building = asyncio.Lock()
+
+    async def lineup(self, definition: Expert | Team, runtime: Runtime | None = None) -> Lineup:
+        key = id(definition), id(runtime)
+        if (lineup := self._lineups.get(key)) is None:
+            async with self._building:
+                if (lineup := self._lineups.get(key)) is None:
+                    lineup = await asyncio.to_thread(Lineup, definition, self, runtime)
+                    self._lineups[key] = lineup
+        return lineup
+
+    def runtime_of(self, expert: Expert) -> Runtime:
+        if expert.runtime is not None:
+            return expert.runtime
+        model = expert.model or self._model
+        if model is None and self._drives:
+            raise DefinitionError(
+                f"Expert {expert.id} has no model. Give it one, such as "
+                'model="anthropic:claude-haiku-4-5", or give the app a default with App(model=...).'
+            )
+        model = model or _NO_MODEL
+        settings = json.dumps(dict(expert.model_settings or {}), sort_keys=True, default=repr)
+        key = model if isinstance(model, str) else id(model), settings
+        if key not in self._models:
+            self._models[key] = ModelRuntime(model, expert.model_settings)
+        return self._models[key]
+
+    def toolsets_of(self, expert: Expert) -> Sequence[Toolset]:
+        return []
+
+    async def aclose(self) -> None:
+        for runtime in self._models.values():
+            await runtime.aclose()

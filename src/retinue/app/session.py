@@ -1,0 +1,195 @@
+"""`Session`: a conversation that outlives connections and processes."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from copy import deepcopy
+from math import inf
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from retinue.app.history import ThreadHistory, accept_scope, inheritance, read_history
+from retinue.app.listing import accept_cursor, accept_limit
+from retinue.app.requests import answer_ticket, send_prompt
+from retinue.app.tenancy import Tenancy
+from retinue.app.turn import Turn
+from retinue.core.acceptance import (
+    PromptContent,
+    accept_content,
+    accept_name,
+    accept_prompt,
+    accept_text,
+)
+from retinue.core.commands import Answer
+from retinue.core.errors import Refused, TurnNotFound
+from retinue.core.facts import Fact, Ticket
+from retinue.core.output import Delta
+from retinue.core.scheduling import session_phase
+from retinue.core.scope import Scope
+from retinue.core.tickets import overdue
+from retinue.core.usage import Usage
+from retinue.engine.following import follow
+from retinue.engine.lineup import Lineup
+from retinue.engine.live import LiveSession
+from retinue.store.ids import new_id
+from retinue.store.index import RunEntry
+
+
+class SessionStatus(str):
+    """`idle`, `running`, `awaiting` or `closed`.
+
+    `waiting_for` is set if there is work and no process is driving: it says what is needed.
+    """
+
+    waiting_for: str | None
+
+    def __new__(cls, name: str, waiting_for: str | None = None) -> Self:
+        status = super().__new__(cls, name)
+        status.waiting_for = waiting_for
+        return status
+
+
+class Session:
+    """A handle on a session. Get one from an `App`; keep its `id` to come back."""
+
+    def __init__(self, tenancy: Tenancy, live: LiveSession, lineup: Lineup | None) -> None:
+        # It keeps no state, so that holding many handles keeps no session in memory.
+        self._tenancy = tenancy
+        self._limits = tenancy.wiring.options.limits
+        self._binding = live.binding
+        self._lineup = lineup
+        self.id = live.id
+
+    def __repr__(self) -> str:
+        return f"<Session {self.id} of {self.expert_id}>"
+
+    @property
+    def expert_id(self) -> str:
+        """The id of the expert, or team, that it is bound to."""
+        return self._binding.expert_id
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A copy of what it was created with."""
+        return deepcopy(self._binding.metadata)
+
+    async def get_status(self) -> SessionStatus:
+        """A summary of where it stands."""
+        live = await self._current()
+        phase = session_phase(live.state)
+        if phase == "running" and not await self._tenancy.wiring.engine.is_driven(live):
+            return SessionStatus(phase, f"a process that drives {self.expert_id}")
+        return SessionStatus(phase)
+
+    async def prompt(self, content: PromptContent, *, request_id: str | None = None) -> Turn:
+        """Returns the turn once the prompt is durable. On a busy session it queues.
+
+        The same `request_id` and content give the same turn, from any process, at any later time.
+        The same id with other content raises `RequestConflict`.
+        """
+        accepted = accept_prompt(content, self._limits)
+        if request_id is not None:
+            accept_name(request_id, "request id")
+        return self._turn(await send_prompt(await self._open(), accepted, request_id))
+
+    async def get_turn(self, turn_id: str) -> Turn:
+        """Raises `TurnNotFound` if the session has no such turn."""
+        return self._turn(await self._find_turn(await self._current(), turn_id))
+
+    async def list_turns(self) -> list[Turn]:
+        """Every turn, oldest first."""
+        live = await self._current()
+        return [self._turn(entry) for entry in await live.store.index.turns(self.id)]
+
+    async def get_message_history(self, scope: Scope | None = None) -> list[ThreadHistory]:
+        """The completed messages of each thread in the scope: by default, the root thread."""
+        return await read_history(await self._current(), accept_scope(scope))
+
+    async def list_events(
+        self, *, after: int | None = None, limit: int | None = None
+    ) -> list[Fact]:
+        """The committed events past a cursor, in order."""
+        cursor, live = accept_cursor(after), await self._current()
+        head = live.state.head
+        until = head if limit is None else min(head, cursor + accept_limit(limit, inf))
+        return [fact async for fact in live.store.facts.scan(self.id, cursor, until)]
+
+    async def subscribe_events(self, *, after: int | None = None) -> AsyncGenerator[Fact]:
+        """The events past a cursor, and then new ones, each once, until the session is closed."""
+        async with aclosing(follow(await self._open(), accept_cursor(after))) as facts:
+            async for fact in facts:
+                if not isinstance(fact, Delta):
+                    yield fact
+
+    async def get_usage(self) -> Usage:
+        """All that is committed, an unfinished turn's included."""
+        return (await self._current()).state.usage
+
+    async def list_tickets(self) -> list[Ticket]:
+        """The open tickets of every thread."""
+        live = await self._current()
+        now = live.clock.now()
+        return [deepcopy(ticket) for ticket in live.state.tickets() if not overdue(ticket, now)]
+
+    async def approve(self, id: str, *, by: str | None = None) -> None:
+        """Let exactly the call that the ticket shows run. Repeating an answer is harmless.
+
+        Raises `TicketError` if the ticket is not this session's, has another answer, has expired
+        or was revoked.
+        """
+        await self._answer(Answer(id, "approved", by))
+
+    async def deny(self, id: str, reason: str = "", *, by: str | None = None) -> None:
+        """The call never runs, and the model reads the reason."""
+        await self._answer(Answer(id, "denied", by, accept_text(reason, self._limits, "reason")))
+
+    async def submit_result(
+        self, id: str, content: PromptContent, *, is_error: bool = False, by: str | None = None
+    ) -> None:
+        """Give a call to an external tool its result."""
+        result = accept_content(content, self._limits, "result")
+        await self._answer(Answer(id, "submitted", by, content=result, is_error=bool(is_error)))
+
+    async def branch(self, *, after_turn: str | Turn | None = None) -> "Session":
+        """A new session with the root thread's messages as of an ended turn, and nothing else.
+
+        By default that is the last turn to have ended.
+        """
+        live = await self._current()
+        until = live.state.head
+        if after_turn is not None:
+            turn_id = after_turn.id if isinstance(after_turn, Turn) else after_turn
+            if (ended := (await self._find_turn(live, turn_id)).ended) is None:
+                message = f"Turn {turn_id} has not ended. Wait for it, or interrupt it."
+                raise Refused(message, code="turn_not_ended")
+            until = ended
+        binding = replace(live.binding, created_at=live.clock.now(), branched_from=self.id)
+        root = replace(live.state.root, id=new_id("thr"))
+        opening = await inheritance(live, until)
+        branch = await self._tenancy.create(None, binding, root, self._lineup, opening)
+        return Session(self._tenancy, branch, self._lineup)
+
+    async def close(self) -> None:
+        """Stop its work, for good. Its history stays readable."""
+        await self._tenancy.close(self.id)
+
+    async def _open(self) -> LiveSession:
+        return await self._tenancy.open(self.id)
+
+    async def _current(self) -> LiveSession:
+        return await self._tenancy.current(self.id)
+
+    async def _answer(self, answer: Answer) -> None:
+        accept_name(answer.ticket_id, "ticket id")
+        if answer.by is not None:
+            accept_name(answer.by, "name of who answers")
+        await answer_ticket(await self._open(), answer)
+
+    async def _find_turn(self, live: LiveSession, turn_id: str) -> RunEntry:
+        entry = await live.store.index.run(self.id, turn_id)
+        if entry is None or entry.request_id is None:
+            raise TurnNotFound(f"Session {self.id} has no turn {turn_id!r:.80}. List its turns.")
+        return entry
+
+    def _turn(self, entry: RunEntry) -> Turn:
+        return Turn(self._tenancy, self.id, entry)

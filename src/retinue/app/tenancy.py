@@ -1,0 +1,86 @@
+"""One tenant's share of an open app: the sessions that it may create, open and delete."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from retinue.app.wiring import Wiring
+from retinue.core.acceptance import accept_metadata, accept_name, is_name
+from retinue.core.binding import Binding
+from retinue.core.commands import Close
+from retinue.core.errors import BindingMismatch, SessionNotFound
+from retinue.core.facts import Fact, Thread
+from retinue.engine.lineup import Lineup
+from retinue.engine.live import LiveSession
+from retinue.store.database import Statement
+from retinue.store.ids import new_id
+from retinue.store.sessions import not_found
+
+
+@dataclass(frozen=True)
+class Tenancy:
+    wiring: Wiring
+    tenant: str
+
+    def binding(self, lineup: Lineup, metadata: Mapping[str, Any] | None) -> Binding:
+        options = self.wiring.options
+        accepted = accept_metadata(metadata, options.limits)
+        return Binding(lineup.definition.id, options.on_restart, options.clock.now(), accepted)
+
+    async def create(
+        self,
+        session_id: str | None,
+        binding: Binding,
+        root: Thread,
+        lineup: Lineup | None,
+        opening: Sequence[Fact] = (),
+        also: Sequence[Statement] = (),
+    ) -> LiveSession:
+        """With a lineup, this process drives the new session."""
+        id = new_id("sesn", 24) if session_id is None else accept_name(session_id, "session id")
+        engine = self.wiring.engine
+        live = await engine.create(id, self.tenant, binding, root, opening, also)
+        if lineup is not None:
+            engine.staff.by_session[id] = lineup
+        return live
+
+    async def open(self, session_id: str) -> LiveSession:
+        """Its state may be behind what other processes have committed."""
+        live = await self.wiring.engine.session(session_id) if is_name(session_id) else None
+        if live is None or live.tenant != self.tenant:
+            raise not_found(session_id)
+        return live
+
+    async def current(self, session_id: str) -> LiveSession:
+        live = await self.open(session_id)
+        await live.refresh()
+        return live
+
+    async def resume(self, session_id: str, lineup: Lineup) -> LiveSession:
+        live = await self.current(session_id)
+        for what, bound, given in (
+            ("expert", live.binding.expert_id, lineup.definition.id),
+            ("runtime", live.state.root.runtime, lineup.root.runtime.kind),
+        ):
+            if bound != given:
+                raise BindingMismatch(
+                    f"Session {session_id} is bound to the {what} {bound!r}, not {given!r}. "
+                    "Resume it with that one, or create a new session."
+                )
+        engine = self.wiring.engine
+        if not live.state.closed:
+            engine.staff.by_session[session_id] = lineup
+            await engine.drive(session_id)
+        return live
+
+    async def close(self, session_id: str) -> None:
+        await (await self.open(session_id)).commit(Close())
+        self.wiring.engine.staff.by_session.pop(session_id, None)
+
+    async def delete(self, session_id: str, also: Sequence[Statement] = ()) -> None:
+        try:
+            await self.close(session_id)
+        except SessionNotFound:
+            await self.wiring.store.sweep(session_id)
+            raise
+        await self.wiring.engine.delete(session_id, also)
