@@ -1,0 +1,1 @@
+"""What outlives sessions: files, skills, memory stores and credentials."""

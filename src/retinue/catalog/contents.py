@@ -1,0 +1,51 @@
+"""The bytes of files and skill bundles: one file each, written once, in the data folder."""
+
+import os
+import shutil
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import IO
+
+from retinue.core.errors import LimitExceeded
+from retinue.store.blobs import sync_folder
+from retinue.store.sqlite_file import explain
+
+CHUNK = 2**20
+
+
+def too_large(what: str, limit: int, setting: str) -> LimitExceeded:
+    return LimitExceeded(f"{what} is over the limit of {limit:,} bytes (Limits.{setting}).")
+
+
+def copy(source: IO[bytes], target: IO[bytes], limit: int) -> tuple[int, str]:
+    """The size and SHA-256 of what was copied. It stops as soon as the size is past `limit`."""
+    size, digest = 0, sha256()
+    while size <= limit and (chunk := source.read(CHUNK)):
+        size += len(chunk)
+        digest.update(chunk)
+        target.write(chunk)
+    return size, digest.hexdigest()
+
+
+def keep(source: IO[bytes], path: Path, limit: int) -> tuple[int, str]:
+    """As `copy`, to a new file, durably. No record names the path until this has returned."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as target:
+            kept = copy(source, target, limit)
+            target.flush()
+            os.fsync(target.fileno())
+        for folder in path.parents[:3]:
+            sync_folder(folder)
+    except BaseException as error:
+        discard(path)
+        if isinstance(error, OSError):
+            raise explain(path, error) from error
+        raise
+    return kept
+
+
+def discard(path: Path) -> None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -1,0 +1,137 @@
+"""Credentials. A record says what one is for; its secret is sealed, and kept apart."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from msgspec import field
+
+from retinue.catalog.sealing import seal, unseal
+from retinue.catalog.shelf import Also, Record, Shelf, Tenancy, extras
+from retinue.core.acceptance import accept_metadata, accept_text
+from retinue.core.errors import InvalidInput, Refused
+from retinue.store.database import Conflict, Statement
+from retinue.store.ids import new_id
+
+
+class Credential(Record, frozen=True, kw_only=True):
+    """It never holds the secret. `archived_at` is when it was revoked."""
+
+    name: str
+    metadata: dict[str, Any] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+
+    kind = "credential"
+
+
+class Credentials:
+    def __init__(self, tenancy: Tenancy) -> None:
+        self._tenancy = tenancy
+        self.shelf = Shelf(tenancy, Credential)
+
+    async def add(
+        self,
+        name: str,
+        secret: str,
+        *,
+        expires_at: float | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        details: Mapping[str, Any] | None = None,
+        parent: str = "",
+        prefix: str = "cred",
+        handle: str | None = None,
+        also: Also[Credential] = (),
+    ) -> Credential:
+        """`details` say how it is used, and are not secret."""
+        now, limits = self._tenancy.now(), self._tenancy.limits
+        credential = Credential(
+            id=new_id(prefix, 24),
+            created_at=now,
+            updated_at=now,
+            expires_at=expires_at,
+            parent=parent,
+            name=accept_text(name, limits, "credential's name"),
+            metadata=accept_metadata(metadata, limits),
+            details=accept_metadata(details, limits),
+        )
+        insertion = Statement(
+            "INSERT INTO secrets (id, tenant, sealed) VALUES (?, ?, ?)",
+            (credential.id, self._tenancy.tenant, await self._seal(secret)),
+        )
+        statements = [insertion, *extras(also, credential)]
+        return await self.shelf.add(credential, handle=handle, also=statements)
+
+    async def named(self, name: str, secret: str) -> Credential:
+        """The credential that an earlier call made under this name, rotated, or else a new one."""
+        while (credential := await self.shelf.by_handle(str(name))) is None:
+            with suppress(Conflict):
+                return await self.add(name, secret, handle=name)
+        return await self.rotate(credential.id, secret)
+
+    async def rotate(
+        self,
+        id: str,
+        secret: str,
+        *,
+        edit: Callable[[Credential], Credential] = lambda credential: credential,
+        also: Also[Credential] = (),
+    ) -> Credential:
+        """Give it a new secret, and change its record with `edit`, in one step."""
+
+        def checked(old: Credential) -> Credential:
+            if old.archived_at is not None:
+                raise Refused(f"The credential {old.name} ({id}) was revoked.", code="archived")
+            return edit(old)
+
+        sql = "UPDATE secrets SET sealed = ? WHERE id = ?"
+        update = Statement(sql, (await self._seal(secret), id))
+        return await self.shelf.change(id, checked, also=lambda new: [update, *extras(also, new)])
+
+    async def revoke(self, id: str, *, also: Also[Credential] = ()) -> Credential:
+        """Erase the secret, for good, and keep the record."""
+        return await self.shelf.archive(id, also=lambda new: [_erasure(id), *extras(also, new)])
+
+    async def delete(self, id: str, *, also: Also[Credential] = ()) -> Credential:
+        return await self.shelf.delete(id, also=lambda old: [_erasure(id), *extras(also, old)])
+
+    def fault(self, credential: Credential) -> str | None:
+        """Why it cannot be used just now."""
+        if credential.archived_at is not None:
+            return "was revoked"
+        expired = credential.expires_at is not None and credential.expires_at <= self._tenancy.now()
+        return "has expired" if expired else None
+
+    async def secret(self, id: str) -> str:
+        """Checked afresh. Raises `NotFound`, or `Refused` with the code `resource_denied`."""
+        credential = await self.shelf.get(id)
+        label = f"{credential.name} ({id})"
+        rows = await self._tenancy.db.read("SELECT sealed FROM secrets WHERE id = ?", id)
+        if (fault := self.fault(credential)) or not rows:
+            message = f"The credential {label} {fault or 'was revoked'}."
+            raise Refused(message, code="resource_denied")
+        return await asyncio.to_thread(unseal, self._tenancy.folder, rows[0][0], label)
+
+    async def reseal(self) -> int:
+        """Encrypt the secrets of every tenant under the first key. Returns how many there are."""
+        db, folder = self._tenancy.db, self._tenancy.folder
+        rows = await db.read("SELECT id, sealed FROM secrets")
+        sql = "UPDATE secrets SET sealed = ? WHERE id = ? AND sealed = ?"
+
+        def updates() -> list[Statement]:
+            return [
+                Statement(sql, (seal(folder, unseal(folder, sealed, id)), id, sealed))
+                for id, sealed in rows
+            ]
+
+        await db.write(await asyncio.to_thread(updates))
+        return len(rows)
+
+    async def _seal(self, secret: str) -> bytes:
+        if not (text := accept_text(secret, self._tenancy.limits, "secret").strip()):
+            raise InvalidInput("The secret is blank.")
+        return await asyncio.to_thread(seal, self._tenancy.folder, text)
+
+
+def _erasure(id: str) -> Statement:
+    return Statement("DELETE FROM secrets WHERE id = ?", (id,))

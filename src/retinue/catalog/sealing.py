@@ -1,0 +1,66 @@
+"""Encrypts secrets under keys that are kept outside the database."""
+
+import base64
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from retinue.core.errors import InvalidInput, Refused
+from retinue.store.blobs import sync_folder
+
+if TYPE_CHECKING:
+    from cryptography.fernet import MultiFernet
+
+KEY_VARIABLE = "RETINUE_SECRET_KEY"
+KEY_FILE = "secret.key"
+SHORTEST_KEY = 32
+
+
+def seal(folder: Path, secret: str) -> bytes:
+    return _cipher(folder).encrypt(secret.encode())
+
+
+def unseal(folder: Path, sealed: bytes, name: str) -> str:
+    from cryptography.fernet import InvalidToken
+
+    try:
+        return _cipher(folder).decrypt(bytes(sealed)).decode()
+    except InvalidToken:
+        raise Refused(
+            f"The credential {name} was encrypted under a key that is not in {KEY_VARIABLE} or "
+            f"{KEY_FILE}. Bring that key back, or give the credential a new secret.",
+            code="resource_denied",
+        ) from None
+
+
+def _cipher(folder: Path) -> "MultiFernet":
+    """The first key encrypts, and any decrypts. The variable's keys come before the file's."""
+    from cryptography.fernet import Fernet, MultiFernet
+
+    keys = os.environ.get(KEY_VARIABLE, "").replace(",", " ").split()
+    path = folder / KEY_FILE
+    if not keys and not path.exists():
+        _make_key(path)
+    with suppress(FileNotFoundError):
+        keys += path.read_text(encoding="utf-8-sig").split()
+    if not keys or min(map(len, keys)) < SHORTEST_KEY:
+        raise InvalidInput(
+            f"Each key in {KEY_VARIABLE} and {KEY_FILE} needs {SHORTEST_KEY} random characters or "
+            "more. Make one with `openssl rand -hex 32`."
+        )
+    digests = [sha256(os.fsencode(key)).digest() for key in keys]
+    return MultiFernet([Fernet(base64.urlsafe_b64encode(digest)) for digest in digests])
+
+
+def _make_key(path: Path) -> None:
+    """Only its owner can read it. Of processes that race, one wins, and all use its key."""
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
+        print(secrets.token_hex(32), file=draft, flush=True)
+        os.fsync(draft.fileno())
+        with suppress(FileExistsError):
+            os.link(draft.name, path)
+    sync_folder(path.parent)

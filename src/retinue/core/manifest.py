@@ -1,0 +1,89 @@
+"""A session's inputs as they were resolved. This is a stored format, and it holds no secret."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+
+class Sandboxed(Struct, frozen=True, tag="sandbox"):
+    network: bool = False
+
+
+class Unconfined(Struct, frozen=True, tag="local"):
+    path: str
+
+
+class _Pinned(Struct, frozen=True, kw_only=True):
+    """`id` names this one attachment: the same input, attached again, gets another."""
+
+    mount: str
+    id: str = ""
+    attached_at: float = 0.0
+
+
+class PinnedFile(_Pinned, frozen=True, kw_only=True, tag="file"):
+    file_id: str
+    name: str
+    size: int
+    sha256: str
+
+    def __str__(self) -> str:
+        return f"the file {self.name} ({self.file_id})"
+
+
+class PinnedRepository(_Pinned, frozen=True, kw_only=True, tag="repository"):
+    """Only the configuration is pinned. The commit that was checked out is a fact."""
+
+    url: str
+    ref: str | None
+    credential_id: str | None
+    untrusted: bool
+
+    def __str__(self) -> str:
+        return f"the repository {self.url}"
+
+
+class PinnedMemory(_Pinned, frozen=True, kw_only=True, tag="memory"):
+    """`version` is that of the store's configuration. Its content is live."""
+
+    store_id: str
+    version: int
+    name: str
+    description: str
+    access: Literal["read_only", "read_write"]
+    instructions: str
+
+    def __str__(self) -> str:
+        return f"the memory store {self.name} ({self.store_id})"
+
+
+class PinnedSkill(_Pinned, frozen=True, kw_only=True, tag="skill"):
+    """`experts` are those that are told of it."""
+
+    skill_id: str
+    version: int
+    version_id: str
+    name: str
+    description: str
+    sha256: str
+    experts: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"version {self.version} of the skill {self.name} ({self.skill_id})"
+
+
+PinnedInput = PinnedFile | PinnedRepository | PinnedMemory
+Pinned = PinnedInput | PinnedSkill
+
+
+class Manifest(Struct, frozen=True):
+    """All that a worker needs to build a session's workspace. Revisions count from 0."""
+
+    revision: int = 0
+    environment: Sandboxed | Unconfined = Sandboxed()
+    inputs: tuple[PinnedInput, ...] = ()
+    skills: tuple[PinnedSkill, ...] = ()
+
+    def to_json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self)).decode()
