@@ -1,0 +1,51 @@
+"""`retinue serve`."""
+
+from typing import Annotated
+
+import typer
+
+from retinue.cli import options
+from retinue.cli.exits import execute
+
+Host = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Where to listen. [default: 127.0.0.1]")
+]
+Port = Annotated[
+    int | None, typer.Option(min=0, max=65535, help="0 takes a free one. [default: 8420]")
+]
+
+
+def serve(
+    file: options.OptionalFile = None,
+    host: Host = None,
+    port: Port = None,
+    db: options.Database = options.DEFAULT_DATABASE,
+    model: options.Model = None,
+) -> None:
+    """Serve the Managed Agents API and the console.
+
+    The experts in FILE appear as agents. Other settings are RETINUE_ variables.
+    """
+    execute(_serve(file, host, port, db, model))
+
+
+async def _serve(
+    file: str | None, host: str | None, port: int | None, db: str, model: str | None
+) -> None:
+    import logging
+
+    from retinue.cli.loading import load
+    from retinue.server import serving
+    from retinue.server.context import Declared
+    from retinue.server.settings import Settings
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    loaded = await load(file, db, model)
+    settings = Settings.load(host=host, port=port, model=loaded.model)
+    await serving.serve(db, settings, Declared(loaded.experts, loaded.session_options), _announce)
+
+
+def _announce(url: str, first_key: str | None) -> None:
+    if first_key:
+        typer.echo(f"Your first API key, shown only this once: {first_key}")
+    typer.echo(f"Listening on {url}")

@@ -1,0 +1,1 @@
+"""The HTTP edge: authentication, idempotency and projection. It decides nothing."""

@@ -1,0 +1,40 @@
+"""The ASGI application."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from retinue.server import health
+from retinue.server.context import Server
+from retinue.server.errors import ApiError, handle_errors
+from retinue.server.gate import admit
+from retinue.server.metrics import Observed
+
+ROUTERS = [
+    health.probes,
+    health.router,
+]
+
+
+def create_api(server: Server) -> ASGIApp:
+    api = FastAPI(
+        title="Retinue",
+        version=version("retinue"),
+        openapi_url=None,
+        redirect_slashes=False,
+        separate_input_output_schemas=False,
+    )
+    api.state.server = server
+    for router in ROUTERS:
+        api.include_router(router)
+    api.router.default = _no_route
+    handle_errors(api)
+    return Observed(api, server.metrics)
+
+
+async def _no_route(scope: Scope, receive: Receive, send: Send) -> None:
+    await admit(Request(scope))
+    route = f"{scope['method']} {scope['path']!r:.200}"
+    message = f"Retinue does not implement {route}. /openapi.json lists the routes."
+    raise ApiError(404, message, code="unsupported")

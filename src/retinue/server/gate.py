@@ -1,0 +1,87 @@
+"""What every request passes before its route: a key, its quota, the limits and idempotency."""
+
+from collections.abc import Callable, Coroutine
+from hashlib import sha256
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.routing import APIRoute
+
+from retinue.core.acceptance import accept_name, is_name
+from retinue.core.errors import InvalidInput, NotFound
+from retinue.server.bodies import BoundedRequest
+from retinue.server.context import Call, server_of
+from retinue.server.errors import ErrorEnvelope, unsupported
+from retinue.server.idempotency import Claim
+
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+
+def keyed_router(prefix: str, tag: str, *, uploads: bool = False) -> APIRouter:
+    """With `uploads`, a multipart body has the upload limit, and is left for the route to read."""
+    return APIRouter(
+        prefix=prefix,
+        tags=[tag],
+        route_class=_UploadRoute if uploads else _KeyedRoute,
+        responses={"4XX": {"model": ErrorEnvelope}, "5XX": {"model": ErrorEnvelope}},
+    )
+
+
+async def admit(request: Request) -> Call:
+    server, headers = server_of(request), request.headers
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    bearer = token.strip() if scheme.lower() == "bearer" else None
+    key = await server.authenticate(headers.get("x-api-key") or bearer)
+    server.quotas.count_request(key)
+    if "anthropic-workspace-id" in headers:
+        raise unsupported("workspaces (anthropic-workspace-id)", "The key chooses the tenant.")
+    return Call(server, key)
+
+
+class _KeyedRoute(APIRoute):
+    uploads = False
+
+    def get_route_handler(self) -> Handler:
+        handle = super().get_route_handler()
+        declared = {"beta", *(field.alias for field in get_flat_params(self.dependant))}
+
+        async def gated(unbounded: Request) -> Response:
+            call = unbounded.state.call = await admit(unbounded)
+            _drop_brackets(unbounded)
+            request = BoundedRequest(unbounded, call.server.settings, may_upload=self.uploads)
+            _check_address(request, declared)
+            body = b"" if request.is_upload else await request.body()
+            if body:
+                await request.json()
+            name = request.headers.get("idempotency-key")
+            if request.method != "POST" or name is None:
+                return await handle(request)
+            whole = sha256(repr((request.scope["path"], request.scope["query_string"])).encode())
+            whole.update(body)
+            call.claim = Claim(call.tenant, accept_name(name, "Idempotency-Key"), whole.digest())
+            return await call.server.idempotency.once(call.claim, lambda: handle(request))
+
+        return gated
+
+
+class _UploadRoute(_KeyedRoute):
+    uploads = True
+
+
+def _drop_brackets(request: Request) -> None:
+    """The SDK sends a list as `name[]=a&name[]=b`."""
+    query: bytes = request.scope["query_string"]
+    request.scope["query_string"] = query.replace(b"%5B%5D=", b"=").replace(b"[]=", b"=")
+
+
+def _check_address(request: Request, declared: set[str]) -> None:
+    """Afterwards, what the path and the query hold is safe to hand to either database."""
+    for name, value in request.path_params.items():
+        if not is_name(value):
+            raise NotFound(f"Nothing has that {name}.")
+    for name, value in request.query_params.multi_items():
+        if name not in declared:
+            raise unsupported(f"the query parameter {name!r:.80} on this route")
+        if "\0" in value:
+            raise InvalidInput(f"{name}: a query parameter cannot hold NUL.")

@@ -1,0 +1,75 @@
+"""Lists, as the SDK pages them: `limit` and `page` in, `data` and `next_page` out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from math import inf
+from typing import Annotated, Generic, TypeVar
+
+from fastapi import Depends, Query
+from pydantic import BaseModel
+
+from retinue.core.errors import InvalidInput
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+Limit = Annotated[int, Query(ge=1, le=100)]
+LongLimit = Annotated[int, Query(ge=1, le=1000)]
+
+_HALF_A_TICK = timedelta.resolution.total_seconds() / 2  # Times are shown in whole microseconds.
+
+
+class Page(BaseModel, Generic[T]):
+    data: list[T]
+    next_page: str | None = None
+
+
+def page_of(
+    rows: Sequence[R], limit: int, show: Callable[[R], T], place: Callable[[R], object]
+) -> Page[T]:
+    """Fetch `limit + 1` rows: the extra one says that there is another page."""
+    token = str(place(rows[limit - 1])) if len(rows) > limit else None
+    return Page(data=[show(row) for row in rows[:limit]], next_page=token)
+
+
+def position(page: str | None) -> int | None:
+    """The number in a `page` token that was made from one."""
+    if not page:
+        return None
+    if not (page.isascii() and page.isdigit() and len(page) < 19):
+        raise bad_page()
+    return int(page)
+
+
+def bad_page() -> InvalidInput:
+    return InvalidInput("page: pass the `next_page` of an earlier response from this route.")
+
+
+@dataclass(frozen=True)
+class Period:
+    """The times, in seconds since 1970, that the `created_at[...]` filters let through."""
+
+    start: float = -inf
+    end: float = inf
+
+    def __contains__(self, at: float) -> bool:
+        return self.start <= at <= self.end
+
+
+async def _period(
+    gt: Annotated[datetime | None, Query(alias="created_at[gt]")] = None,
+    gte: Annotated[datetime | None, Query(alias="created_at[gte]")] = None,
+    lt: Annotated[datetime | None, Query(alias="created_at[lt]")] = None,
+    lte: Annotated[datetime | None, Query(alias="created_at[lte]")] = None,
+) -> Period:
+    def seconds(at: datetime | None, absent: float) -> float:
+        return at.replace(tzinfo=at.tzinfo or UTC).timestamp() if at else absent
+
+    return Period(
+        max(seconds(gt, -inf) + _HALF_A_TICK, seconds(gte, -inf) - _HALF_A_TICK),
+        min(seconds(lt, inf) - _HALF_A_TICK, seconds(lte, inf) + _HALF_A_TICK),
+    )
+
+
+Created = Annotated[Period, Depends(_period)]

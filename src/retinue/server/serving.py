@@ -1,0 +1,105 @@
+"""One server process, from its socket to its drain."""
+
+import asyncio
+import resource
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+
+import uvicorn
+
+from retinue.app.app import App
+from retinue.core.errors import InvalidInput
+from retinue.server.context import Declared, Server
+from retinue.server.factory import create_api
+from retinue.server.settings import Settings
+
+REQUEST_GRACE = 5
+"""Seconds that requests under way get to finish when the server drains."""
+
+KEEP_ALIVE = 75
+"""Longer than clients and proxies keep an idle connection, so that it is they who close it."""
+
+
+@asynccontextmanager
+async def open_server(
+    database: str, settings: Settings, declared: Declared
+) -> AsyncIterator[Server]:
+    """It drives sessions from now on, whether or not it is made to listen."""
+    async with App(
+        database,
+        experts=declared.experts,
+        model=settings.model,
+        on_restart=settings.on_restart,
+        drive=settings.drive,
+        drain_timeout=settings.drain_timeout,
+    ) as app:
+        yield Server(app, settings, declared)
+
+
+async def serve(
+    database: str,
+    settings: Settings,
+    declared: Declared,
+    ready: Callable[[str, str | None], None],
+) -> None:
+    """Until SIGTERM or SIGINT. `ready` gets the URL and, on the first start, a new key."""
+    _allow_many_sockets()
+    with _listen(settings.host, settings.port) as listener:
+        async with open_server(database, settings, declared) as server:
+            config = uvicorn.Config(
+                create_api(server),
+                lifespan="off",
+                ws="none",
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                timeout_keep_alive=KEEP_ALIVE,
+                timeout_graceful_shutdown=REQUEST_GRACE,
+            )
+            http = uvicorn.Server(config)
+            first_key = None if settings.api_key else await server.keys.create_first()
+            sweeper = asyncio.create_task(server.idempotency.sweep())
+            try:
+                with _stopping_on_signals(http):
+                    ready(_url(listener), first_key)
+                    await http.serve([listener])
+            finally:
+                sweeper.cancel()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
+
+
+def _url(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@contextmanager
+def _stopping_on_signals(http: uvicorn.Server) -> Iterator[None]:
+    """uvicorn raises the signal again once it has stopped, which must not cut the drain short."""
+    stops = signal.SIGINT, signal.SIGTERM
+    before = {number: signal.signal(number, http.handle_exit) for number in stops}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _allow_many_sockets() -> None:
+    """The usual soft limit, 1,024 files, is less than one key's streams."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))

@@ -1,0 +1,43 @@
+"""What an operator can set. Each field is also the variable `RETINUE_<NAME>`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+
+from retinue.core.errors import InvalidInput
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="RETINUE_", env_ignore_empty=True, frozen=True)
+
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8420
+    api_key: SecretStr | None = None
+    model: str | None = None
+    model_aliases: dict[str, str] = {}
+    allow_addresses: list[str] = []
+    on_restart: Literal["interrupt", "continue"] = "continue"
+    drive: bool = True
+    drain_timeout: NonNegativeFloat = 30
+
+    requests_per_minute: PositiveInt = 6000
+    open_streams: PositiveInt = 1000
+    body_bytes: PositiveInt = 32 * 2**20
+    body_values: PositiveInt = 100_000
+    body_nesting: Annotated[int, Field(ge=8, le=200)] = 64
+    upload_bytes: PositiveInt = 500 * 2**20
+    idempotency_hours: PositiveFloat = 24
+    ping_interval: PositiveFloat = 15
+
+    @classmethod
+    def load(cls, **options: Any) -> Self:
+        """The options that were given, then the environment, then the defaults."""
+        try:
+            return cls(**{name: value for name, value in options.items() if value is not None})
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = str(first["loc"][0]).upper()
+            raise InvalidInput(f"RETINUE_{name} cannot be used: {first['msg']}.") from None
+        except SettingsError as error:
+            raise InvalidInput(f"A RETINUE_ variable must be JSON: {error}.") from None

@@ -1,0 +1,68 @@
+"""Server-sent events, for every route that streams."""
+
+import logging
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+import msgspec
+from sse_starlette import EventSourceResponse, ServerSentEvent
+from starlette.types import Receive, Scope, Send
+
+from retinue.core.errors import RetinueError
+from retinue.server.context import Call
+
+log = logging.getLogger(__name__)
+
+STALLED_FOR = 60
+"""Seconds that a client may leave a full socket unread before it is cut off."""
+
+_encode = msgspec.json.Encoder().encode
+
+
+def frame(type: str | None, data: object, id: str | None = None) -> bytes:
+    """`type` and `id` are ours. What others wrote is in `data`, which as JSON is one line."""
+    fields = (f"{name}: {value}\n" for name, value in (("event", type), ("id", id)) if value)
+    return b"%sdata: %s\n\n" % ("".join(fields).encode(), _encode(data))
+
+
+class EventStream(EventSourceResponse):
+    """Sends frames, and pings between them. It counts against the key's open streams.
+
+    It ends with `frames`, or when the client leaves, the server drains or the key is revoked.
+    """
+
+    def __init__(
+        self,
+        call: Call,
+        frames: AsyncGenerator[bytes],
+        ping: ServerSentEvent | None = None,
+    ) -> None:
+        self._call = call
+        ping = ping or ServerSentEvent('{"type":"ping"}', event="ping", sep="\n")
+        super().__init__(
+            self._while_allowed(frames),
+            ping=call.server.settings.ping_interval,
+            ping_message_factory=lambda: ping,
+            send_timeout=STALLED_FOR,
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._call.server.quotas.open_stream(self._call.key):
+            try:
+                await super().__call__(scope, receive, send)
+            except* TimeoutError:
+                log.info("Cut off a stream that nobody was reading")
+
+    async def _while_allowed(self, frames: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
+        server, checked_at = self._call.server, time.monotonic()
+        try:
+            async with aclosing(frames):
+                async for chunk in frames:
+                    if time.monotonic() - checked_at > server.settings.ping_interval:
+                        if await server.keys.is_revoked(self._call.key.id):
+                            return
+                        checked_at = time.monotonic()
+                    yield chunk
+        except RetinueError as error:  # The client reconnects with its cursor, and learns why.
+            log.info("A stream ended early: %s", error)

@@ -1,0 +1,55 @@
+"""What request and response models have in common."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Annotated, Any, NoReturn
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+
+from retinue.core.acceptance import accept_name
+from retinue.core.errors import InvalidInput
+
+METADATA_PAIRS = 16
+
+
+class Wire(BaseModel):
+    """A field that is not declared is refused by name: nothing is accepted and ignored."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+def not_implemented(what: str, way_out: str = "") -> AfterValidator:
+    """Refuses any value but null, as in `Annotated[Outcome, not_implemented("outcomes")]`."""
+
+    def refuse(value: Any) -> Any:
+        return None if value is None else refuse_option(what, way_out)
+
+    return AfterValidator(refuse)
+
+
+def refuse_option(what: str, way_out: str = "") -> NoReturn:
+    """For use in a validator, where the message gains the field's place."""
+    raise ValueError(f"Retinue does not implement {what}. {way_out}".strip())
+
+
+Id = Annotated[str, AfterValidator(lambda id: accept_name(id, "id"))]
+"""An id in a body, safe to look up."""
+
+_Key = Annotated[str, StringConstraints(min_length=1, max_length=64)]
+_Value = Annotated[str, StringConstraints(max_length=512)]
+Metadata = Annotated[dict[_Key, _Value], Field(max_length=METADATA_PAIRS)]
+MetadataPatch = dict[_Key, _Value | None]
+
+
+def patched(metadata: Mapping[str, str], patch: Mapping[str, str | None] | None) -> dict[str, str]:
+    """A key that is set to null is removed."""
+    result = {
+        key: value for key, value in {**metadata, **(patch or {})}.items() if value is not None
+    }
+    if len(result) > METADATA_PAIRS:
+        raise InvalidInput(f"metadata: at most {METADATA_PAIRS} keys can be kept. Remove some.")
+    return result
+
+
+def moment(at: float) -> datetime:
+    return datetime.fromtimestamp(at, UTC)
