@@ -1,5 +1,7 @@
 """Test your experts without a key or a network."""
 
+from retinue.testing.clock import ManualClock
+from retinue.testing.crash import Crash
 from retinue.testing.scripted import Request, ScriptedModel, call, think
 
-__all__ = ["Request", "ScriptedModel", "call", "think"]
+__all__ = ["Crash", "ManualClock", "Request", "ScriptedModel", "call", "think"]
