@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from retinue.cli import check, demo, run, sessions
+
 commands = typer.Typer(
     help="Durable sessions for teams of AI experts. New here? Try `retinue demo`.",
     no_args_is_help=True,
@@ -12,6 +14,10 @@ commands = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+
+for command in demo.demo, run.run, run.resume, run.chat, check.check, check.schema:
+    commands.command()(command)
+commands.add_typer(sessions.commands, name="sessions")
 
 
 def _show_version(wanted: bool) -> None:

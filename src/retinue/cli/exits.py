@@ -14,7 +14,6 @@ class Exit(IntEnum):
     FAILED = 1
     MISUSE = 2
     AWAITING = 3
-    TIMED_OUT = 124
     INTERRUPTED = 130
 
 

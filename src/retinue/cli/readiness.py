@@ -1,0 +1,51 @@
+"""Finding out what a team lacks before anything is stored."""
+
+from dataclasses import dataclass
+
+from retinue.cli.loading import Loaded
+from retinue.core.errors import DefinitionError
+from retinue.definitions.expert import Expert
+from retinue.definitions.roster import Seat, compile_roster
+from retinue.runtimes.model import ModelRuntime
+
+
+@dataclass(frozen=True)
+class Finding:
+    ok: bool
+    text: str
+
+
+def seats(loaded: Loaded) -> list[Seat]:
+    rosters = [compile_roster(definition) for definition in loaded.experts]
+    return [seat for roster in rosters for seat in (roster.root, *roster.members.values())]
+
+
+def model_name(expert: Expert, default: str | None) -> str | None:
+    if expert.runtime:
+        return expert.runtime.name
+    model = expert.model or default
+    return ModelRuntime(model).name if model else None
+
+
+async def check_models(loaded: Loaded) -> list[Finding]:
+    """Sends no request, so a key that is set may still be wrong."""
+    experts = [seat.expert for seat in seats(loaded) if seat.expert.runtime is None]
+    findings = []
+    if lacking := [expert.id for expert in experts if not (expert.model or loaded.model)]:
+        text = (
+            f"No model is named for {', '.join(lacking)}. Pass one, such as "
+            "`--model anthropic:claude-haiku-4-5`, or set RETINUE_MODEL."
+        )
+        findings.append(Finding(False, text))
+    models = [expert.model or loaded.model for expert in experts]
+    for name in dict.fromkeys(model for model in models if isinstance(model, str)):
+        runtime = ModelRuntime(name)
+        fault = await runtime.check()
+        await runtime.aclose()
+        findings.append(Finding(not fault, fault.message if fault else f"{name} is configured."))
+    return findings
+
+
+async def require_models(loaded: Loaded) -> None:
+    if problems := [finding.text for finding in await check_models(loaded) if not finding.ok]:
+        raise DefinitionError("\n".join(problems))

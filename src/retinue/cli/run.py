@@ -1,0 +1,82 @@
+"""`retinue run`, `resume` and `chat`: the commands that drive a session."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from retinue.cli import options
+from retinue.cli.exits import execute
+
+SessionId = Annotated[
+    str | None,
+    typer.Option("--session", metavar="ID", help="Resume this session, or create it."),
+]
+OnRestart = Annotated[
+    Literal["interrupt", "continue"],
+    typer.Option(help="For a new session: what becomes of a turn whose process dies."),
+]
+Timeout = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", min=0, help="Interrupt the turn if it takes longer."),
+]
+
+
+def run(
+    file: options.File,
+    prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="Text, or - for standard input.")],
+    session: SessionId = None,
+    request_id: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Makes a repeat of this command give the same turn."),
+    ] = None,
+    timeout: Timeout = None,
+    json: options.Json = False,
+    on_restart: OnRestart = "interrupt",
+    model: options.Model = None,
+    db: options.Database = options.DEFAULT_DATABASE,
+) -> None:
+    """Run one turn, and print its answer.
+
+    Exits with 0 if it succeeded, 1 if it failed, 2 on misuse, 3 if it awaits an answer to a
+    ticket, and 130 if it was interrupted.
+    """
+    from retinue.cli.opening import Target
+    from retinue.cli.turns import Reporting, run_turn
+
+    target = Target(file, db, model, session, on_restart)
+    execute(run_turn(target, prompt, request_id, Reporting(json, timeout)))
+
+
+def resume(
+    file: options.File,
+    session: Annotated[str, typer.Option(metavar="ID", help="The session to go on with.")],
+    timeout: Timeout = None,
+    json: options.Json = False,
+    model: options.Model = None,
+    db: options.Database = options.DEFAULT_DATABASE,
+) -> None:
+    """Finish what is pending in a session.
+
+    Drives it, such as after a ticket was answered, and reports its last turn as `run` does.
+    """
+    from retinue.cli.opening import Target
+    from retinue.cli.turns import Reporting, resume_turn
+
+    execute(resume_turn(Target(file, db, model, session), Reporting(json, timeout)))
+
+
+def chat(
+    file: options.OptionalFile = None,
+    session: SessionId = None,
+    on_restart: OnRestart = "interrupt",
+    model: options.Model = None,
+    db: options.Database = options.DEFAULT_DATABASE,
+) -> None:
+    """Talk with an expert or a team.
+
+    Without FILE, it is one expert with no tools. Ctrl-C interrupts a turn and keeps the session.
+    """
+    from retinue.cli.conversation import converse
+    from retinue.cli.opening import Target
+
+    execute(converse(Target(file, db, model, session, on_restart)))

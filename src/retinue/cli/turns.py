@@ -1,0 +1,127 @@
+"""Seeing one turn through, and reporting it to a person or to a script."""
+
+import asyncio
+import sys
+from dataclasses import dataclass
+
+import typer
+from rich.console import Console
+
+from retinue import InvalidInput, Limits, Session, Status, Ticket, Turn, TurnNotFound
+from retinue.cli import display, records
+from retinue.cli.exits import Exit, complain
+from retinue.cli.opening import Target, command, open_session
+from retinue.cli.text import plain
+from retinue.cli.watching import View, interrupted_by_ctrl_c
+from retinue.core.acceptance import accept_name, accept_prompt
+from retinue.core.errors import LimitExceeded
+from retinue.core.facts import Failure
+from retinue.core.usage import Usage
+
+
+@dataclass(frozen=True)
+class Reporting:
+    json: bool
+    timeout: float | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What `--json` prints."""
+
+    session_id: str
+    turn_id: str
+    status: Status
+    output: object
+    error: Failure | None
+    usage: Usage
+    tickets: list[Ticket]
+
+    @property
+    def exit(self) -> Exit:
+        if self.status == "succeeded":
+            return Exit.SUCCEEDED
+        if self.error is None:
+            return Exit.AWAITING
+        failed = self.status == "failed" or self.error.code == "timeout"
+        return Exit.FAILED if failed else Exit.INTERRUPTED
+
+
+async def run_turn(target: Target, prompt: str, request_id: str | None, how: Reporting) -> Exit:
+    content = accept_prompt(_standard_input() if prompt == "-" else prompt, Limits())
+    if request_id is not None:
+        accept_name(request_id, "request id")
+        if target.session_id is None:
+            raise InvalidInput("A request id belongs to a session. Pass --session too.")
+    async with open_session(target) as session:
+        turn = await session.prompt(content, request_id=request_id)
+        return await _see_through(target, session, turn, how)
+
+
+async def resume_turn(target: Target, how: Reporting) -> Exit:
+    async with open_session(target, create=False) as session:
+        if not (turns := await session.list_turns()):
+            raise TurnNotFound(f"Session {session.id} has no turn yet. Start one with `run`.")
+        return await _see_through(target, session, turns[-1], how)
+
+
+def _standard_input() -> str:
+    limit = Limits().prompt_bytes
+    if len(data := sys.stdin.buffer.read(limit + 1)) > limit:
+        raise LimitExceeded(f"The prompt is over {limit:,} bytes (Limits.prompt_bytes).")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"Standard input is not UTF-8, at byte {error.start}.") from None
+
+
+async def _see_through(target: Target, session: Session, turn: Turn, how: Reporting) -> Exit:
+    console, timed_out = display.terminal(stderr=True), False
+    async with interrupted_by_ctrl_c(turn), View.open(turn, console, speaks=False) as view:
+        try:
+            await asyncio.wait_for(view.settle(), how.timeout)
+        except TimeoutError:
+            timed_out = await turn.interrupt() != "already_terminal"
+    if console.is_terminal:
+        view.print_tree()
+        display.say(console, f"  session {session.id}\n", "dim")
+
+    status, error = await turn.get_status(), (await turn.get_run_tree()).error
+    if timed_out:
+        error = Failure("timeout", f"The turn took over {how.timeout:g} s, and was interrupted.")
+    outcome = Outcome(
+        session.id,
+        turn.id,
+        status,
+        await turn.result() if status == "succeeded" else None,
+        error,
+        await turn.get_usage(),
+        [] if status.ended else await session.list_tickets(),
+    )
+    if how.json:
+        records.emit({**vars(outcome), "usage": records.usage(outcome.usage)})
+    else:
+        _tell(outcome, target, console)
+    return outcome.exit
+
+
+def _tell(outcome: Outcome, target: Target, console: Console) -> None:
+    if outcome.error:
+        complain(f"{outcome.error.message} ({outcome.error.code})")
+    elif outcome.status != "succeeded":
+        for ticket in outcome.tickets:
+            show_ticket(ticket, target.database, console)
+        display.say(console, f"Then go on with:\n  {target.command('resume', outcome.session_id)}")
+    elif isinstance(outcome.output, str):
+        typer.echo(plain(outcome.output).removesuffix("\n"))
+    else:
+        records.emit(outcome.output)
+
+
+def show_ticket(ticket: Ticket, database: str, console: Console) -> None:
+    console.print(display.ticket_panel(ticket))
+    display.say(console, "Answer with:")
+    ways = [["approve"], ["deny", "--reason", "WHY"]]
+    for verb, *rest in ways if ticket.kind == "approval" else [["submit", "RESULT"]]:
+        line = command(database, "sessions", verb, ticket.session_id, ticket.id, *rest)
+        display.say(console, f"  {line}")
