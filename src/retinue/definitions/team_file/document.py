@@ -75,10 +75,10 @@ class Document:
     def _read(self) -> bytes:
         try:
             with self.path.open("rb") as file:
-                source = file.read(self._limits.prompt_bytes + 1)
+                source = file.read(self._limits.team_file_bytes + 1)
         except OSError as error:
             raise DefinitionError(f"Cannot read {self.path}: {error.strerror}.") from None
-        if len(source) > self._limits.prompt_bytes:
+        if len(source) > self._limits.team_file_bytes:
             raise self._too_large(f"{self.path} is")
         return source
 
@@ -99,14 +99,14 @@ class Document:
         depth = 1 + max((depth for _, depth in extents), default=0)
         if depth > self._limits.nesting:
             raise self._too_deep(line)
-        if size > self._limits.prompt_bytes:
+        if size > self._limits.team_file_bytes:
             raise self._too_large(f"{self.path}:{line + 1}: With its aliases expanded, this is")
         self._extents[id(node)] = size, depth
         return size, depth
 
     def _too_large(self, subject: str) -> LimitExceeded:
-        limit = self._limits.prompt_bytes
-        return LimitExceeded(f"{subject} over {limit:,} bytes (Limits.prompt_bytes).")
+        limit = self._limits.team_file_bytes
+        return LimitExceeded(f"{subject} over {limit:,} bytes (Limits.team_file_bytes).")
 
     def _too_deep(self, line: int) -> LimitExceeded:
         return LimitExceeded(
