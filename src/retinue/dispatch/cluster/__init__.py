@@ -1,0 +1,1 @@
+"""Dispatch among many machines. Importing this needs the `cluster` extra."""

@@ -1,0 +1,97 @@
+"""Among many machines, a runnable session is held by a job, and driven by whoever has the job."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from math import inf
+
+from retinue.core.binding import Hold
+from retinue.core.errors import StorageError
+from retinue.dispatch.cluster import broadcast, jobs
+from retinue.dispatch.cluster.worker import Worker
+from retinue.dispatch.dispatcher import Host
+from retinue.dispatch.notices import Notice
+from retinue.dispatch.sweeping import sweep
+from retinue.store.database import Statement
+from retinue.store.ids import new_id
+from retinue.store.postgres.database import Postgres
+from retinue.store.postgres.listener import listen
+from retinue.store.postgres.pool import Pool
+
+TRIM_INTERVAL = 60.0
+FAREWELL_TIMEOUT = 2.0
+
+
+class Cluster:
+    def __init__(self, db: Postgres, heartbeat_timeout: float, concurrency: int) -> None:
+        self._timeout = heartbeat_timeout
+        self._concurrency = concurrency
+        self._jobs = jobs.Jobs(db, heartbeat_timeout)
+        self._broadcast = broadcast.Broadcast(db.pool)
+        self._listening = Pool(db.pool.url, 1, heartbeat_timeout)
+        self._drives = False
+        self._trimmed_at = -inf
+
+    async def start(self, host: Host, *, drives: bool) -> None:
+        await self._jobs.install()
+        self._host, self._drives = host, drives
+        self._worker = Worker(host, self._jobs, self._timeout, self._concurrency)
+
+    async def run(self) -> None:
+        channels = {broadcast.CHANNEL: lambda text: self._broadcast.receive(text, self._host.hear)}
+        async with asyncio.TaskGroup() as tasks:
+            if self._drives:
+                channels[jobs.CHANNEL] = self._queue_changed
+                tasks.create_task(self._worker.run())
+            tasks.create_task(self._broadcast.run())
+            tasks.create_task(listen(self._listening, channels, self._host.nudge))
+
+    async def close(self) -> None:
+        with suppress(StorageError, TimeoutError):
+            async with asyncio.timeout(FAREWELL_TIMEOUT):
+                await self._broadcast.flush()
+                if self._drives:
+                    await self._jobs.release()
+        await self._listening.close()
+        await self._jobs.close()
+
+    def holder_for(self, session_id: str, held: Hold) -> str | None:
+        return held.holder if self._worker.job_named(held.holder) else None
+
+    def hand_on(
+        self, session_id: str, expert_id: str, held: Hold, *, runnable: bool
+    ) -> tuple[str | None, Sequence[Statement]]:
+        job = self._worker.job_named(held.holder)
+        finished = [jobs.completion(job)] if job else []
+        if not runnable:
+            return None, finished
+        holder = new_id("job", 16)
+        return holder, [*finished, jobs.enqueuing(expert_id, holder, session_id)]
+
+    async def is_alive(self, session_id: str, holder: str) -> bool:
+        return await self._jobs.is_attended(holder, session_id)
+
+    async def dispatch(self, session_id: str) -> None:
+        hold = await self._host.hold_of(session_id)
+        if self._drives and hold.holder is not None:
+            await self._worker.fetch(hold.holder, session_id)
+
+    async def reconcile(self, now: float) -> None:
+        """A session is due without a job when a deadline has come, or when its job was lost."""
+        self._worker.wake()
+        await sweep(self._free(id, holder) for id, holder in await self._jobs.jobless(now))
+        if now > self._trimmed_at + TRIM_INTERVAL:
+            self._trimmed_at = now
+            await self._jobs.trim_log()
+
+    def tell(self, notice: Notice) -> None:
+        self._broadcast.tell(notice)
+
+    async def _free(self, session_id: str, holder: str | None) -> None:
+        hold = await self._host.hold_of(session_id)
+        if hold.holder == holder:
+            await self._host.free(session_id, hold)
+
+    def _queue_changed(self, event: str) -> None:
+        if jobs.is_arrival(event):
+            self._worker.wake()

@@ -1,0 +1,177 @@
+"""PgQueuer's queue, with one job for each session that is held.
+
+A job is enqueued by the commit that names it as the session's holder, and completed by the commit
+that lets the session go. Both are guarded by the epoch, so a fenced driver cannot complete a job
+under its successor. That is why this uses PgQueuer's queries and not its `QueueManager`, which
+completes a job whenever a handler returns.
+"""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from uuid import uuid4
+
+import pgqueuer
+from msgspec import Struct
+from pgqueuer.adapters.persistence import qb
+from pgqueuer.domain.models import TableChangedEvent
+from pgqueuer.domain.settings import DBSettings
+from pgqueuer.domain.types import JobId, QueueEntrypoint, QueueManagerId
+from pgqueuer.queries import EntrypointExecutionParameter, Queries
+
+from retinue.store.database import Row, Statement
+from retinue.store.postgres.database import Postgres
+from retinue.store.postgres.installation import exclusively
+from retinue.store.postgres.pool import Connection, Pool
+
+CHANNEL = "retinue_jobs"
+KEEP_LOG = timedelta(hours=1)
+
+# Built without reading PGQUEUER_* variables, which are for the application's own queues.
+_SETTINGS = DBSettings.model_construct(prefix="", channel=CHANNEL)
+_SCHEMA = qb.QueryBuilderEnvironment(_SETTINGS)
+_QUEUE = qb.QueryQueueBuilder(_SETTINGS)
+_SCHEDULES = qb.QuerySchedulerBuilder(_SETTINGS)
+_ENQUEUE = _QUEUE.build_enqueue_query()
+_COMPLETE = _QUEUE.build_log_job_query()
+
+_INDEX = "CREATE INDEX IF NOT EXISTS jobs_by_payload ON pgqueuer (payload)"
+_JOBS = "SELECT id, entrypoint, payload FROM pgqueuer"
+_UNATTENDED = "(status = 'queued' OR heartbeat < now() - ?::interval)"
+_JOBLESS = """SELECT id, holder FROM sessions WHERE wake_at <= ? AND NOT EXISTS
+    (SELECT FROM pgqueuer WHERE payload = convert_to(holder || ' ' || sessions.id, 'UTF8'))
+    ORDER BY wake_at"""
+_PICK = """UPDATE pgqueuer SET status = 'picked', updated = now(), heartbeat = now(),
+    queue_manager_id = $1 WHERE id IN (SELECT id FROM pgqueuer WHERE id = ANY($2)
+    AND (status = 'queued' OR heartbeat < now() - $3::interval) FOR UPDATE SKIP LOCKED)
+    RETURNING id, entrypoint, payload"""
+_RELEASE = """UPDATE pgqueuer SET status = 'queued', updated = now(), queue_manager_id = NULL
+    WHERE queue_manager_id = $1"""
+
+
+class Job(Struct, frozen=True):
+    """`holder` is the name that the session's record knows the job by."""
+
+    id: int
+    route: str
+    holder: str
+    session_id: str
+
+
+def enqueuing(route: str, holder: str, session_id: str) -> Statement:
+    payload = _payload(holder, session_id)
+    return Statement(_ENQUEUE, ([0], [route], [payload], [timedelta()], [None], [None]))
+
+
+def completion(job: Job) -> Statement:
+    return Statement(_COMPLETE, ([job.id], ["successful"], [None]))
+
+
+def is_arrival(event: str) -> bool:
+    """PgQueuer announces every change to its table, heartbeats included."""
+    return TableChangedEvent.model_validate_json(event).operation == "insert"
+
+
+class Jobs:
+    """Picking and heartbeats have a connection of their own, so no burst of commits delays them."""
+
+    def __init__(self, db: Postgres, heartbeat_timeout: float) -> None:
+        self._db = db
+        self._own = Pool(db.pool.url, 1, heartbeat_timeout)
+        self._timeout = timedelta(seconds=heartbeat_timeout)
+        self._worker = QueueManagerId(uuid4())
+
+    async def install(self) -> None:
+        async with self._db.pool.connection() as connection, exclusively(connection):
+            installed = await connection.fetchval("SELECT queue_version FROM installation")
+            if installed is None:
+                async with connection.transaction():
+                    await _queries(connection).install()
+                    await _record_version(connection)
+            elif _release_of(installed) < _release_of(pgqueuer.__version__):
+                await _queries(connection).upgrade()
+                await _record_version(connection)
+
+    async def close(self) -> None:
+        await self._own.close()
+
+    async def dequeue(self, routes: Collection[str], most: int, stale_after: float) -> list[Job]:
+        """The oldest jobs that are queued, or whose worker has fallen silent."""
+        unlimited = {QueueEntrypoint(name): EntrypointExecutionParameter(0) for name in routes}
+        async with self._queue() as queue:
+            jobs = await queue.dequeue(
+                most, unlimited, self._worker, None, timedelta(seconds=stale_after)
+            )
+        return [_job(job.id, job.entrypoint, job.payload or b"") for job in jobs]
+
+    async def unattended(self, routes: Collection[str], stale_after: float) -> list[Job]:
+        """What `dequeue` would choose from, for a process that may drive only some of it."""
+        sql = f"{_JOBS} WHERE entrypoint = ANY(?) AND {_UNATTENDED} ORDER BY id"
+        rows = await self._db.read(sql, list(routes), timedelta(seconds=stale_after))
+        return [_job(*row) for row in rows]
+
+    async def named(self, holder: str, session_id: str) -> Job | None:
+        rows = await self._db.read(f"{_JOBS} WHERE payload = ?", _payload(holder, session_id))
+        return _job(*rows[0]) if rows else None
+
+    async def pick(self, jobs: Collection[Job], stale_after: float) -> list[Job]:
+        """Those of the jobs that no other worker has picked in the meantime."""
+        ids, timeout = [job.id for job in jobs], timedelta(seconds=stale_after)
+        async with self._own.connection() as connection:
+            return [_job(*row) for row in await connection.fetch(_PICK, self._worker, ids, timeout)]
+
+    async def beat(self, jobs: Collection[Job]) -> None:
+        async with self._queue() as queue:
+            await queue.update_heartbeat([JobId(job.id) for job in jobs])
+
+    async def discard(self, job: Job) -> None:
+        """For a job that its session's record no longer names."""
+        await self._db.write([completion(job)])
+
+    async def release(self) -> None:
+        """Put back whatever this process has picked, so that nobody waits for it to go stale."""
+        async with self._own.connection() as connection:
+            await connection.execute(_RELEASE, self._worker)
+
+    async def is_mine(self, job: Job) -> bool:
+        sql = "SELECT FROM pgqueuer WHERE id = ? AND queue_manager_id = ?"
+        return bool(await self._db.read(sql, job.id, self._worker))
+
+    async def is_attended(self, holder: str, session_id: str) -> bool:
+        sql = f"SELECT FROM pgqueuer WHERE payload = ? AND NOT {_UNATTENDED}"
+        return bool(await self._db.read(sql, _payload(holder, session_id), self._timeout))
+
+    async def jobless(self, now: float) -> list[Row]:
+        """Sessions that are due and have no job, each with the holder that its record names."""
+        return await self._db.read(_JOBLESS, now)
+
+    async def trim_log(self) -> None:
+        sql = "DELETE FROM pgqueuer_log WHERE created < now() - ?::interval"
+        await self._db.write([Statement(sql, (KEEP_LOG,))])
+
+    @asynccontextmanager
+    async def _queue(self) -> AsyncIterator[Queries]:
+        async with self._own.connection() as connection:
+            yield _queries(connection)
+
+
+def _queries(connection: Connection) -> Queries:
+    return Queries(pgqueuer.AsyncpgDriver(connection), _SCHEMA, _QUEUE, _SCHEDULES)
+
+
+async def _record_version(connection: Connection) -> None:
+    await connection.execute(_INDEX)
+    await connection.execute("UPDATE installation SET queue_version = $1", pgqueuer.__version__)
+
+
+def _release_of(version: str) -> list[int]:
+    return [int(number) for number in version.split(".")[:2]]
+
+
+def _payload(holder: str, session_id: str) -> bytes:
+    return f"{holder} {session_id}".encode()
+
+
+def _job(id: int, route: str, payload: bytes) -> Job:
+    holder, _, session_id = payload.decode().partition(" ")
+    return Job(id, route, holder, session_id)

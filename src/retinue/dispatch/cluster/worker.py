@@ -1,0 +1,156 @@
+"""Picking jobs while there is room, and keeping them alive while their sessions are driven."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+from math import inf
+from time import monotonic
+
+from retinue.core.errors import AppClosed, SessionNotFound, StorageError
+from retinue.dispatch.cluster.jobs import Job, Jobs
+from retinue.dispatch.dispatcher import Host
+
+log = logging.getLogger(__name__)
+
+BATCH = 10
+POLL_INTERVAL = 1.0  # Nothing announces that a job has gone stale.
+BEATS_PER_TIMEOUT = 4
+TAKE_PAUSES = (0.1, 1.0, 2.0)
+
+
+class Worker:
+    def __init__(self, host: Host, jobs: Jobs, heartbeat_timeout: float, concurrency: int) -> None:
+        self._host = host
+        self._jobs = jobs
+        self._timeout = heartbeat_timeout
+        self._concurrency = concurrency
+        self._in_hand: dict[str, Job] = {}  # by holder
+        self._deliveries: set[asyncio.Task[None]] = set()
+        self._taking: dict[str, asyncio.Event] = {}  # by holder
+        self._picking = asyncio.Lock()
+        self._woken = asyncio.Event()
+        self._cut_off_at: float | None = None
+        self._last_outage = (-inf, 0.0)  # when it ended, and how long it was
+
+    def job_named(self, holder: str | None) -> Job | None:
+        return self._in_hand.get(holder or "")
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._keep_picking())
+                tasks.create_task(self._keep_beating())
+        finally:
+            for delivery in self._deliveries:
+                delivery.cancel()
+            await asyncio.gather(*self._deliveries, return_exceptions=True)
+
+    async def fetch(self, holder: str, session_id: str) -> None:
+        """Take one session ahead of the queue, if there is room and no worker has its job."""
+        async with self._picking:
+            if self._room() and (job := await self._jobs.named(holder, session_id)):
+                self._deliver(await self._jobs.pick([job], self._stale_after()))
+        if taken := self._taking.get(holder):
+            await taken.wait()
+
+    def _room(self) -> int:
+        return min(self._concurrency - len(self._in_hand), BATCH)
+
+    async def _keep_picking(self) -> None:
+        while True:
+            self._woken.clear()
+            try:
+                async with self._picking:
+                    await self._pick()
+            except StorageError as error:
+                self._lose_touch(error)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(POLL_INTERVAL):
+                    await self._woken.wait()
+
+    async def _pick(self) -> None:
+        wholly, partly = self._host.experts()
+        if self._cut_off_at is not None:
+            await self._beat()
+        if wholly and (room := self._room()):
+            self._deliver(await self._jobs.dequeue(wholly, room, self._stale_after()))
+        if partly and (room := self._room()):
+            waiting = await self._jobs.unattended(partly, self._stale_after())
+            if mine := [job for job in waiting if self._host.may_drive(job.session_id, job.route)]:
+                self._deliver(await self._jobs.pick(mine[:room], self._stale_after()))
+
+    def _deliver(self, picked: Iterable[Job]) -> None:
+        full = self._room()
+        for job in picked:
+            full -= 1
+            if job.holder not in self._in_hand:  # After a late heartbeat, its own job comes back.
+                self._in_hand[job.holder], self._taking[job.holder] = job, asyncio.Event()
+                self._deliveries.add(delivery := asyncio.create_task(self._see_through(job)))
+                delivery.add_done_callback(self._deliveries.discard)
+        if not full:
+            self.wake()  # There may be more.
+
+    async def _see_through(self, job: Job) -> None:
+        """If this fails the job is left to go stale, and is then delivered again."""
+        try:
+            for pause in TAKE_PAUSES:
+                with suppress(StorageError):
+                    if await self._drive(job):
+                        return
+                await asyncio.sleep(pause)
+            await self._drive(job)
+        except AppClosed:
+            pass
+        except Exception as error:
+            trace = not isinstance(error, StorageError)
+            log.error("Could not take session %s: %s", job.session_id, error, exc_info=trace)
+        finally:
+            if not self._room():
+                self.wake()
+            del self._in_hand[job.holder]
+            self._taking.pop(job.holder).set()
+
+    async def _drive(self, job: Job) -> bool:
+        """Says whether this worker is done with the job."""
+        with suppress(SessionNotFound):
+            hold = await self._host.hold_of(job.session_id)
+            if hold.holder == job.holder:
+                # Asked after the hold was read, so a worker that froze on its way here cannot take
+                # the session from its successor: one of the two has moved.
+                if not await self._jobs.is_mine(job):
+                    return True
+                await self._host.take(job.session_id, hold)
+                self._taking[job.holder].set()
+                return (await self._host.driven(job.session_id)).holder != job.holder
+        await self._jobs.discard(job)
+        return True
+
+    async def _keep_beating(self) -> None:
+        while True:
+            await asyncio.sleep(self._timeout / BEATS_PER_TIMEOUT)
+            try:
+                if self._in_hand:
+                    await self._beat()
+            except StorageError as error:
+                self._lose_touch(error)
+
+    async def _beat(self) -> None:
+        await self._jobs.beat(list(self._in_hand.values()))
+        if self._cut_off_at is not None:
+            self._last_outage = (monotonic(), monotonic() - self._cut_off_at)
+            self._cut_off_at = None
+            log.warning("The database is back after %.1f s", self._last_outage[1])
+
+    def _lose_touch(self, error: StorageError) -> None:
+        if self._cut_off_at is None:
+            self._cut_off_at = monotonic()
+            log.warning("Waiting for the database: %s", error)
+
+    def _stale_after(self) -> float:
+        """Nobody could beat while the database was away, so for a while that time is excused."""
+        ended, length = self._last_outage
+        return self._timeout + (length if monotonic() < ended + self._timeout else 0)

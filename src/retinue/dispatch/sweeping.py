@@ -1,0 +1,15 @@
+"""Doing one thing to many sessions, where one's trouble must not hold up the others."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Iterable
+
+from retinue.core.errors import AppClosed, SessionNotFound
+
+log = logging.getLogger(__name__)
+
+
+async def sweep(attempts: Iterable[Awaitable[None]]) -> None:
+    for outcome in await asyncio.gather(*attempts, return_exceptions=True):
+        if outcome is not None and not isinstance(outcome, SessionNotFound | AppClosed):
+            log.warning("Could not reconcile a session: %s", outcome, exc_info=outcome)

@@ -1,0 +1,90 @@
+"""Moving a SQLite database, and its folder, to PostgreSQL."""
+
+import asyncio
+import os
+import shutil
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import closing
+from pathlib import Path
+
+from retinue.core.errors import Refused
+from retinue.store.database import Row
+from retinue.store.postgres.database import Postgres
+from retinue.store.postgres.pool import Connection
+from retinue.store.sqlite_file import explain, open_connections
+
+PAGE = 200
+COPY_TIMEOUT = 7 * 86400
+
+_TABLES = """SELECT name FROM sqlite_master
+    WHERE type = 'table' AND name NOT LIKE 'sqlite_%' ORDER BY rowid"""
+_IDENTITIES = """SELECT table_name, column_name FROM information_schema.columns
+    WHERE table_schema = current_schema() AND is_identity = 'YES' AND table_name = ANY($1)"""
+
+
+async def copy_database(path: Path, source: Path, db: Postgres, target: Path) -> dict[str, int]:
+    """Every row, in one transaction that commits once the files are there. Counts by table."""
+    writer, reader = await asyncio.to_thread(open_connections, path, source)
+    with closing(writer), closing(reader):
+        try:
+            writer.execute("BEGIN IMMEDIATE")  # Nothing is committed behind the copy's back.
+            tables = [name for (name,) in reader.execute(_TABLES)]
+            async with db.pool.connection() as connection, connection.transaction():
+                await connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+                await _claim(connection, tables)
+                counts = {table: await _copy(reader, connection, table) for table in tables}
+                await _carry_on(connection, tables)
+                await asyncio.to_thread(_copy_files, source, target)
+        except sqlite3.Error as error:
+            raise explain(path, error) from error
+    return counts
+
+
+async def _claim(connection: Connection, tables: list[str]) -> None:
+    for table in tables:
+        await connection.execute(f'LOCK TABLE "{table}" IN EXCLUSIVE MODE')
+        if await connection.fetchval(f'SELECT EXISTS (SELECT FROM "{table}")'):
+            raise Refused(
+                f"The PostgreSQL database already has rows in {table}. Copy into an empty one. "
+                "Nothing was changed.",
+                code="database_not_empty",
+            )
+
+
+async def _copy(reader: sqlite3.Connection, connection: Connection, table: str) -> int:
+    cursor = reader.execute(f'SELECT * FROM "{table}"')
+
+    async def rows() -> AsyncIterator[Row]:
+        while page := await asyncio.to_thread(cursor.fetchmany, PAGE):
+            for row in page:
+                yield row
+
+    columns = [name for name, *_ in cursor.description]
+    status = await connection.copy_records_to_table(
+        table, records=rows(), columns=columns, timeout=COPY_TIMEOUT
+    )
+    await connection.execute(f'ANALYZE "{table}"')
+    return int(status.split()[-1])
+
+
+async def _carry_on(connection: Connection, tables: list[str]) -> None:
+    """New keys must follow the copied ones."""
+    for table, column in await connection.fetch(_IDENTITIES, tables):
+        await connection.execute(
+            f'SELECT setval(pg_get_serial_sequence($1, $2), max("{column}")) FROM "{table}"',
+            table,
+            column,
+        )
+
+
+def _copy_files(source: Path, target: Path) -> None:
+    def locks(folder: str, names: list[str]) -> list[str]:
+        return ["drivers", "open.lock"] if Path(folder) == source else []
+
+    try:
+        if not source.samefile(target):
+            shutil.copytree(source, target, symlinks=True, ignore=locks, dirs_exist_ok=True)
+            os.sync()
+    except OSError as error:
+        raise explain(target, error) from error

@@ -1,0 +1,97 @@
+"""Connections to PostgreSQL, and what their failures mean."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, cast
+
+import asyncpg
+
+from retinue.core.errors import AppClosed, StorageError
+
+if TYPE_CHECKING:
+    Connection = asyncpg.Connection[asyncpg.Record]
+else:
+    Connection = asyncpg.Connection
+
+SCHEMA = "retinue"
+CONNECT_TIMEOUT = 10.0
+STATEMENT_TIMEOUT = 60.0
+
+_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
+
+
+class Pool:
+    """At most `size` connections, each opened when it is first needed and again if it breaks.
+
+    The server ends a transaction that has been silent for `patience` seconds, so a frozen process
+    keeps its row locks no longer than it keeps its sessions.
+    """
+
+    def __init__(self, url: str, size: int, patience: float) -> None:
+        self.url = url
+        self.patience = patience
+        self._closed = False
+        self._pool = asyncpg.create_pool(
+            url,
+            min_size=0,
+            max_size=size,
+            init=self._prepare,
+            reset=_keep,
+            timeout=CONNECT_TIMEOUT,
+            command_timeout=STATEMENT_TIMEOUT,
+            server_settings={"application_name": "retinue"},
+        )
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        """A failure of the database or the network leaves the block as a `StorageError`."""
+        self._check_open()
+        try:
+            pool = await self._pool
+            async with pool.acquire() as connection:
+                try:
+                    yield cast(Connection, connection)
+                except TimeoutError:
+                    with suppress(asyncpg.InterfaceError):
+                        connection.terminate()  # Giving it back would wait on the silent server.
+                    raise
+        except _FAILURES as error:
+            self._check_open()
+            raise _explain(error) from error
+
+    async def close(self) -> None:
+        self._closed = True
+        (await self._pool).terminate()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise AppClosed("The app is closed. Open another on the same database.")
+
+    async def _prepare(self, connection: Connection) -> None:
+        # These are not startup parameters, because poolers refuse those.
+        await connection.execute(
+            f"""SET search_path = {SCHEMA}; SET jit = off;
+            SET default_transaction_isolation = 'read committed';
+            SET idle_in_transaction_session_timeout = {min(self.patience, 3600) * 1000:.0f}"""
+        )
+        # A sum of integers is an integer, as in SQLite.
+        await connection.set_type_codec(
+            "numeric", schema="pg_catalog", encoder=str, decoder=_number, format="text"
+        )
+
+
+async def _keep(connection: Connection) -> None:
+    """The default reset would cost a round trip for each use, and undo `_prepare`."""
+
+
+def _number(text: str) -> float:
+    return float(text) if "." in text else int(text)
+
+
+def _explain(error: Exception) -> StorageError:
+    """The URL may hold a password, so no message repeats it."""
+    if isinstance(error, asyncpg.DiskFullError):
+        message = "PostgreSQL's disk is full. Make room, and work will go on."
+        return StorageError(message, code="storage_full")
+    cause = (str(error) or type(error).__name__).splitlines()[0].rstrip(".")
+    return StorageError(f"Cannot use PostgreSQL: {cause}. Check the server, and the database URL.")
