@@ -27,6 +27,8 @@ class Options:
     drain_timeout: float
     limits: Limits
     clock: Clock
+    heartbeat_timeout: float = 15
+    folder: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.database, str | os.PathLike):
@@ -37,6 +39,11 @@ class Options:
             )
         if not (isinstance(self.drain_timeout, int | float) and self.drain_timeout >= 0):
             raise InvalidInput(f"drain_timeout must be seconds, not {self.drain_timeout!r:.80}.")
+        timeout = self.heartbeat_timeout
+        if not (isinstance(timeout, int | float) and 1 <= timeout <= 3600):
+            raise InvalidInput(f"heartbeat_timeout must be 1 to 3600 seconds, not {timeout!r:.80}.")
+        if not isinstance(self.folder, str | os.PathLike | None):
+            raise InvalidInput(f"folder must be a path, not {self.folder!r:.80}.")
         if not isinstance(self.experts, list | tuple):
             raise DefinitionError("experts must be a list of experts and teams.")
         by_id: dict[str, Expert | Team] = {}

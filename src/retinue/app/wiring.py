@@ -3,11 +3,13 @@
 import os
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
+from retinue.app.location import is_postgres, require_cluster_extra, shared_folder, sqlite_paths
 from retinue.app.options import Options
 from retinue.app.outfitter import Outfitter
 from retinue.core.errors import InvalidInput
+from retinue.dispatch.dispatcher import Dispatcher
+from retinue.dispatch.embedded import Embedded
 from retinue.engine.engine import Engine
 from retinue.engine.lineup import Lineup
 from retinue.engine.live import LiveSession
@@ -38,19 +40,36 @@ async def wire(options: Options) -> Wiring:
         staff = Staff(options.deps)
         for expert in options.experts:
             staff.by_route[expert.id] = _always(await outfitter.lineup(expert))
-        store = await _open_store(os.fspath(options.database))
-        engine = Engine(store, options.clock, options.limits, staff, drive=options.drive)
+        store, dispatcher = await _open_store(options)
+        engine = Engine(
+            store, dispatcher, options.clock, options.limits, staff, drive=options.drive
+        )
         closing.push_async_callback(engine.close)
         await engine.start()
         return Wiring(options, store, engine, outfitter, closing.pop_all())
 
 
-async def _open_store(database: str) -> Store:
-    if "://" in database or "\0" in database or database.strip() in ("", ":memory:"):
-        raise InvalidInput('The database must be the path of a file, such as "retinue.db".')
-    path = Path(database).expanduser().resolve()
-    folder = path.with_name(f"{path.name}-files")
-    return Store(await SQLite.open(path, folder), folder)
+async def _open_store(options: Options) -> tuple[Store, Dispatcher]:
+    """A file means one machine, and a PostgreSQL URL a cluster."""
+    database = os.fspath(options.database)
+    if is_postgres(database):
+        return await _open_cluster(database, options)
+    if options.folder is not None:
+        raise InvalidInput("folder is for PostgreSQL. A SQLite file has its folder beside it.")
+    path, folder = sqlite_paths(database)
+    db = await SQLite.open(path, folder)
+    store = Store(db, folder)
+    return store, Embedded(store, db.watch)
+
+
+async def _open_cluster(url: str, options: Options) -> tuple[Store, Dispatcher]:
+    await require_cluster_extra()
+    from retinue.dispatch.cluster.dispatcher import Cluster
+    from retinue.store.postgres.installation import open_postgres
+
+    timeout = options.heartbeat_timeout
+    db, folder = await open_postgres(url, shared_folder(options.folder), timeout)
+    return Store(db, folder), Cluster(db, timeout, 100)
 
 
 def _always(lineup: Lineup) -> LineupSource:

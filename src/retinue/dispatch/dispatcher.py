@@ -1,31 +1,32 @@
 """The store fences; a dispatcher decides who drives, and when."""
 
 from collections.abc import Collection, Sequence
-from typing import Protocol
+from typing import Literal, Protocol
 
 from retinue.core.binding import Hold
 from retinue.dispatch.notices import Notice
 from retinue.store.database import Statement
 
+Claim = Literal["take", "free"]
+"""What to do with an abandoned session: recover it and drive it, or only clear its holder and
+fire its deadlines."""
+
 
 class Host(Protocol):
     """The engine, as its dispatcher sees it."""
 
-    def may_drive(self, session_id: str, expert_id: str) -> bool: ...
+    def may_drive(self, session_id: str, route: str) -> bool: ...
 
-    def experts(self) -> tuple[Collection[str], Collection[str]]:
-        """Those of which it may drive every session, and those of which it may drive some."""
+    def routes(self) -> tuple[Collection[str], Collection[str]]:
+        """Those on which it may drive every session, and those on which it may drive some."""
 
     def is_holding(self, session_id: str) -> bool: ...
 
     async def hold_of(self, session_id: str) -> Hold:
         """As the store has it now."""
 
-    async def take(self, session_id: str, seen: Hold) -> None:
-        """Recover a session and start to drive it, unless its hold is no longer the one seen."""
-
-    async def free(self, session_id: str, seen: Hold) -> None:
-        """Clear a session's holder and fire its deadlines, on the same condition."""
+    async def claim(self, session_id: str, claim: Claim, abandoned: Hold) -> None:
+        """Does nothing if the session's hold is no longer the one that was seen abandoned."""
 
     async def driven(self, session_id: str) -> Hold:
         """Wait until this process is not driving a session. Returns the hold that it last saw."""
@@ -45,11 +46,11 @@ class Dispatcher(Protocol):
     async def close(self) -> None:
         """From now on, others may take what this process still holds."""
 
-    def holder_for(self, session_id: str, held: Hold) -> str | None:
-        """The name under which this process would take the session, if it is its to take."""
+    def holder_for(self, held: Hold) -> str | None:
+        """The name under which this process would take a session, if it is its to take."""
 
     def hand_on(
-        self, session_id: str, expert_id: str, held: Hold, *, runnable: bool
+        self, session_id: str, route: str, held: Hold, *, runnable: bool
     ) -> tuple[str | None, Sequence[Statement]]:
         """For a commit that would leave no holder: whom to name instead, and what else to write."""
 
@@ -58,6 +59,9 @@ class Dispatcher(Protocol):
 
     async def dispatch(self, session_id: str) -> None:
         """Have the host take a session now, if it needs a driver and has none."""
+
+    def expect_work(self) -> None:
+        """A session that the host may drive is runnable, and the host has not taken it."""
 
     async def reconcile(self, now: float) -> None:
         """See that every session that is due gets a driver."""

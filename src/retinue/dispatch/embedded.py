@@ -32,11 +32,11 @@ class Embedded:
     async def close(self) -> None:
         await self._presence.leave()
 
-    def holder_for(self, session_id: str, held: Hold) -> str | None:
+    def holder_for(self, held: Hold) -> str | None:
         return self._presence.holder
 
     def hand_on(
-        self, session_id: str, expert_id: str, held: Hold, *, runnable: bool
+        self, session_id: str, route: str, held: Hold, *, runnable: bool
     ) -> tuple[str | None, Sequence[Statement]]:
         return None, ()
 
@@ -47,13 +47,16 @@ class Embedded:
         hold = await self._host.hold_of(session_id)
         if self._host.is_holding(session_id) or await self._is_another_live_process(hold.holder):
             return
-        await self._host.take(session_id, hold)
+        await self._host.claim(session_id, "take", hold)
+
+    def expect_work(self) -> None:
+        self._host.nudge()
 
     async def reconcile(self, now: float) -> None:
         due = [
             entry
             for entry in await self._store.sessions.due(now)
-            if self._host.may_drive(entry.session_id, entry.expert_id)
+            if self._host.may_drive(entry.session_id, entry.route)
             if not self._host.is_holding(entry.session_id)
         ]
         holders = dict.fromkeys(entry.holder for entry in due)

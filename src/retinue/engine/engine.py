@@ -1,22 +1,24 @@
 """One process's part in a database: the sessions that it has open, and those that it drives."""
 
-import asyncio
 import logging
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from weakref import WeakValueDictionary
 
 from retinue.core.binding import Binding, Hold
 from retinue.core.commands import Moment
 from retinue.core.decision import Decision
-from retinue.core.errors import AppClosed, SessionNotFound
+from retinue.core.errors import AppClosed
 from retinue.core.facts import Fact, Thread, ThreadOpened
 from retinue.core.limits import Limits
 from retinue.core.scheduling import has_work, next_deadline
 from retinue.core.state import State
-from retinue.dispatch.presence import Presence
+from retinue.dispatch.dispatcher import Claim, Dispatcher
+from retinue.dispatch.notices import Moved, Notice
+from retinue.dispatch.sweeping import sweep
 from retinue.engine.clock import Clock
 from retinue.engine.driver import Driver
+from retinue.engine.inbox import Inbox
 from retinue.engine.live import LiveSession
 from retinue.engine.reconciler import Reconciler
 from retinue.engine.run_loop import run_loop
@@ -33,9 +35,17 @@ CANCELLATION_GRACE = 5.0
 
 class Engine:
     def __init__(
-        self, store: Store, clock: Clock, limits: Limits, staff: Staff, *, drive: bool
+        self,
+        store: Store,
+        dispatcher: Dispatcher,
+        clock: Clock,
+        limits: Limits,
+        staff: Staff,
+        *,
+        drive: bool,
     ) -> None:
         self.store = store
+        self.dispatcher = dispatcher
         self.clock = clock
         self.limits = limits
         self.commits = Tasks()
@@ -43,18 +53,18 @@ class Engine:
         self.staff = staff
         self.drives = drive
         self._halted = False
-        self._presence = Presence(store.folder)
+        self._routes_met: set[str] = set()
         self._open: WeakValueDictionary[str, LiveSession] = WeakValueDictionary()
         self._warm: OrderedDict[str, LiveSession] = OrderedDict()
         self._drivers = Tasks()
         self._watchers = Tasks()
+        self._inbox = Inbox(self._watchers)
         self._reconciler = Reconciler(clock, self._reconcile)
 
     async def start(self) -> None:
-        if self.drives:
-            await self._presence.enter()
+        await self.dispatcher.start(self, drives=self.drives)
         self._watchers.start(self._reconciler.run())
-        self._watchers.start(self.store.db.watch(self._reconciler.nudge))
+        self._watchers.start(self.dispatcher.run())
 
     async def drain(self, timeout: float) -> None:
         """Start nothing more, and give calls that have started some time to finish."""
@@ -77,7 +87,7 @@ class Engine:
         await self._watchers.finish()
         await self._drivers.finish(CANCELLATION_GRACE)
         await self.commits.finish()
-        await self._presence.leave()
+        await self.dispatcher.close()
         await self.store.db.close()
 
     async def create(
@@ -110,6 +120,7 @@ class Engine:
 
     async def delete(self, session_id: str, also: Sequence[Statement] = ()) -> None:
         await self.store.delete(session_id, also)
+        self.dispatcher.tell(Moved(session_id))
         self.staff.by_session.pop(session_id, None)
         self._warm.pop(session_id, None)
         if session := self._open.pop(session_id, None):
@@ -119,35 +130,74 @@ class Engine:
         """From now on, drive every session on a route."""
         self.staff.by_route[route] = source
         self._reconciler.nudge()
+        self.dispatcher.expect_work()
 
     async def is_driven(self, session: LiveSession) -> bool:
-        return session.holding or await self._is_another_live_process(session.hold.holder)
+        if session.holding or (holder := session.hold.holder) is None:
+            return session.holding
+        return await self.dispatcher.is_alive(session.id, holder)
 
     async def drive(self, session_id: str) -> None:
         """Take a session that needs a driver, unless it has one."""
-        session = await self.session(session_id)
-        await session.refresh()
-        hold = session.hold
-        if not await self.is_driven(session):
-            await session.take_over(hold)
-        self._schedule(session)
+        await self.dispatcher.dispatch(session_id)
+        self._schedule(await self.session(session_id))
+
+    # What its sessions ask of it (`Process`).
 
     def holder_for(self, session: LiveSession) -> str | None:
-        able = self._may_drive(session.id, session.binding.route)
-        return self._presence.holder if able else None
+        able = self.may_drive(session.id, session.binding.route)
+        return self.dispatcher.holder_for(session.hold) if able else None
 
     def committed(self, session: LiveSession, *, taken: bool) -> None:
+        self.dispatcher.tell(Moved(session.id))
         if taken and not self._halted:
             self._drivers.start(self._drive(Driver(session, self.staff, self.limits)))
         self._schedule(session)
 
-    def _may_drive(self, session_id: str, route: str) -> bool:
+    # What its dispatcher asks of it (`Host`).
+
+    def may_drive(self, session_id: str, route: str) -> bool:
         return self.drives and not self.draining and self.staff.serves(session_id, route)
 
+    def routes(self) -> tuple[Collection[str], Collection[str]]:
+        if self.draining:
+            return (), ()
+        wholly = self.staff.by_route.keys()
+        return list(wholly), self._routes_met - wholly if self.staff.by_session else ()
+
+    def is_holding(self, session_id: str) -> bool:
+        return (session := self._open.get(session_id)) is not None and session.holding
+
+    async def hold_of(self, session_id: str) -> Hold:
+        cached = session_id in self._open
+        session = await self.session(session_id)
+        if cached:
+            await session.refresh()
+        return session.hold
+
+    async def claim(self, session_id: str, claim: Claim, abandoned: Hold) -> None:
+        session = await self.session(session_id)
+        await session.claim(claim, abandoned)
+        self._schedule(session)
+
+    async def driven(self, session_id: str) -> Hold:
+        session = await self.session(session_id)
+        while session.holding:
+            await session.feed.committed.wait(self.clock)
+        session.check()
+        return session.hold
+
+    def hear(self, notice: Notice) -> None:
+        if (session := self._open.get(notice.session_id)) and session.watched:
+            self._inbox.add(session, notice)
+
+    def nudge(self) -> None:
+        self._reconciler.nudge()
+
     def _schedule(self, session: LiveSession) -> None:
-        if not session.holding and self._may_drive(session.id, session.binding.route):
+        if not session.holding and self.may_drive(session.id, session.binding.route):
             if has_work(session.state):
-                self._reconciler.nudge()
+                self.dispatcher.expect_work()
             elif (deadline := next_deadline(session.state)) is not None:
                 self._reconciler.nudge(deadline)
 
@@ -158,39 +208,26 @@ class Engine:
             log.exception("Driving session %s failed; it will be recovered", driver.session.id)
             if driver.holds:
                 driver.session.epoch = None
+                driver.session.feed.wake()
 
     async def _reconcile(self) -> float | None:
-        """Bring watched sessions up to date, and take those that are due and have no driver."""
-        watched = [s for s in self._open.values() if s.feed.followers or s.holding]
+        """Bring watched sessions up to date, and dispatch those that are due."""
+        watched = [s for s in self._open.values() if s.watched]
         versions = await self.store.sessions.versions([session.id for session in watched])
         behind = [s for s in watched if versions.get(s.id) != (s.state.head, s.hold.epoch)]
-        _report(await asyncio.gather(*(s.refresh() for s in behind), return_exceptions=True))
+        await sweep(session.refresh() for session in behind)
         if not self.drives or not (self.staff.by_route or self.staff.by_session):
             return None
-
         now = self.clock.now()
-        due = [
-            entry
-            for entry in await self.store.sessions.due(now)
-            if self._may_drive(entry.session_id, entry.route)
-            if not ((session := self._open.get(entry.session_id)) and session.holding)
-        ]
-        holders = dict.fromkeys(entry.holder for entry in due)
-        alive = {holder: await self._is_another_live_process(holder) for holder in holders}
-        takes = (self.drive(entry.session_id) for entry in due if not alive[entry.holder])
-        _report(await asyncio.gather(*takes, return_exceptions=True))
+        await self.dispatcher.reconcile(now)
         return await self.store.sessions.next_wake(now)
-
-    async def _is_another_live_process(self, holder: str | None) -> bool:
-        if holder is None or holder == self._presence.holder:
-            return False
-        return await self._presence.is_alive(holder)
 
     def _keep(self, session: LiveSession) -> LiveSession:
         """Two callers may have loaded it at once; both get the same one."""
         self._check()
         session = self._warm[session.id] = self._open.setdefault(session.id, session)
         self._warm.move_to_end(session.id)
+        self._routes_met.add(session.binding.route)
         if len(self._warm) > self.limits.warm_sessions:
             self._warm.popitem(last=False)
         return session
@@ -202,10 +239,3 @@ class Engine:
 
 def _closed() -> AppClosed:
     return AppClosed("The app is closed. Open another on the same database.")
-
-
-def _report(outcomes: Sequence[BaseException | None]) -> None:
-    """One session's trouble must not hold up the others."""
-    for outcome in outcomes:
-        if outcome is not None and not isinstance(outcome, SessionNotFound | AppClosed):
-            log.warning("Could not reconcile a session: %s", outcome, exc_info=outcome)

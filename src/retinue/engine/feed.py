@@ -18,10 +18,12 @@ class Draft:
     def __init__(self, most: int | None) -> None:
         self._deltas: deque[Delta] = deque(maxlen=most)
         self.count = 0
+        self.characters = 0
 
     def add(self, delta: Delta) -> None:
         self._deltas.append(delta)
         self.count += 1
+        self.characters += len(delta.text)
 
     def since(self, count: int) -> list[Delta]:
         return list(islice(reversed(self._deltas), self.count - count))[::-1]
@@ -41,6 +43,10 @@ class Feed:
             self.drafts[key] = Draft(RECENT_PROGRESS if delta.call_id else None)
         self.drafts[key].add(delta)
         self.moved.fire()
+
+    def shown(self, run_id: str) -> int:
+        """How many characters of a run's present step have been shown."""
+        return draft.characters if (draft := self.drafts.get(run_id)) else 0
 
     def add(self, fact: Fact) -> None:
         if self.followers:

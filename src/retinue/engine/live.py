@@ -8,15 +8,19 @@ from typing import Protocol
 from retinue.core import facts as f
 from retinue.core.apply import apply, apply_to_turn
 from retinue.core.binding import Binding, Hold
-from retinue.core.commands import Command, Moment, Recover
+from retinue.core.commands import Command, Moment, Recover, Tick
 from retinue.core.decide import decide
-from retinue.core.errors import RetinueError, SessionNotFound
+from retinue.core.errors import RetinueError, SessionNotFound, StorageError
 from retinue.core.facts import Fact
 from retinue.core.limits import Limits
+from retinue.core.output import Delta
+from retinue.core.scheduling import has_work
 from retinue.core.state import State, TurnState
 from retinue.core.status import Status
 from retinue.core.transcript import Transcript
 from retinue.core.work import RunCall, Work, work_due
+from retinue.dispatch.dispatcher import Claim, Dispatcher
+from retinue.dispatch.notices import Fragment
 from retinue.engine.clock import Clock
 from retinue.engine.feed import Feed
 from retinue.engine.tasks import Tasks
@@ -38,6 +42,7 @@ class Process(Protocol):
     """The engine, as one session sees it."""
 
     store: Store
+    dispatcher: Dispatcher
     clock: Clock
     limits: Limits
     commits: Tasks
@@ -72,6 +77,11 @@ class LiveSession:
     def holding(self) -> bool:
         return self.epoch == self.hold.epoch and self.gone is None
 
+    @property
+    def watched(self) -> bool:
+        """Whether this process needs to know of others' commits as they happen."""
+        return self.feed.followers > 0 or self.holding
+
     def due(self, state: State) -> list[Work]:
         """A process that is leaving finishes the calls that it has started, and nothing else."""
         due = work_due(state)
@@ -88,11 +98,19 @@ class LiveSession:
         committing = self._commit(command, epoch=epoch, also=also)
         return await asyncio.shield(self._process.commits.start(committing))
 
-    async def take_over(self, abandoned: Hold) -> None:
-        """Become the driver, unless the session has changed hands since it was seen abandoned."""
+    async def claim(self, claim: Claim, abandoned: Hold) -> None:
+        """Become the driver, or only clear the way for one, unless the hold has moved on."""
         self.check()
-        committing = self._commit(Recover(self.binding.on_restart), abandoned=abandoned)
+        command = Recover(self.binding.on_restart) if claim == "take" else Tick()
+        committing = self._commit(command, claim=claim, abandoned=abandoned)
         await asyncio.shield(self._process.commits.start(committing))
+
+    def show(self, delta: Delta) -> None:
+        """To followers here, and in other processes."""
+        if run := self.state.running(delta.run_id):
+            place = self.state.head, run.step, self.feed.shown(run.id)
+            self._process.dispatcher.tell(Fragment(self.id, *place, delta))
+            self.feed.show(delta)
 
     async def refresh(self) -> None:
         """Catch up with what other processes have committed."""
@@ -142,6 +160,7 @@ class LiveSession:
         command: Command | Prepare,
         *,
         epoch: int | None = None,
+        claim: Claim | None = None,
         abandoned: Hold | None = None,
         also: Also | None = None,
     ) -> list[Fact]:
@@ -155,7 +174,9 @@ class LiveSession:
                 # A refusal, or a decision to do nothing, counts only if the state was current.
                 try:
                     ready = await command() if callable(command) else command
-                    facts = await self._attempt(ready, also, taking_over=abandoned is not None)
+                    facts = await self._attempt(ready, also, claim)
+                except StorageError:
+                    raise  # It may have landed, so deciding again could do it twice.
                 except (Conflict, RetinueError):
                     if not await self._catch_up():
                         raise
@@ -164,28 +185,31 @@ class LiveSession:
                         return facts or []
 
     async def _attempt(
-        self, command: Command, also: Also | None, *, taking_over: bool
+        self, command: Command, also: Also | None, claim: Claim | None
     ) -> list[Fact] | None:
         """The facts that were committed, or None if there was nothing to write.
 
         Taking the session and letting it go ride on the commits that begin and end its work.
         """
         process, held, now = self._process, self.hold, self.clock.now()
-        holding = self.holding
-        if holding:
-            holder = held.holder
-        else:
-            holder = process.holder_for(self) if taking_over or self._is_free() else None
-        if taking_over and holder is None:
+        holding = self.holding and claim is None
+        holder = held.holder if holding else self._holder_for(claim)
+        if claim == "take" and holder is None:
             return None
         driving = holder is not None and not process.draining
         decision = decide(self.state, command, Moment(now, driving, process.limits))
 
         hold = held
         keeping = holder is not None and bool(self.due(decision.state))
-        if keeping != holding or (taking_over and held.holder is not None):
+        if keeping != holding or (claim and held.holder is not None):
             hold = Hold(holder if keeping else None, held.epoch + 1)
         beside = also(decision.facts) if also else ()
+        if hold.holder is None:
+            successor, dispatching = process.dispatcher.hand_on(
+                self.id, self.binding.route, held, runnable=has_work(decision.state)
+            )
+            hold = Hold(successor, held.epoch + 1) if successor else hold
+            beside = [*beside, *dispatching]
         if not decision.facts and hold == held and not beside:
             return None
         await self.store.append(Commit(decision.facts, decision.state, held, hold, now, beside))
@@ -193,6 +217,10 @@ class LiveSession:
         self.publish(decision.facts, decision.state, hold)
         process.committed(self, taken=keeping and not holding)
         return decision.facts
+
+    def _holder_for(self, claim: Claim | None) -> str | None:
+        takes = claim == "take" if claim else self._is_free()
+        return self._process.holder_for(self) if takes else None
 
     def _is_free(self) -> bool:
         """Unheld, with nothing left running that would have to be recovered first."""

@@ -1,6 +1,6 @@
 """What the store needs of a database."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 Row = tuple[Any, ...]
@@ -19,14 +19,15 @@ class Conflict(Exception):
 
 
 class Database(Protocol):
-    """Anything else that goes wrong is a `StorageError`, after which a write may have landed."""
+    """Anything else that goes wrong is a `StorageError`, after which a write may have landed.
+
+    On PostgreSQL transactions overlap, so a rule must rest on a unique key or on a guarded
+    `UPDATE` of one row, never on what a subquery saw.
+    """
 
     async def read(self, sql: str, *parameters: object) -> list[Row]: ...
 
     async def write(self, statements: Sequence[Statement]) -> None:
         """Run the statements as one transaction, and return once it is durable."""
-
-    async def watch(self, changed: Callable[[], None]) -> None:
-        """Until cancelled, call `changed` soon after another process has written."""
 
     async def close(self) -> None: ...

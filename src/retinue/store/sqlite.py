@@ -43,6 +43,7 @@ class SQLite:
         await durable
 
     async def watch(self, changed: Callable[[], None]) -> None:
+        """Until cancelled, call `changed` soon after another process has written."""
         # A connection's data version moves only when another one commits, so ask the writer's.
         seen = None
         while True:

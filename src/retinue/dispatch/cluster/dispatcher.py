@@ -44,7 +44,7 @@ class Cluster:
                 channels[jobs.CHANNEL] = self._queue_changed
                 tasks.create_task(self._worker.run())
             tasks.create_task(self._broadcast.run())
-            tasks.create_task(listen(self._listening, channels, self._host.nudge))
+            tasks.create_task(listen(self._listening, channels, self._listening_again))
 
     async def close(self) -> None:
         with suppress(StorageError, TimeoutError):
@@ -55,30 +55,34 @@ class Cluster:
         await self._listening.close()
         await self._jobs.close()
 
-    def holder_for(self, session_id: str, held: Hold) -> str | None:
+    def holder_for(self, held: Hold) -> str | None:
         return held.holder if self._worker.job_named(held.holder) else None
 
     def hand_on(
-        self, session_id: str, expert_id: str, held: Hold, *, runnable: bool
+        self, session_id: str, route: str, held: Hold, *, runnable: bool
     ) -> tuple[str | None, Sequence[Statement]]:
         job = self._worker.job_named(held.holder)
         finished = [jobs.completion(job)] if job else []
         if not runnable:
             return None, finished
         holder = new_id("job", 16)
-        return holder, [*finished, jobs.enqueuing(expert_id, holder, session_id)]
+        return holder, [*finished, jobs.enqueuing(route, holder, session_id)]
 
     async def is_alive(self, session_id: str, holder: str) -> bool:
         return await self._jobs.is_attended(holder, session_id)
 
     async def dispatch(self, session_id: str) -> None:
-        hold = await self._host.hold_of(session_id)
-        if self._drives and hold.holder is not None:
-            await self._worker.fetch(hold.holder, session_id)
+        if not self._drives:
+            return
+        await self._free(session_id, None)
+        if holder := (await self._host.hold_of(session_id)).holder:
+            await self._worker.fetch(holder, session_id)
+
+    def expect_work(self) -> None:
+        self._worker.wake()
 
     async def reconcile(self, now: float) -> None:
         """A session is due without a job when a deadline has come, or when its job was lost."""
-        self._worker.wake()
         await sweep(self._free(id, holder) for id, holder in await self._jobs.jobless(now))
         if now > self._trimmed_at + TRIM_INTERVAL:
             self._trimmed_at = now
@@ -90,7 +94,11 @@ class Cluster:
     async def _free(self, session_id: str, holder: str | None) -> None:
         hold = await self._host.hold_of(session_id)
         if hold.holder == holder:
-            await self._host.free(session_id, hold)
+            await self._host.claim(session_id, "free", hold)
+
+    def _listening_again(self) -> None:
+        self._host.nudge()
+        self._worker.wake()
 
     def _queue_changed(self, event: str) -> None:
         if jobs.is_arrival(event):

@@ -6,9 +6,10 @@ under its successor. That is why this uses PgQueuer's queries and not its `Queue
 completes a job whenever a handler returns.
 """
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from importlib.metadata import version
 from uuid import uuid4
 
 import pgqueuer
@@ -25,10 +26,12 @@ from retinue.store.postgres.installation import exclusively
 from retinue.store.postgres.pool import Connection, Pool
 
 CHANNEL = "retinue_jobs"
+PAGE = 100
 KEEP_LOG = timedelta(hours=1)
 
 # Built without reading PGQUEUER_* variables, which are for the application's own queues.
 _SETTINGS = DBSettings.model_construct(prefix="", channel=CHANNEL)
+_VERSION = version("pgqueuer")
 _SCHEMA = qb.QueryBuilderEnvironment(_SETTINGS)
 _QUEUE = qb.QueryQueueBuilder(_SETTINGS)
 _SCHEDULES = qb.QuerySchedulerBuilder(_SETTINGS)
@@ -88,7 +91,7 @@ class Jobs:
                 async with connection.transaction():
                     await _queries(connection).install()
                     await _record_version(connection)
-            elif _release_of(installed) < _release_of(pgqueuer.__version__):
+            elif _release_of(installed) < _release_of(_VERSION):
                 await _queries(connection).upgrade()
                 await _record_version(connection)
 
@@ -104,11 +107,16 @@ class Jobs:
             )
         return [_job(job.id, job.entrypoint, job.payload or b"") for job in jobs]
 
-    async def unattended(self, routes: Collection[str], stale_after: float) -> list[Job]:
+    async def unattended(self, routes: Collection[str], stale_after: float) -> AsyncGenerator[Job]:
         """What `dequeue` would choose from, for a process that may drive only some of it."""
-        sql = f"{_JOBS} WHERE entrypoint = ANY(?) AND {_UNATTENDED} ORDER BY id"
-        rows = await self._db.read(sql, list(routes), timedelta(seconds=stale_after))
-        return [_job(*row) for row in rows]
+        sql = f"""{_JOBS} WHERE entrypoint = ANY(?) AND {_UNATTENDED} AND id > ?
+            ORDER BY id LIMIT {PAGE}"""
+        after: int | None = 0
+        while after is not None:
+            rows = await self._db.read(sql, list(routes), timedelta(seconds=stale_after), after)
+            for row in rows:
+                yield _job(*row)
+            after = rows[-1][0] if len(rows) == PAGE else None
 
     async def named(self, holder: str, session_id: str) -> Job | None:
         rows = await self._db.read(f"{_JOBS} WHERE payload = ?", _payload(holder, session_id))
@@ -161,11 +169,11 @@ def _queries(connection: Connection) -> Queries:
 
 async def _record_version(connection: Connection) -> None:
     await connection.execute(_INDEX)
-    await connection.execute("UPDATE installation SET queue_version = $1", pgqueuer.__version__)
+    await connection.execute("UPDATE installation SET queue_version = $1", _VERSION)
 
 
-def _release_of(version: str) -> list[int]:
-    return [int(number) for number in version.split(".")[:2]]
+def _release_of(name: str) -> list[int]:
+    return [int(number) for number in name.split(".")[:2]]
 
 
 def _payload(holder: str, session_id: str) -> bytes:

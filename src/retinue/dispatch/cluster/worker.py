@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from math import inf
 from time import monotonic
 
@@ -73,15 +73,20 @@ class Worker:
                     await self._woken.wait()
 
     async def _pick(self) -> None:
-        wholly, partly = self._host.experts()
+        wholly, partly = self._host.routes()
         if self._cut_off_at is not None:
             await self._beat()
         if wholly and (room := self._room()):
             self._deliver(await self._jobs.dequeue(wholly, room, self._stale_after()))
         if partly and (room := self._room()):
-            waiting = await self._jobs.unattended(partly, self._stale_after())
-            if mine := [job for job in waiting if self._host.may_drive(job.session_id, job.route)]:
-                self._deliver(await self._jobs.pick(mine[:room], self._stale_after()))
+            mine: list[Job] = []
+            async with aclosing(self._jobs.unattended(partly, self._stale_after())) as waiting:
+                async for job in waiting:
+                    mine += [job] if self._host.may_drive(job.session_id, job.route) else []
+                    if len(mine) == room:
+                        break
+            if mine:
+                self._deliver(await self._jobs.pick(mine, self._stale_after()))
 
     def _deliver(self, picked: Iterable[Job]) -> None:
         full = self._room()
@@ -123,7 +128,7 @@ class Worker:
                 # the session from its successor: one of the two has moved.
                 if not await self._jobs.is_mine(job):
                     return True
-                await self._host.take(job.session_id, hold)
+                await self._host.claim(job.session_id, "take", hold)
                 self._taking[job.holder].set()
                 return (await self._host.driven(job.session_id)).holder != job.holder
         await self._jobs.discard(job)
