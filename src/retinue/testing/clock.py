@@ -20,7 +20,11 @@ class _Timer:
 
     def fire(self) -> None:
         with suppress(RuntimeError):  # The clock may outlive the loop.
-            self.loop.call_soon_threadsafe(lambda: self.cancelled or self.callback())
+            self.loop.call_soon_threadsafe(self._run)
+
+    def _run(self) -> None:
+        if not self.cancelled:
+            self.callback()
 
 
 class ManualClock:

@@ -1,0 +1,75 @@
+"""An event loop on a thread of its own, which other threads call into."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import CancelledError, Future
+from typing import TypeVar
+
+from retinue.core.errors import AppClosed, Refused
+from retinue.engine.tasks import Tasks
+
+R = TypeVar("R")
+
+
+class Loop:
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._calls = Tasks()
+        self._stopping = asyncio.Event()
+        self._admitting = threading.Lock()
+        self._stopped = False
+        # A daemon, so that an app that nobody closed cannot keep the process from exiting.
+        self._thread = threading.Thread(target=self._run, name="retinue-loop", daemon=True)
+        self._thread.start()
+
+    def call(self, work: Callable[[], Awaitable[R]]) -> R:
+        """Wait for the work. Whatever ends the wait, such as Ctrl-C, cancels it."""
+        self.check_caller()
+
+        async def owned() -> R:
+            return await work()
+
+        async def awaited() -> R:
+            return await self._calls.start(owned())
+
+        with self._admitting:
+            if self._stopped:
+                raise not_open()
+            outcome: Future[R] = asyncio.run_coroutine_threadsafe(awaited(), self._loop)
+        try:
+            return outcome.result()
+        except CancelledError:
+            raise not_open() from None
+        finally:
+            outcome.cancel()
+
+    def check_caller(self) -> None:
+        if threading.current_thread() is self._thread:
+            raise Refused(
+                "An async tool cannot call the blocking app that runs it: each would wait for the "
+                "other. Make the tool a plain function.",
+                code="would_deadlock",
+            )
+        if not self._stopped and not self._thread.is_alive():
+            raise AppClosed("The app was opened before this process forked. Open another here.")
+
+    def stop(self) -> None:
+        """Take no more calls, and let those that were cancelled finish cleaning up."""
+        with self._admitting:
+            if not self._stopped:
+                self._stopped = True
+                self._loop.call_soon_threadsafe(self._stopping.set)
+        self._thread.join()
+
+    def _run(self) -> None:
+        async def serve() -> None:
+            await self._stopping.wait()
+            await self._calls.finish()
+
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(serve())
+
+
+def not_open() -> AppClosed:
+    return AppClosed("The app is not open. Use `with App(...) as app`.")
