@@ -5,6 +5,7 @@ from retinue.app.history import ThreadHistory
 from retinue.app.listing import Page, SessionInfo
 from retinue.app.session import Session, SessionStatus
 from retinue.app.turn import Turn
+from retinue.core.budget import Budget, Price
 from retinue.core.content import Document, Image, Message, Text, Thinking, ToolCall, ToolResult
 from retinue.core.errors import (
     AppClosed,
@@ -40,6 +41,7 @@ __all__ = [
     "App",
     "AppClosed",
     "BindingMismatch",
+    "Budget",
     "DefinitionError",
     "Document",
     "Expert",
@@ -53,6 +55,7 @@ __all__ = [
     "NotFound",
     "OutputItem",
     "Page",
+    "Price",
     "Refused",
     "RequestConflict",
     "RetinueError",

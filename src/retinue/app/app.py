@@ -12,19 +12,20 @@ from retinue.app.listing import (
     page_of,
     session_info,
 )
-from retinue.app.options import Options, check_definition
+from retinue.app.options import Options
 from retinue.app.session import Session
 from retinue.app.tenancy import Tenancy
 from retinue.app.wiring import wire
 from retinue.core.acceptance import PromptContent, accept_metadata, accept_prompt
+from retinue.core.budget import Budget, accept_budget
 from retinue.core.errors import AppClosed, InvalidInput
-from retinue.core.facts import Ticket
+from retinue.core.facts import BudgetSet, Ticket
 from retinue.core.limits import Limits
 from retinue.core.status import RestartPolicy, SessionPhase
 from retinue.core.step import Runtime
 from retinue.core.tickets import overdue
-from retinue.definitions.expert import Expert
-from retinue.definitions.team import Team
+from retinue.definitions.expert import Expert, Output
+from retinue.definitions.team import Definition, Team
 from retinue.engine.clock import Clock, SystemClock
 from retinue.store.sessions import DEFAULT_TENANT
 
@@ -54,7 +55,7 @@ class App:
         self,
         database: str | os.PathLike[str],
         *,
-        experts: Sequence[Expert | Team] = (),
+        experts: Sequence[Definition] = (),
         model: "str | Model | None" = None,
         deps: Any = None,
         on_restart: RestartPolicy = "interrupt",
@@ -100,36 +101,43 @@ class App:
 
     async def create_session(
         self,
-        expert: Expert | Team,
+        expert: Expert[Output] | Team[Output],
         *,
         session_id: str | None = None,
         runtime: Runtime | None = None,
         metadata: Mapping[str, Any] | None = None,
-    ) -> Session:
+        budget: Budget | None = None,
+    ) -> Session[Output]:
         """A new session, durable on return. Raises `SessionExists` if the id is taken.
 
         `runtime` binds the root thread for good. `metadata` is JSON: tools can read it, and
         `list_sessions` can filter by it.
         """
         tenancy = self._tenancy
-        lineup = await tenancy.wiring.outfitter.lineup(check_definition(expert), runtime)
+        lineup = await tenancy.wiring.outfitter.lineup(expert, runtime)
         binding = tenancy.binding(lineup, metadata)
-        live = await tenancy.create(session_id, binding, lineup.root_thread(), lineup)
+        await lineup.check_budget(accept_budget(budget))
+        opening = [BudgetSet(budget)] if budget else []
+        live = await tenancy.create(session_id, binding, lineup.root_thread(), lineup, opening)
         return Session(tenancy, live, lineup)
 
     async def resume_session(
-        self, expert: Expert | Team, session_id: str, *, runtime: Runtime | None = None
-    ) -> Session:
+        self,
+        expert: Expert[Output] | Team[Output],
+        session_id: str,
+        *,
+        runtime: Runtime | None = None,
+    ) -> Session[Output]:
         """Go back to a session, and drive what is pending in it, unless another process does.
 
         The expert's id and runtime must be the session's, or it raises `BindingMismatch`. Its
         instructions, tools and model may have changed, and apply from the next model call.
         """
         tenancy = self._tenancy
-        lineup = await tenancy.wiring.outfitter.lineup(check_definition(expert), runtime)
+        lineup = await tenancy.wiring.outfitter.lineup(expert, runtime)
         return Session(tenancy, await tenancy.resume(session_id, lineup), lineup)
 
-    async def get_session(self, session_id: str) -> Session:
+    async def get_session(self, session_id: str) -> Session[Any]:
         """A handle that needs no definitions: it reads, follows and commits, and never drives."""
         return Session(self._tenancy, await self._tenancy.current(session_id), None)
 
@@ -159,7 +167,7 @@ class App:
         page = page_of(keyed, limit)
         return Page((ticket for ticket in page if not overdue(ticket, now)), page.next_cursor)
 
-    async def run(self, expert: Expert | Team, content: PromptContent) -> str:
+    async def run(self, expert: Expert[Output] | Team[Output], content: PromptContent) -> Output:
         """The result of one turn in a new session."""
         accepted = accept_prompt(content, self._options.limits)
         session = await self.create_session(expert)

@@ -1,13 +1,17 @@
 """A session's messages, read back from its facts."""
 
+from bisect import bisect_right
+
 from msgspec import Struct
 
 from retinue.core import facts as f
 from retinue.core.content import Message
 from retinue.core.errors import InvalidInput, NotFound
+from retinue.core.facts import Fact
+from retinue.core.history import History
 from retinue.core.scope import Scope
 from retinue.core.status import Status
-from retinue.core.transcript import History
+from retinue.core.usage import Usage
 from retinue.engine.live import LiveSession
 
 
@@ -46,15 +50,28 @@ async def read_history(live: LiveSession, scope: Scope) -> list[ThreadHistory]:
     raise NotFound(f"Session {live.id} has no {scope.kind} {scope.id!r:.80}. See its run trees.")
 
 
-async def inheritance(live: LiveSession, until: int) -> list[f.MessageInherited]:
-    """The root thread's messages as of the last turn that had run to an end at a cursor."""
+async def inheritance(live: LiveSession, until: int) -> list[Fact]:
+    """The root thread's messages as of the last turn that had run to an end at a cursor.
+
+    They are to follow the fact that opens a new thread.
+    """
     history, whole = History(), 0
+    covering: dict[int, int] = {}
     async for fact in live.store.facts.scan(live.id, 0, until, thread_id=live.state.root.id):
         history.add(fact)
         ran_to_an_end = isinstance(fact, f.RunEnded) and fact.status is not Status.CANCELLED
-        if ran_to_an_end or isinstance(fact, f.MessageInherited):
+        if ran_to_an_end or (
+            isinstance(fact, f.MessageInherited | f.Summarised) and not fact.run_id
+        ):
             whole = len(history.messages)
-    return [f.MessageInherited(message) for message in history.messages[:whole]]
+        if isinstance(fact, f.Summarised):  # No cut parts a batch, so this list is sorted enough.
+            covering[fact.cursor] = 1 + bisect_right(history.cursors, fact.covers)
+    return [
+        f.Summarised(message.text, covering[cursor], covering[cursor], Usage())
+        if cursor in covering
+        else f.MessageInherited(message)
+        for message, cursor in zip(history.messages[:whole], history.cursors, strict=False)
+    ]
 
 
 async def _of_thread(live: LiveSession, thread: f.Thread) -> ThreadHistory:

@@ -10,7 +10,7 @@ from retinue.core.errors import DefinitionError
 from retinue.core.limits import Limits
 from retinue.core.step import Runtime
 from retinue.definitions.expert import Expert
-from retinue.definitions.team import Team
+from retinue.definitions.team import Definition
 from retinue.engine.lineup import Lineup
 from retinue.runtimes.model import ModelRuntime
 from retinue.tools.offer import Toolset
@@ -31,7 +31,7 @@ class Outfitter:
         self._lineups: WeakValueDictionary[tuple[int, int], Lineup] = WeakValueDictionary()
         self._building = asyncio.Lock()
 
-    async def lineup(self, definition: Expert | Team, runtime: Runtime | None = None) -> Lineup:
+    async def lineup(self, definition: Definition, runtime: Runtime | None = None) -> Lineup:
         key = id(definition), id(runtime)
         if (lineup := self._lineups.get(key)) is None:
             async with self._building:

@@ -7,12 +7,13 @@ from retinue.core.content import Content
 from retinue.core.errors import RequestConflict
 from retinue.core.facts import RunQueued
 from retinue.engine.live import LiveSession
+from retinue.engine.traces import current_trace
 from retinue.store.ids import new_id
 from retinue.store.index import RunEntry
 
 
 async def send_prompt(live: LiveSession, content: Content, request_id: str | None) -> RunEntry:
-    prompt = Prompt(new_id("run"), request_id or new_id("req"), content)
+    prompt = Prompt(new_id("run"), request_id or new_id("req"), content, current_trace())
     earlier: RunEntry | None = None
 
     async def unless_repeated() -> Command:

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from copy import deepcopy
 from math import inf
-from typing import Any, Self
+from typing import Any, Generic, Self
 
 from msgspec.structs import replace
 
@@ -20,14 +20,16 @@ from retinue.core.acceptance import (
     accept_prompt,
     accept_text,
 )
-from retinue.core.commands import Answer
+from retinue.core.budget import Budget, accept_budget
+from retinue.core.commands import Answer, SetBudget
 from retinue.core.errors import Refused, TurnNotFound
-from retinue.core.facts import Fact, Ticket
+from retinue.core.facts import BudgetSet, Fact, Ticket
 from retinue.core.output import Delta
 from retinue.core.scheduling import session_phase
 from retinue.core.scope import Scope
 from retinue.core.tickets import overdue
 from retinue.core.usage import Usage
+from retinue.definitions.expert import Output
 from retinue.engine.following import follow
 from retinue.engine.lineup import Lineup
 from retinue.engine.live import LiveSession
@@ -49,7 +51,7 @@ class SessionStatus(str):
         return status
 
 
-class Session:
+class Session(Generic[Output]):
     """A handle on a session. Get one from an `App`; keep its `id` to come back."""
 
     def __init__(self, tenancy: Tenancy, live: LiveSession, lineup: Lineup | None) -> None:
@@ -81,7 +83,9 @@ class Session:
             return SessionStatus(phase, f"a process that drives {self.expert_id}")
         return SessionStatus(phase)
 
-    async def prompt(self, content: PromptContent, *, request_id: str | None = None) -> Turn:
+    async def prompt(
+        self, content: PromptContent, *, request_id: str | None = None
+    ) -> Turn[Output]:
         """Returns the turn once the prompt is durable. On a busy session it queues.
 
         The same `request_id` and content give the same turn, from any process, at any later time.
@@ -92,11 +96,11 @@ class Session:
             accept_name(request_id, "request id")
         return self._turn(await send_prompt(await self._open(), accepted, request_id))
 
-    async def get_turn(self, turn_id: str) -> Turn:
+    async def get_turn(self, turn_id: str) -> Turn[Output]:
         """Raises `TurnNotFound` if the session has no such turn."""
         return self._turn(await self._find_turn(await self._current(), turn_id))
 
-    async def list_turns(self) -> list[Turn]:
+    async def list_turns(self) -> list[Turn[Output]]:
         """Every turn, oldest first."""
         live = await self._current()
         return [self._turn(entry) for entry in await live.store.index.turns(self.id)]
@@ -125,6 +129,17 @@ class Session:
         """All that is committed, an unfinished turn's included."""
         return (await self._current()).state.usage
 
+    async def get_budget(self) -> Budget | None:
+        """Its cap, if it has one."""
+        return (await self._current()).state.budget
+
+    async def set_budget(self, budget: Budget | None) -> None:
+        """Replace its cap, from the next model call on. What it has used so far still counts."""
+        accept_budget(budget)
+        if self._lineup is not None:
+            await self._lineup.check_budget(budget)
+        await (await self._open()).commit(SetBudget(budget))
+
     async def list_tickets(self) -> list[Ticket]:
         """The open tickets of every thread."""
         live = await self._current()
@@ -150,10 +165,10 @@ class Session:
         result = accept_content(content, self._limits, "result")
         await self._answer(Answer(id, "submitted", by, content=result, is_error=bool(is_error)))
 
-    async def branch(self, *, after_turn: str | Turn | None = None) -> "Session":
-        """A new session with the root thread's messages as of an ended turn, and nothing else.
+    async def branch(self, *, after_turn: str | Turn[Any] | None = None) -> "Session[Output]":
+        """A new session with the root thread's messages as of an ended turn: by default, the last.
 
-        By default that is the last turn to have ended.
+        It has the same expert, metadata and budget, none of the members, and no usage.
         """
         live = await self._current()
         until = live.state.head
@@ -166,6 +181,8 @@ class Session:
         binding = replace(live.binding, created_at=live.clock.now(), branched_from=self.id)
         root = replace(live.state.root, id=new_id("thr"))
         opening = await inheritance(live, until)
+        if live.state.budget is not None:
+            opening.append(BudgetSet(live.state.budget))
         branch = await self._tenancy.create(None, binding, root, self._lineup, opening)
         return Session(self._tenancy, branch, self._lineup)
 
@@ -191,5 +208,6 @@ class Session:
             raise TurnNotFound(f"Session {self.id} has no turn {turn_id!r:.80}. List its turns.")
         return entry
 
-    def _turn(self, entry: RunEntry) -> Turn:
-        return Turn(self._tenancy, self.id, entry)
+    def _turn(self, entry: RunEntry) -> Turn[Output]:
+        structure = self._lineup.root.structure if self._lineup else None
+        return Turn(self._tenancy, self.id, entry, structure)

@@ -1,10 +1,11 @@
 """`Turn`: one prompt, and all the work that it led to."""
 
 import asyncio
+import json
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from copy import deepcopy
-from typing import Literal, get_args
+from typing import Generic, Literal, cast, get_args
 
 from retinue.app.history import accept_scope
 from retinue.app.tenancy import Tenancy
@@ -20,16 +21,21 @@ from retinue.core.scope import Scope
 from retinue.core.state import State, TurnState
 from retinue.core.status import Delivery, Status
 from retinue.core.usage import Usage
+from retinue.definitions.expert import Output
 from retinue.engine.following import follow, wait_until
 from retinue.engine.live import LiveSession
+from retinue.engine.structure import Structure
 from retinue.store.index import RunEntry
 from retinue.store.sessions import not_found
 
 
-class Turn:
+class Turn(Generic[Output]):
     """A handle on a turn. The turn goes on whether or not anyone holds one."""
 
-    def __init__(self, tenancy: Tenancy, session_id: str, entry: RunEntry) -> None:
+    def __init__(
+        self, tenancy: Tenancy, session_id: str, entry: RunEntry, structure: Structure | None
+    ) -> None:
+        self._parse = structure.parse if structure else json.loads
         self._tenancy = tenancy
         self._opened = entry.opened
         self.id = entry.id
@@ -64,15 +70,15 @@ class Turn:
                 if isinstance(source, RunEnded) and source.run_id == self.id:
                     return
 
-    async def result(self, *, timeout: float | None = None) -> str:
-        """Wait for the end, and return the answer.
+    async def result(self, *, timeout: float | None = None) -> Output:
+        """Wait for the end, and return the answer: text, or an instance of the `output_type`.
 
         Raises `TurnFailed` or `TurnInterrupted` if there is none, and `TimeoutError` after
         `timeout` seconds, which cancels nothing.
         """
         root = (await self._ended(timeout)).root
         if root.error is None:
-            return root.answer
+            return cast(Output, self._parse(root.answer) if root.structured else root.answer)
         kind = TurnFailed if root.status is Status.FAILED else TurnInterrupted
         raise kind(root.error.message, code=root.error.code)
 

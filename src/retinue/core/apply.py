@@ -29,8 +29,11 @@ def apply(state: State, fact: Fact) -> State:
     assert fact.cursor == state.head + 1, f"fact {fact.cursor} does not follow {state.head}"
     state = replace(state, head=fact.cursor, turns=apply_to_turns(state.turns, fact))
     match fact:
-        case f.ModelReplied() | f.ModelFailed():
-            return replace(state, usage=state.usage + fact.usage)
+        case f.ModelReplied() | f.ModelFailed() | f.SummaryDrafted() | f.Summarised():
+            spent = state.spent + (fact.usage.cost or 0)
+            return replace(state, usage=state.usage + fact.usage, spent=spent)
+        case f.BudgetSet():
+            return replace(state, budget=fact.budget)
         case f.ManifestRevised():
             return replace(state, revision=fact.revision)
         case f.SessionEnded():
@@ -50,7 +53,7 @@ def apply_to_turn(turn: TurnState | None, fact: Fact) -> TurnState | None:
     if turn is None:
         if not isinstance(fact, f.RunQueued) or fact.request_id is None:
             return None
-        turn = TurnState(fact.turn_id, fact.request_id)
+        turn = TurnState(fact.turn_id, fact.request_id, fact.trace)
     match fact:
         case f.ThreadOpened(thread=thread):
             return replace(turn, threads={**turn.threads, thread.id: thread})
@@ -107,21 +110,12 @@ def _apply_to_run(run: Run, fact: Fact) -> Run:
         case f.RunEnded():
             assert not run.calls and not run.steers, f"{run.id} ended with loose ends"
             return replace(run, status=fact.status, error=fact.error, joins={})
-        case f.ModelReplied():
-            return replace(
-                run,
-                usage=run.usage + fact.usage,
-                step=run.step + 1,
-                replies=run.replies + 1,
-                faults=0,
-                retry_at=None,
-                answer=text_of(fact.parts),
-                answer_cursor=fact.cursor,
-                calls={**run.calls, **{call.id: Made(call) for call in fact.calls}},
-            )
-        case f.ModelFailed():
-            usage, step, faults = run.usage + fact.usage, run.step + 1, run.faults + 1
-            return replace(run, usage=usage, step=step, faults=faults, retry_at=fact.retry_at)
+        case f.RunTraced():
+            return replace(run, trace=fact.trace)
+        case f.ModelReplied() | f.ModelFailed() | f.SummaryDrafted() | f.Summarised():
+            return _apply_to_steps(run, fact)
+        case f.AnswerRejected():
+            return replace(run, rejections=run.rejections + 1)
         case f.CallStarted() | f.CallFinished() | f.TicketOpened() | f.TicketClosed():
             return _apply_to_calls(run, fact)
         case f.JoinOpened() | f.JoinTimed() | f.JoinClosed():
@@ -131,6 +125,22 @@ def _apply_to_run(run: Run, fact: Fact) -> Run:
         case f.SteerDelivered() | f.SteerUndelivered():
             return replace(run, steers=tuple(s for s in run.steers if s.cursor != fact.steer))
     return run
+
+
+def _apply_to_steps(run: Run, fact: f.Spending) -> Run:
+    run = replace(run, usage=run.usage + fact.usage, step=run.step + 1)
+    if isinstance(fact, f.ModelFailed):
+        return replace(run, faults=run.faults + 1, retry_at=fact.retry_at)
+    run = replace(run, replies=run.replies + 1, faults=0, retry_at=None)
+    if not isinstance(fact, f.ModelReplied):
+        return run
+    return replace(
+        run,
+        answer=fact.output or text_of(fact.parts),
+        answer_cursor=fact.cursor,
+        structured=fact.output is not None,
+        calls={**run.calls, **{call.id: Made(call) for call in fact.calls}},
+    )
 
 
 def _apply_to_calls(

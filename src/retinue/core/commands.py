@@ -4,10 +4,18 @@ from typing import Literal
 
 from msgspec import Struct
 
+from retinue.core.budget import Budget
 from retinue.core.content import Content, Outcome
 from retinue.core.delegation.authority import Role
 from retinue.core.delegation.verbs import Verb
-from retinue.core.facts import ExpertDefined, Failure, Observation, TicketClosed
+from retinue.core.facts import (
+    ExpertDefined,
+    Failure,
+    Observation,
+    Summarised,
+    SummaryDrafted,
+    TicketClosed,
+)
 from retinue.core.limits import Limits
 from retinue.core.status import Delivery, RestartPolicy
 from retinue.core.step import Fault, Reply
@@ -28,6 +36,7 @@ class Prompt(Struct, frozen=True):
     run_id: str
     request_id: str
     content: Content
+    trace: str | None = None
 
 
 class Answer(Struct, frozen=True):
@@ -50,6 +59,10 @@ class Steer(Struct, frozen=True):
 
 class Interrupt(Struct, frozen=True):
     turn_id: str
+
+
+class SetBudget(Struct, frozen=True):
+    budget: Budget | None
 
 
 class Revise(Struct, frozen=True):
@@ -87,8 +100,12 @@ class Recover(Struct, frozen=True):
 
 
 class BeginStep(Struct, frozen=True):
+    """`unpriced` names the model if its price is unknown. `trace` is the run's span, if any."""
+
     run_id: str
     step: int
+    unpriced: str | None = None
+    trace: str | None = None
 
 
 class Execute(Struct, frozen=True):
@@ -110,7 +127,10 @@ Plan = Execute | Ask | Reject | Verb
 
 
 class RecordReply(Struct, frozen=True):
-    """`plans` go with the reply's calls, in order. `defined` is set if the expert has changed."""
+    """`plans` go with the reply's calls, in order. `defined` is set if the expert has changed.
+
+    An answer that should have a structure comes with its `output`, or with an `objection`.
+    """
 
     run_id: str
     step: int
@@ -118,6 +138,14 @@ class RecordReply(Struct, frozen=True):
     plans: tuple[Plan, ...] = ()
     role: Role = Role()
     defined: ExpertDefined | None = None
+    output: str | None = None
+    objection: str | None = None
+
+
+class RecordSummary(Struct, frozen=True):
+    run_id: str
+    step: int
+    summary: SummaryDrafted | Summarised
 
 
 class RecordFault(Struct, frozen=True):
@@ -144,8 +172,7 @@ class Fail(Struct, frozen=True):
     call_id: str | None = None
 
 
-StepCommand = BeginStep | RecordReply | RecordFault
+StepCommand = BeginStep | RecordReply | RecordSummary | RecordFault
 DriverCommand = Recover | StepCommand | RecordResult | Fail
-Command = (
-    Prompt | Answer | Steer | Interrupt | Revise | Observe | Batch | Close | Tick | DriverCommand
-)
+SessionCommand = SetBudget | Revise | Observe | Close
+Command = Prompt | Answer | Steer | Interrupt | Batch | Tick | SessionCommand | DriverCommand

@@ -37,6 +37,10 @@ def _decide(d: Decision, command: Command) -> None:
         case c.Interrupt():
             if turn := state.turns.get(command.turn_id):
                 d.stop(turn.root, Failure("interrupted", "The turn was interrupted."))
+        case c.SetBudget():
+            _check_open(state)
+            if command.budget != state.budget:
+                d.emit_at("", state.root.id, "", f.BudgetSet(command.budget))
         case c.Revise():
             _check_open(state)
             d.emit_at("", state.root.id, "", f.ManifestRevised(state.revision + 1))
@@ -47,7 +51,7 @@ def _decide(d: Decision, command: Command) -> None:
             _close(d)
         case c.Recover():
             _recover(d, command.policy)
-        case c.BeginStep() | c.RecordReply() | c.RecordFault():
+        case c.BeginStep() | c.RecordReply() | c.RecordSummary() | c.RecordFault():
             if (run := state.running(command.run_id)) and run.step == command.step:
                 steps.decide(d, run, command)
         case c.RecordResult():
@@ -74,7 +78,9 @@ def _prompt(d: Decision, prompt: c.Prompt) -> None:
             f"Session {state.session_id} already has {d.limits.queued_prompts} prompts queued "
             "(Limits.queued_prompts). Wait for some to run."
         )
-    queued = f.RunQueued(state.root.expert_id, prompt.content, prompt.request_id)
+    queued = f.RunQueued(
+        state.root.expert_id, prompt.content, prompt.request_id, trace=prompt.trace
+    )
     d.emit_at(prompt.run_id, state.root.id, prompt.run_id, queued)
 
 

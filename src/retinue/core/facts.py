@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from retinue.core.budget import Budget
 from retinue.core.content import Content, Message, ReplyPart, ToolCall, ToolResult
 from retinue.core.status import Delivery, Status
 from retinue.core.usage import Usage
@@ -84,7 +85,7 @@ class RunQueued(_Fact, frozen=True, tag="run.queued"):
     """A prompt, or a delegated task, is accepted.
 
     `slots` bounds the running descendants of the parent, and `levels` how much deeper this run may
-    delegate. Both are None on a root run.
+    delegate. Both are None on a root run. `trace` is the W3C traceparent of whoever prompted.
     """
 
     expert_id: str
@@ -93,6 +94,7 @@ class RunQueued(_Fact, frozen=True, tag="run.queued"):
     parent_id: str | None = None
     slots: int | None = None
     levels: int | None = None
+    trace: str | None = None
 
 
 class RunStarted(_Fact, frozen=True, tag="run.started"):
@@ -111,6 +113,12 @@ class RunRecovered(_Fact, frozen=True, tag="run.recovered"):
     """A new driver goes on with a run that the last one left running."""
 
 
+class RunTraced(_Fact, frozen=True, tag="run.traced"):
+    """The run has a span, by its W3C traceparent, under which any process nests its work."""
+
+    trace: str
+
+
 class RunEnded(_Fact, frozen=True, tag="run.ended"):
     """A run ends. `by` is the run that stopped it, if one did."""
 
@@ -120,12 +128,13 @@ class RunEnded(_Fact, frozen=True, tag="run.ended"):
 
 
 class ModelReplied(_Fact, frozen=True, tag="model.replied"):
-    """A step's whole answer."""
+    """A step's whole answer. `output` is the JSON in it, if it has the structure asked for."""
 
     parts: tuple[ReplyPart, ...]
     usage: Usage
     model: str
     opaque: str | None = None
+    output: str | None = None
 
     @property
     def message(self) -> Message:
@@ -148,6 +157,33 @@ class NoteAdded(_Fact, frozen=True, tag="model.note_added"):
     """Retinue itself tells the model something, such as what its children answered."""
 
     text: str
+
+
+class AnswerRejected(_Fact, frozen=True, tag="model.answer_rejected"):
+    """The last answer lacks the structure asked for. The model reads `text`, and tries again."""
+
+    text: str
+
+
+class SummaryDrafted(_Fact, frozen=True, tag="thread.summary_drafted"):
+    """Part of a summary that takes several steps: it has read `offset` characters so far."""
+
+    text: str
+    covers: int
+    offset: int
+    usage: Usage
+
+
+class Summarised(_Fact, frozen=True, tag="thread.summarised"):
+    """For the model, `text` replaces the thread's messages up to the cursor `covers`.
+
+    The facts past the cursor `since` are enough to rebuild what the model sees from here on.
+    """
+
+    text: str
+    covers: int
+    since: int
+    usage: Usage
 
 
 class CallStarted(_Fact, frozen=True, tag="call.started"):
@@ -228,6 +264,12 @@ class JoinClosed(_Fact, frozen=True, tag="join.closed"):
     clipped: dict[str, int] = {}
 
 
+class BudgetSet(_Fact, frozen=True, tag="session.budget_set"):
+    """The session's budget from here on."""
+
+    budget: Budget | None
+
+
 class ManifestRevised(_Fact, frozen=True, tag="session.manifest_revised"):
     """Runs that begin from here on work with this revision of the manifest."""
 
@@ -256,6 +298,9 @@ class SessionEnded(_Fact, frozen=True, tag="session.closed"):
 Observation = RepositoryCheckedOut | AttachmentMoved
 """Facts that are kept for the record, and decide nothing."""
 
+Spending = ModelReplied | ModelFailed | SummaryDrafted | Summarised
+"""Facts that carry the usage of a request."""
+
 Fact = (
     ThreadOpened
     | ExpertDefined
@@ -264,10 +309,11 @@ Fact = (
     | RunStarted
     | RunMoved
     | RunRecovered
+    | RunTraced
     | RunEnded
-    | ModelReplied
-    | ModelFailed
+    | Spending
     | NoteAdded
+    | AnswerRejected
     | CallStarted
     | CallFinished
     | TicketOpened
@@ -278,6 +324,7 @@ Fact = (
     | JoinOpened
     | JoinTimed
     | JoinClosed
+    | BudgetSet
     | ManifestRevised
     | Observation
     | SessionEnded

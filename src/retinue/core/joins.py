@@ -33,6 +33,19 @@ def hold_at_barrier(d: Decision, run: Run) -> bool:
     return True
 
 
+def outstanding(d: Decision, run: Run) -> str:
+    """The children whose end a run has not been told of, with their open tickets."""
+    turn = d.turn_of(run)
+    untold = [
+        {"expertId": child.expert_id, **describe_run(child)}
+        | {"task": turn.tasks[child.thread_id]}
+        | ({"awaiting": {t.id: t.tool for t in child.tickets()}} if child.tickets() else {})
+        for child in (turn.runs[id] for id in run.children if id not in run.told)
+    ]
+    listed = msgspec.json.encode(untold).decode()
+    return f"You have yet to hear from these runs that you started: {listed}" if untold else ""
+
+
 def close_finished(d: Decision, run: Run) -> None:
     for join in run.joins.values():
         runs = d.turn_of(run).runs
@@ -113,4 +126,6 @@ def _close(d: Decision, run: Run, join: Join, *, timed_out: bool) -> None:
 def _describe_end(child: Run, size: int) -> dict[str, Any]:
     if child.error:
         return {**describe_run(child), "error": child.error}
-    return {**describe_run(child), "output": page(child.answer, child.id, size)}
+    shown = page(child.answer, child.id, size)
+    whole_json = child.structured and shown == child.answer
+    return {**describe_run(child), "output": msgspec.Raw(shown) if whole_json else shown}

@@ -1,10 +1,12 @@
 """Control state: all that `decide` needs to know, which is only the unfinished turns."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Literal
 
 from msgspec import Struct
 
+from retinue.core.budget import Budget
 from retinue.core.content import ToolCall
 from retinue.core.facts import Failure, SteerAccepted, Thread, Ticket
 from retinue.core.status import Status
@@ -65,8 +67,11 @@ class Run(Struct, frozen=True):
     replies: int = 0
     faults: int = 0  # since the last reply
     retry_at: float | None = None
-    answer: str = ""  # the text of the last reply
+    answer: str = ""  # the text of the last reply, or the JSON in it if `structured`
     answer_cursor: int = 0
+    structured: bool = False
+    rejections: int = 0  # of answers that lacked their structure
+    trace: str | None = None
 
     calls: dict[str, OpenCall] = {}
     joins: dict[str | None, Join] = {}
@@ -84,6 +89,7 @@ class TurnState(Struct, frozen=True):
 
     id: str
     request_id: str
+    trace: str | None = None  # of whoever prompted
     runs: dict[str, Run] = {}
     queued: dict[str, Run] = {}
     active: dict[str, Run] = {}
@@ -119,6 +125,8 @@ class State(Struct, frozen=True, omit_defaults=True):
     closed: bool = False
     revision: int = 0  # of the manifest
     usage: Usage = Usage()
+    spent: Decimal = Decimal(0)  # the sum of the costs that are known
+    budget: Budget | None = None
     turns: dict[str, TurnState] = {}
 
     @property

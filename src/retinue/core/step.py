@@ -8,6 +8,9 @@ from msgspec import Struct
 from retinue.core.content import Message, ReplyPart
 from retinue.core.usage import Usage
 
+OVERFLOW = "context_overflow"
+"""The code of a fault that a shorter transcript would mend."""
+
 
 class ToolSpec(Struct, frozen=True):
     """A tool as a model sees it. `parameters` is a JSON Schema."""
@@ -35,6 +38,13 @@ class Fault(Struct, frozen=True):
     usage: Usage = Usage()
     retryable: bool = False
     retry_after: float | None = None
+
+
+class Traits(Struct, frozen=True):
+    """What a runtime knows of its model. Without a `window`, it is only summarised on overflow."""
+
+    window: int | None = None
+    priced: bool = True
 
 
 class TranscriptView(Protocol):
@@ -77,6 +87,8 @@ class Runtime(Protocol):
     @property
     def steerable(self) -> bool:
         """Whether an instruction can go in between its model calls."""
+
+    async def traits(self) -> Traits: ...
 
     async def step(self, transcript: TranscriptView, host: Host) -> Reply | Fault: ...
 

@@ -1,91 +1,73 @@
-"""A thread's facts as a conversation, built one fact at a time."""
+"""A thread's history as its model sees it."""
 
 from msgspec.structs import replace
 
 from retinue.core import facts as f
 from retinue.core.clipping import page
-from retinue.core.content import Content, Message, Text, ToolCall, ToolResult
+from retinue.core.content import Message, Text, ToolResult
 from retinue.core.facts import Fact
-
-
-def message_in(fact: Fact) -> Message | None:
-    """The message that a fact holds by itself."""
-    match fact:
-        case f.NoteAdded():
-            return Message("user", (Text(fact.text),))
-        case f.ModelReplied() | f.MessageInherited():
-            return fact.message
-        case f.CallFinished():
-            return Message("tool", (fact.result,))
-    return None
-
-
-class History:
-    """Messages in the order that a provider needs: each prompt where its run began, and a reply's
-    results right behind it, in call order, whatever order they finished in."""
-
-    def __init__(self) -> None:
-        self.messages: list[Message] = []
-        self._held: dict[str | int, Content] = {}  # prompts and steers, until they take effect
-        self._calls: dict[str, bool] = {}  # the last reply's calls, and which have a result
-
-    def add(self, fact: Fact) -> Message | None:
-        """Returns the message that the fact completes, if any."""
-        message = self._message_of(fact)
-        if message is not None:
-            self._insert(message, fact)
-        return message
-
-    def _message_of(self, fact: Fact) -> Message | None:
-        match fact:
-            case f.RunQueued():
-                self._held[fact.run_id] = fact.content
-            case f.SteerAccepted():
-                self._held[fact.cursor] = (Text(fact.instruction),)
-            case f.RunStarted():
-                return Message("user", self._held.pop(fact.run_id))
-            case f.SteerDelivered():
-                return Message("user", self._held.pop(fact.steer))
-            case f.RunEnded():
-                self._held.pop(fact.run_id, None)
-            case f.SteerUndelivered():
-                del self._held[fact.steer]
-        return message_in(fact)
-
-    def _insert(self, message: Message, fact: Fact) -> None:
-        position = len(self.messages)
-        match message.parts:
-            case (ToolResult(call_id=call_id),):
-                finished = list(self._calls.values())
-                position -= sum(finished[list(self._calls).index(call_id) :])
-                self._calls[call_id] = True
-            case parts:
-                self._calls = {part.id: False for part in parts if isinstance(part, ToolCall)}
-        self.messages.insert(position, message)
+from retinue.core.history import History
+from retinue.core.tokens import tokens_in
 
 
 class Transcript(History):
-    """A history as its model sees it: long outputs are clipped, and can be found again."""
+    """A summary stands in for what it covers. Long outputs are clipped, and can be found again.
 
-    def __init__(self) -> None:
+    Feed it a thread's facts from the first or, given its last summary, those past `summary.since`.
+    """
+
+    def __init__(self, summary: f.Summarised | None = None) -> None:
         super().__init__()
         self.memo: object = None
         self.definition: str | None = None
         self.clipped: dict[str, int] = {}  # the id of each clipped output, and its fact's cursor
+        self.draft: f.SummaryDrafted | None = None
+        self.tokens = 0  # our estimate for the messages
+        self.unseen = 0  # how many more the provider counted in its last request
+        self.ceilings: dict[str, int] = {}  # for each model that has refused it, what may fit
+        self._covered = summary.covers if summary else 0
+        self._queued: dict[str, int] = {}
+        self._runs: list[tuple[int, int]] = []  # the cursors at which each was queued, and began
 
     def add(self, fact: Fact) -> Message | None:
         match fact:
+            case f.RunQueued():
+                self._queued[fact.run_id] = fact.cursor
+            case f.RunStarted() if fact.run_id in self._queued:
+                self._runs.append((self._queued.pop(fact.run_id), fact.cursor))
             case f.ExpertDefined():
                 self.definition = fact.digest
             case f.JoinClosed():
                 self.clipped |= fact.clipped
+            case f.SummaryDrafted():
+                self.draft = fact
+        if fact.cursor <= self._covered:
+            self._message_of(fact)
+            return None
         return super().add(fact)
 
+    def since(self, covers: int) -> int:
+        """The cursor past which lies all that is needed to rebuild the messages after `covers`."""
+        return max((queued - 1 for queued, began in self._runs if began <= covers), default=covers)
+
     def _insert(self, message: Message, fact: Fact) -> None:
+        if isinstance(fact, f.Summarised):
+            return self._replace_covered(message, fact)
         match message.parts:
             case (ToolResult(shown=int(shown)) as result,):
                 self.clipped[result.call_id] = fact.cursor
                 media = (part for part in result.content if not isinstance(part, Text))
                 content = (Text(page(result.text, result.call_id, shown)), *media)
                 message = Message("tool", (replace(result, content=content),))
-        super()._insert(message, fact)
+        self.tokens += tokens_in(message)
+        if isinstance(fact, f.ModelReplied):
+            self.unseen = max(fact.usage.total_tokens - self.tokens, 0)
+        return super()._insert(message, fact)
+
+    def _replace_covered(self, message: Message, summary: f.Summarised) -> None:
+        covered = sum(cursor <= summary.covers for cursor in self.cursors)
+        self.messages[:covered], self.cursors[:covered] = [message], [summary.covers]
+        self.tokens, self.unseen = sum(map(tokens_in, self.messages)), 0
+        self.memo = self.definition = self.draft = None
+        self.clipped = {id: at for id, at in self.clipped.items() if at > summary.since}
+        self._runs = [run for run in self._runs if run[0] > summary.since]

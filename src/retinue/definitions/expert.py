@@ -2,17 +2,23 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic
+
+from typing_extensions import TypeVar
 
 from retinue.core.acceptance import accept_name
+from retinue.core.budget import Price
 from retinue.core.errors import DefinitionError
 from retinue.core.step import Runtime
+from retinue.core.summaries import SMALLEST_WINDOW
 from retinue.definitions.tools import ExternalTool, Tool, ToolContext
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
     from retinue.definitions.team import Launcher
+
+Output = TypeVar("Output", default=str, covariant=True)
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,7 @@ DeclaredTool = Tool[..., Any] | ExternalTool | DelegationTool
 
 
 @dataclass(frozen=True, eq=False)
-class Expert:
+class Expert(Generic[Output]):
     """A definition: instructions, a model and tools. It holds no conversation.
 
     Args:
@@ -37,6 +43,10 @@ class Expert:
         instructions: Text, or a function of the `ToolContext`, called before each model call.
         tools: Functions, `@tool`s, `ExternalTool`s and a launcher's tools.
         model_settings: pydantic-ai's model settings, such as `max_tokens`.
+        output_type: A type that pydantic can validate, which the final answer must be JSON for.
+        output_schema: The same as a JSON Schema, in place of `output_type`.
+        context_window: How many tokens the model takes, if not what its provider lists.
+        price: What the model costs, if not what its provider lists.
         runtime: What produces its messages, if not a model.
     """
 
@@ -47,6 +57,10 @@ class Expert:
     instructions: str | Callable[[ToolContext], str | Awaitable[str]] = ""
     tools: Sequence[Callable[..., Any] | DeclaredTool] = ()
     model_settings: Mapping[str, Any] | None = None
+    output_type: type[Output] | None = None
+    output_schema: Mapping[str, Any] | None = None
+    context_window: int | None = None
+    price: Price | None = None
     runtime: Runtime | None = None
 
     def __post_init__(self) -> None:
@@ -55,11 +69,20 @@ class Expert:
             raise DefinitionError(f"Expert {self.id}: instructions must be text or a function.")
         if not isinstance(self.tools, list | tuple):
             raise DefinitionError(f"Expert {self.id}: tools must be a list.")
+        if self.output_type is not None and self.output_schema is not None:
+            raise DefinitionError(f"Expert {self.id}: give output_type or output_schema, not both.")
+        window = self.context_window
+        if window is not None and (type(window) is not int or window < SMALLEST_WINDOW):
+            raise DefinitionError(
+                f"Expert {self.id}: context_window must be {SMALLEST_WINDOW} tokens or more."
+            )
+        if self.price is not None and not isinstance(self.price, Price):
+            raise DefinitionError(f"Expert {self.id}: price must be a Price.")
         object.__setattr__(self, "tools", tuple(self.tools))
         declared_tools(self)
 
 
-def declared_tools(expert: Expert) -> list[DeclaredTool]:
+def declared_tools(expert: Expert[Any]) -> list[DeclaredTool]:
     return [
         item if isinstance(item, Tool | ExternalTool | DelegationTool) else Tool(item)
         for item in expert.tools

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Generic
 
 from retinue.core.acceptance import accept_name
 from retinue.core.errors import DefinitionError
-from retinue.definitions.expert import DelegationTool, Expert
+from retinue.definitions.expert import DelegationTool, Expert, Output
 
 SIX_TOOLS = (
     "spawn_expert",
@@ -26,7 +27,7 @@ class Launcher:
         max_depth: How many levels of runs there may be below the holder.
     """
 
-    experts: Sequence["Expert | Team"]
+    experts: Sequence["Definition"]
     max_concurrency: int = 4
     max_depth: int = 3
 
@@ -41,7 +42,7 @@ class Launcher:
 
 
 @dataclass(frozen=True, eq=False)
-class Team:
+class Team(Generic[Output]):
     """A coordinator and members, who all get the six tools. Usable wherever an expert is.
 
     Args:
@@ -54,8 +55,8 @@ class Team:
     """
 
     id: str
-    coordinator: Expert
-    members: Sequence["Expert | Team"]
+    coordinator: Expert[Output]
+    members: Sequence["Definition"]
     spawn: Mapping[str, Sequence[str]] = field(default_factory=dict)
     interact: Mapping[str, Sequence[str]] = field(default_factory=dict)
     max_concurrency: int = 4
@@ -83,7 +84,10 @@ class Team:
                     )
 
 
-def _check_members(name: str, members: Sequence[Expert | Team]) -> tuple[Expert | Team, ...]:
+Definition = Expert[Any] | Team[Any]
+
+
+def _check_members(name: str, members: Sequence[Definition]) -> tuple[Definition, ...]:
     if not isinstance(members, list | tuple) or not members:
         raise DefinitionError(f"{name}: pass a list of at least one expert.")
     seen = set()
@@ -96,7 +100,7 @@ def _check_members(name: str, members: Sequence[Expert | Team]) -> tuple[Expert 
     return tuple(members)
 
 
-def _check_limits(name: str, owner: Launcher | Team) -> None:
+def _check_limits(name: str, owner: Launcher | Team[Any]) -> None:
     for option in "max_concurrency", "max_depth":
         if type(value := getattr(owner, option)) is not int or value < 1:
             raise DefinitionError(f"{name}: {option} must be at least 1, not {value!r}.")

@@ -20,7 +20,9 @@ async def run_call(driver: Driver, work: RunCall) -> None:
         return
     expert, site = admitted
     call = run.calls[work.call_id].call
-    content, outcome = await _run(expert.toolbox, call, site, driver.session.clock)
+    with driver.traces.tool_call(run, call) as end:
+        content, outcome = await _run(expert.toolbox, call, site, driver.session.clock)
+        end(content, outcome)
     await driver.commit(RecordResult(run.id, call.id, content, outcome))
 
 

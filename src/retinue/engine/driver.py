@@ -17,6 +17,7 @@ from retinue.engine.clock import sleep_until
 from retinue.engine.lineup import ReadyExpert
 from retinue.engine.live import Fenced, LiveSession
 from retinue.engine.staff import Staff, missing
+from retinue.engine.traces import traces_for
 from retinue.tools.offer import Site
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ class Driver:
     def __init__(self, session: LiveSession, staff: Staff, limits: Limits) -> None:
         self.session = session
         self.limits = limits
+        self.traces = traces_for(session)
         self._staff = staff
         self._epoch = session.hold.epoch
         self._loop = asyncio.get_running_loop()

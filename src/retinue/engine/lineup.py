@@ -7,12 +7,14 @@ from typing import Protocol
 
 import msgspec
 
+from retinue.core.budget import Budget, unpriced
 from retinue.core.facts import ExpertDefined, Thread
 from retinue.core.limits import Limits
-from retinue.core.step import Runtime
+from retinue.core.step import Runtime, Traits
 from retinue.definitions.expert import Expert
 from retinue.definitions.roster import Seat, compile_roster
 from retinue.definitions.team import Team
+from retinue.engine.structure import Structure
 from retinue.store.ids import new_id
 from retinue.tools.offer import Toolset
 from retinue.tools.toolbox import Toolbox
@@ -34,15 +36,23 @@ class ReadyExpert:
         self.role = seat.role
         self.runtime = runtime = outfitter.runtime_of(seat.expert)
         self.toolbox = Toolbox(seat, outfitter.limits, outfitter.toolsets_of(seat.expert))
+        self.structure = Structure.of(seat.expert, outfitter.limits.nesting)
         instructions = self.expert.instructions
         if callable(instructions):  # What it returns may vary; which function it is should not.
             instructions = getattr(instructions, "__qualname__", type(instructions).__qualname__)
+        if self.structure:
+            instructions += self.structure.instructions
         whole = (runtime.name, instructions.encode(errors="replace"), self.toolbox.specs)
         self.definition = ExpertDefined(
             runtime.name,
             tuple(spec.name for spec in self.toolbox.specs),
             sha256(msgspec.json.encode(whole, order="sorted")).hexdigest()[:16],
         )
+
+    async def traits(self) -> Traits:
+        """Its runtime's, with what the expert overrides."""
+        traits, expert = await self.runtime.traits(), self.expert
+        return Traits(expert.context_window or traits.window, traits.priced or bool(expert.price))
 
 
 class Lineup:
@@ -58,6 +68,12 @@ class Lineup:
         self.definition = definition
         self.root = ReadyExpert(root, outfitter)
         self.members = {id: ReadyExpert(seat, outfitter) for id, seat in roster.members.items()}
+
+    async def check_budget(self, budget: Budget | None) -> None:
+        if budget is not None and budget.usd is not None:
+            for ready in (self.root, *self.members.values()):
+                if not (await ready.traits()).priced:
+                    raise unpriced(ready.expert.id, ready.runtime.name)
 
     def root_thread(self) -> Thread:
         return _thread(self.root.expert.id, self.root.runtime)

@@ -1,6 +1,7 @@
 """The one run loop, for roots and members, fresh runs and recovered ones."""
 
 import asyncio
+from contextlib import AsyncExitStack
 
 from retinue.core.commands import Tick
 from retinue.core.scheduling import next_deadline
@@ -18,11 +19,13 @@ async def run_loop(driver: Driver) -> None:
     """
     session = driver.session
     under_way: dict[Work, asyncio.Task[None]] = {}
-    async with asyncio.TaskGroup() as tasks:
+    async with asyncio.TaskGroup() as tasks, AsyncExitStack() as leaving:
+        leaving.callback(driver.traces.end_runs, leaving=True)
         while True:
             due = session.due(session.state) if driver.holds else []
             for work in [work for work in under_way if work not in due]:
                 under_way.pop(work).cancel()
+            driver.traces.end_runs()
             if not driver.holds:
                 return
             for work in due:

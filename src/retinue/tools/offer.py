@@ -79,9 +79,11 @@ class Toolset(Protocol):
 
 def explain_invalid(error: ValidationError) -> str:
     """What is wrong with some arguments, for the model that wrote them."""
+    return f"Invalid arguments. {problems_in(error, 'arguments')}. Correct them and call again."
 
+
+def problems_in(error: ValidationError, whole: str) -> str:
     def line(problem: Any) -> str:
-        return f"{'.'.join(map(str, problem['loc'])) or 'arguments'}: {problem['msg']}"
+        return f"{'.'.join(map(str, problem['loc'])) or whole}: {problem['msg']}"
 
-    problems = "; ".join(map(line, error.errors(include_input=False)[:10]))
-    return f"Invalid arguments. {problems}. Correct them and call again."
+    return "; ".join(map(line, error.errors(include_input=False)[:10]))

@@ -3,8 +3,9 @@
 from retinue.core.clipping import READ_OUTPUT, page
 from retinue.core.commands import Execute, Plan
 from retinue.core.content import Content, Text, ToolCall
+from retinue.core.facts import ModelReplied
+from retinue.core.history import message_in
 from retinue.core.step import ToolSpec
-from retinue.core.transcript import message_in
 from retinue.tools.offer import Site, ToolError
 
 _ROOM_FOR_THE_FOOTER = 128
@@ -42,4 +43,5 @@ class ReadOutput:
         fact = await site.store.facts.at(site.context.session_id, cursor) if cursor else None
         if fact is None or (message := message_in(fact)) is None:
             raise ToolError(f"No output that you were shown in part has the id {id!r}.")
-        return (Text(page(message.text, id, self._size, offset)),)
+        whole = fact.output if isinstance(fact, ModelReplied) else None
+        return (Text(page(whole or message.text, id, self._size, offset)),)

@@ -14,6 +14,7 @@ from retinue.core.content import ToolCall, storable
 from retinue.core.errors import DefinitionError
 from retinue.core.limits import Limits
 from retinue.core.step import ToolSpec
+from retinue.core.tokens import BYTES_PER_TOKEN
 from retinue.core.transcript import Transcript
 from retinue.definitions.expert import declared_tools
 from retinue.definitions.roster import Seat
@@ -40,6 +41,7 @@ class Toolbox:
                     "takes the name of a built-in tool. Rename it with tool(name=...)."
                 )
         self.specs = [offer.spec for name, offer in self._offers.items() if name != READ_OUTPUT]
+        self.tokens = sum(map(_tokens_in, self.specs))
 
     async def at(self, site: Site) -> "Toolbox":
         """This toolbox, with what its toolsets add here and now. The first of a name wins."""
@@ -55,6 +57,7 @@ class Toolbox:
         more = copy(self)
         more._offers = self._offers | new
         more.specs = [*self.specs, *(offer.spec for offer in new.values())]
+        more.tokens += sum(_tokens_in(offer.spec) for offer in new.values())
         more.instructions = [*self.instructions, equipment.instructions]
         return more
 
@@ -89,6 +92,10 @@ class Toolbox:
         except RecursionError:
             return too_deep
         return too_deep if nests_deeper(arguments, self._nesting) else None
+
+
+def _tokens_in(spec: ToolSpec) -> int:
+    return len(msgspec.json.encode(spec, enc_hook=dict)) // BYTES_PER_TOKEN
 
 
 def _offers(seat: Seat) -> Iterator[Offer]:

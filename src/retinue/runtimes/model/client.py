@@ -10,10 +10,10 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from retinue.core.content import storable
-from retinue.core.step import Fault, Host, Reply, TranscriptView
+from retinue.core.step import Fault, Host, Reply, Traits, TranscriptView
 from retinue.runtimes.model.faults import classify
 from retinue.runtimes.model.history import History
-from retinue.runtimes.model.meter import Meter
+from retinue.runtimes.model.meter import Meter, has_price
 from retinue.runtimes.model.replies import reply_from
 
 
@@ -26,6 +26,7 @@ class Client:
         self._sdk: Any = getattr(self._model.provider, "client", None)
         self._settings = cast(ModelSettings, {**self._defaults(), **settings})
         self._unpriced: set[str] = set()
+        self.traits = Traits(self._model.context_window, has_price(self._model))
 
     def _defaults(self) -> dict[str, Any]:
         """Prompt caching on, and the SDK's retries off, since the engine does the retrying."""

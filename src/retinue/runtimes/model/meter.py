@@ -3,7 +3,8 @@
 from decimal import Decimal
 
 from msgspec.structs import replace
-from pydantic_ai.models import StreamedResponse
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.models import Model, StreamedResponse
 
 from retinue.core.usage import Usage
 
@@ -54,3 +55,18 @@ class Meter:
             except ValueError:  # The counts contradict each other.
                 pass
         return None
+
+
+def has_price(model: Model) -> bool:
+    """Whether its requests will have a cost: from the price list, or from the model itself."""
+    if candidates := getattr(model, "models", None):  # It falls back from one to the next.
+        return all(map(has_price, candidates))
+    if (reports := getattr(model, "reports_cost", None)) is not None:
+        return bool(reports)
+    try:
+        ModelResponse(
+            [], model_name=model.model_name, provider_name=model.system, provider_url=model.base_url
+        ).cost()
+    except LookupError:
+        return False
+    return True

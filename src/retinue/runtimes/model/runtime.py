@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from retinue.core.step import Fault, Host, Reply, TranscriptView
+from retinue.core.step import Fault, Host, Reply, Traits, TranscriptView
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
@@ -35,6 +35,10 @@ class ModelRuntime:
         """What is wrong with the model's name or key, as far as is known without a request."""
         client = self._client or await self._load()
         return client if isinstance(client, Fault) else None
+
+    async def traits(self) -> Traits:
+        client = self._client or await self._load()
+        return Traits() if isinstance(client, Fault) else client.traits
 
     async def step(self, transcript: TranscriptView, host: Host) -> Reply | Fault:
         client = self._client or await self._load()
