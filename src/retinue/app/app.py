@@ -40,13 +40,15 @@ class App:
     `experts`. Any number of apps, in any number of processes, may share a database.
 
     Args:
-        database: The path of a SQLite file, which is created if need be.
+        database: The path of a SQLite file, which is created if need be, or a `postgresql://` URL.
         experts: Experts and teams whose sessions it drives without being asked.
         model: The model of experts that name none.
         deps: Handed to tools as `ToolContext.deps`. Never stored.
         on_restart: What becomes of a turn whose driver stops. Stored with each new session.
         drive: If false, it only commits and reads.
         drain_timeout: How many seconds started tools get to finish when it closes.
+        heartbeat_timeout: On PostgreSQL, the seconds of silence after which a driver is replaced.
+        folder: On PostgreSQL, the folder that every process shares. Default: `RETINUE_FOLDER`.
         limits: Other limits than the defaults.
         clock: Another clock than the system's, such as `retinue.testing.ManualClock`.
     """
@@ -61,6 +63,8 @@ class App:
         on_restart: RestartPolicy = "interrupt",
         drive: bool = True,
         drain_timeout: float = 30,
+        heartbeat_timeout: float = 15,
+        folder: str | os.PathLike[str] | None = None,
         limits: Limits | None = None,
         clock: Clock | None = None,
     ) -> None:
@@ -72,6 +76,8 @@ class App:
             on_restart=on_restart,
             drive=drive,
             drain_timeout=drain_timeout,
+            heartbeat_timeout=heartbeat_timeout,
+            folder=folder,
             limits=limits or Limits(),
             clock=clock or SystemClock(),
         )

@@ -36,6 +36,10 @@ def apply(state: State, fact: Fact) -> State:
             return replace(state, budget=fact.budget)
         case f.ManifestRevised():
             return replace(state, revision=fact.revision)
+        case f.InstructionsAdded():
+            return replace(state, added_instructions=(*state.added_instructions, fact.text))
+        case f.ThreadArchived():
+            return replace(state, archived_threads=(*state.archived_threads, fact.thread_id))
         case f.SessionEnded():
             return replace(state, closed=True)
     return state

@@ -65,6 +65,20 @@ class SetBudget(Struct, frozen=True):
     budget: Budget | None
 
 
+class Instruct(Struct, frozen=True):
+    text: str
+
+
+class InterruptThread(Struct, frozen=True):
+    """Stop the unfinished runs of a member thread."""
+
+    thread_id: str
+
+
+class ArchiveThread(Struct, frozen=True):
+    thread_id: str
+
+
 class Revise(Struct, frozen=True):
     """The manifest's next revision is stored in the same commit."""
 
@@ -172,7 +186,18 @@ class Fail(Struct, frozen=True):
     call_id: str | None = None
 
 
+ThreadCommand = Instruct | InterruptThread | ArchiveThread
 StepCommand = BeginStep | RecordReply | RecordSummary | RecordFault
 DriverCommand = Recover | StepCommand | RecordResult | Fail
 SessionCommand = SetBudget | Revise | Observe | Close
-Command = Prompt | Answer | Steer | Interrupt | Batch | Tick | SessionCommand | DriverCommand
+Command = (
+    Prompt
+    | Answer
+    | Steer
+    | Interrupt
+    | Batch
+    | Tick
+    | ThreadCommand
+    | SessionCommand
+    | DriverCommand
+)

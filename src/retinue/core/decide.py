@@ -2,7 +2,7 @@
 
 from retinue.core import commands as c
 from retinue.core import facts as f
-from retinue.core import steering, steps, tickets
+from retinue.core import steering, steps, threads, tickets
 from retinue.core.commands import Command, Moment
 from retinue.core.decision import INDETERMINATE, Decision
 from retinue.core.errors import LimitExceeded, Refused, SessionClosed
@@ -41,6 +41,9 @@ def _decide(d: Decision, command: Command) -> None:
             _check_open(state)
             if command.budget != state.budget:
                 d.emit_at("", state.root.id, "", f.BudgetSet(command.budget))
+        case c.Instruct() | c.InterruptThread() | c.ArchiveThread():
+            _check_open(state)
+            threads.decide(d, command)
         case c.Revise():
             _check_open(state)
             d.emit_at("", state.root.id, "", f.ManifestRevised(state.revision + 1))

@@ -75,6 +75,16 @@ class ExpertDefined(_Fact, frozen=True, tag="thread.expert_defined"):
     digest: str
 
 
+class InstructionsAdded(_Fact, frozen=True, tag="thread.instructions_added"):
+    """From its next model call on, the root thread reads this after its expert's instructions."""
+
+    text: str
+
+
+class ThreadArchived(_Fact, frozen=True, tag="thread.archived"):
+    """A member thread takes no more runs."""
+
+
 class MessageInherited(_Fact, frozen=True, tag="thread.message_inherited"):
     """A message that a branch took over from its source."""
 
@@ -304,6 +314,8 @@ Spending = ModelReplied | ModelFailed | SummaryDrafted | Summarised
 Fact = (
     ThreadOpened
     | ExpertDefined
+    | InstructionsAdded
+    | ThreadArchived
     | MessageInherited
     | RunQueued
     | RunStarted

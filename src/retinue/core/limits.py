@@ -11,6 +11,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     prompt_bytes: int = 32 * 2**20
     metadata_bytes: int = 64 * 2**10
     team_file_bytes: int = 2**20
+    added_instructions_bytes: int = 64 * 2**10
     nesting: int = 64
     queued_prompts: int = 1000
     model_calls_per_run: int = 200
@@ -24,6 +25,20 @@ class Limits(Struct, frozen=True, kw_only=True):
     mcp_tools: int = 1000
     mcp_event_bytes: int = 64 * 2**20
     warm_sessions: int = 256
+    file_bytes: int = 500 * 2**20
+    skill_bytes: int = 64 * 2**20
+    skill_entries: int = 5000
+    memory_entry_bytes: int = 100 * 2**10
+    files_per_session: int = 500
+    skills_per_session: int = 500
+    memories_per_session: int = 8
+    outputs_per_session: int = 10_000
+    workspace_text_bytes: int = 8 * 2**20
+    command_time: float = 600
+    checkout_time: float = 600
+    search_time: float = 60
+    fetch_time: float = 60
+    driven_sessions: int = 100
 
     def __post_init__(self) -> None:
         for name, value in structs.asdict(self).items():

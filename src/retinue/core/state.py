@@ -127,6 +127,8 @@ class State(Struct, frozen=True, omit_defaults=True):
     usage: Usage = Usage()
     spent: Decimal = Decimal(0)  # the sum of the costs that are known
     budget: Budget | None = None
+    added_instructions: tuple[str, ...] = ()
+    archived_threads: tuple[str, ...] = ()
     turns: dict[str, TurnState] = {}
 
     @property

@@ -86,7 +86,7 @@ class Driver:
         def show(text: str) -> None:
             if (now := self.running(run.id)) and call_id in now.calls:
                 delta = Delta("progress", text, run.turn_id, run.thread_id, run.id, call_id)
-                self.session.feed.show(delta)
+                self.session.show(delta)
 
         def report(text: str) -> None:
             with suppress(RuntimeError):  # A thread may outlive the loop.

@@ -41,7 +41,7 @@ class StepHost:
         run = self._run
         if text and self._live and self._driver.running(run.id):
             delta = Delta(channel, storable(text), run.turn_id, run.thread_id, run.id)
-            self._driver.session.feed.show(delta)
+            self._driver.session.show(delta)
 
     def progress(self, usage: Usage | None = None) -> None:
         self._heard_at = self._driver.session.clock.now()

@@ -46,8 +46,9 @@ async def _ask(
     driver: Driver, run: Run, expert: ReadyExpert, toolbox: Toolbox, site: Site, size: int | None
 ) -> RecordReply | RecordSummary | Fault:
     """A step that finds the window full writes a summary, and leaves the answer to the next."""
+    added = () if run.parent_id else driver.session.state.added_instructions
     try:
-        instructions = await _instructions(expert, toolbox, site)
+        instructions = await _instructions(expert, site, [*toolbox.instructions, *added])
     except Exception as error:
         why = f"The instructions function of {run.expert_id} failed. {describe(error)}"
         return Fault("instructions_failed", why)
@@ -62,14 +63,14 @@ async def _ask(
     return await _planned(run, expert, toolbox, site, outcome)
 
 
-async def _instructions(expert: ReadyExpert, toolbox: Toolbox, site: Site) -> str:
+async def _instructions(expert: ReadyExpert, site: Site, more: list[str]) -> str:
     own = expert.expert.instructions
     if callable(own):
         own = await call_user(own, site.context)
     if not isinstance(own, str):
         raise TypeError(f"it returned {type(own).__name__}, not text")
     structure = expert.structure.instructions if expert.structure else ""
-    return storable("\n\n".join(filter(None, [own, *toolbox.instructions, structure])))
+    return storable("\n\n".join(filter(None, [own, *more, structure])))
 
 
 async def _planned(

@@ -21,6 +21,8 @@ def continue_expert(d: Decision, caller: Run, role: Role, verb: ContinueExpert) 
             code="unknown_context",
         )
     authorise(role, caller.thread_id, "continue", thread)
+    if thread.id in d.state.archived_threads:
+        raise Refused("That context was archived. Spawn a new expert.", code="context_archived")
     if (lane := turn.lane(thread.id)) and (path := _waits_for(turn, lane[-1], caller)):
         names = " -> ".join(f"{run.expert_id} ({run.id})" for run in (caller, *path))
         raise Refused(

@@ -34,6 +34,7 @@ def list_agents(d: Decision, caller: Run, role: Role, verb: ListAgents) -> Resul
         _describe(turn, caller, role, thread, tasks[thread.id])
         for thread in islice(threads.values(), start, None)
         if thread.owners and thread.id != caller.thread_id
+        if thread.id not in d.state.archived_threads
         if verb.expert_id in (None, thread.expert_id)
     )
     found = list(
