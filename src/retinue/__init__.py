@@ -34,6 +34,7 @@ from retinue.core.scope import Scope
 from retinue.core.status import Status
 from retinue.core.usage import Usage
 from retinue.definitions.expert import Expert
+from retinue.definitions.mcp import MCPServer
 from retinue.definitions.team import Launcher, Team
 from retinue.definitions.tools import ExternalTool, ToolContext, tool
 
@@ -51,6 +52,7 @@ __all__ = [
     "Launcher",
     "LimitExceeded",
     "Limits",
+    "MCPServer",
     "Message",
     "NotFound",
     "OutputItem",

@@ -49,6 +49,7 @@ class App:
         drain_timeout: How many seconds started tools get to finish when it closes.
         heartbeat_timeout: On PostgreSQL, the seconds of silence after which a driver is replaced.
         folder: On PostgreSQL, the folder that every process shares. Default: `RETINUE_FOLDER`.
+        allow_addresses: Private hosts, addresses and networks that untrusted URLs may lead to.
         limits: Other limits than the defaults.
         clock: Another clock than the system's, such as `retinue.testing.ManualClock`.
     """
@@ -65,6 +66,7 @@ class App:
         drain_timeout: float = 30,
         heartbeat_timeout: float = 15,
         folder: str | os.PathLike[str] | None = None,
+        allow_addresses: Sequence[str] = (),
         limits: Limits | None = None,
         clock: Clock | None = None,
     ) -> None:
@@ -78,6 +80,7 @@ class App:
             drain_timeout=drain_timeout,
             heartbeat_timeout=heartbeat_timeout,
             folder=folder,
+            allow_addresses=allow_addresses,
             limits=limits or Limits(),
             clock=clock or SystemClock(),
         )

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_args
 
 from retinue.core.errors import DefinitionError, InvalidInput
@@ -15,6 +16,8 @@ from retinue.engine.clock import Clock
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
+    from retinue.workspace.addresses import AddressGuard
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -25,6 +28,7 @@ class Options:
     on_restart: RestartPolicy
     drive: bool
     drain_timeout: float
+    allow_addresses: Sequence[str]
     limits: Limits
     clock: Clock
     heartbeat_timeout: float = 15
@@ -50,6 +54,14 @@ class Options:
         for expert in map(check_definition, self.experts):
             if by_id.setdefault(expert.id, expert) is not expert:
                 raise DefinitionError(f"Two of the app's experts have the id {expert.id!r}.")
+        if self.allow_addresses:
+            _ = self.guard  # It refuses a mistaken entry.
+
+    @cached_property
+    def guard(self) -> "AddressGuard":
+        from retinue.workspace.addresses import AddressGuard
+
+        return AddressGuard(self.allow_addresses)
 
 
 def check_definition(given: Expert | Team) -> Expert | Team:

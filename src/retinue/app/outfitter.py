@@ -3,11 +3,11 @@
 import asyncio
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
+from retinue.app.mcp import MCPServers
+from retinue.app.options import Options
 from retinue.core.errors import DefinitionError
-from retinue.core.limits import Limits
 from retinue.core.step import Runtime
 from retinue.definitions.expert import Expert
 from retinue.definitions.team import Definition
@@ -15,17 +15,15 @@ from retinue.engine.lineup import Lineup
 from retinue.runtimes.model import ModelRuntime
 from retinue.tools.offer import Toolset
 
-if TYPE_CHECKING:
-    from pydantic_ai.models import Model
-
 _NO_MODEL = "(none)"
 
 
 class Outfitter:
-    def __init__(self, model: "str | Model | None", limits: Limits, *, drives: bool) -> None:
-        self.limits = limits
-        self._model = model
-        self._drives = drives
+    def __init__(self, options: Options) -> None:
+        self.limits = options.limits
+        self.mcp = MCPServers(options)
+        self._model = options.model
+        self._drives = options.drive
         self._models: dict[tuple[str | int, str], ModelRuntime] = {}
         # A lineup keeps its definition and its runtime alive, so their ids cannot be reused.
         self._lineups: WeakValueDictionary[tuple[int, int], Lineup] = WeakValueDictionary()
@@ -57,8 +55,9 @@ class Outfitter:
         return self._models[key]
 
     def toolsets_of(self, expert: Expert) -> Sequence[Toolset]:
-        return []
+        return [*self.mcp.toolsets_of(expert)]
 
     async def aclose(self) -> None:
+        await self.mcp.aclose()
         for runtime in self._models.values():
             await runtime.aclose()

@@ -31,11 +31,12 @@ class Wiring:
     async def aclose(self) -> None:
         async with self._closing:
             await self.engine.drain(self.options.drain_timeout)
+            await self.outfitter.mcp.detach_idle()
 
 
 async def wire(options: Options) -> Wiring:
     async with AsyncExitStack() as closing:
-        outfitter = Outfitter(options.model, options.limits, drives=options.drive)
+        outfitter = Outfitter(options)
         closing.push_async_callback(outfitter.aclose)
         staff = Staff(options.deps)
         for expert in options.experts:

@@ -11,6 +11,7 @@ from retinue.core.budget import Price
 from retinue.core.errors import DefinitionError
 from retinue.core.step import Runtime
 from retinue.core.summaries import SMALLEST_WINDOW
+from retinue.definitions.mcp import MCPServer
 from retinue.definitions.tools import ExternalTool, Tool, ToolContext
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class DelegationTool:
     launcher: "Launcher"
 
 
-DeclaredTool = Tool[..., Any] | ExternalTool | DelegationTool
+DeclaredTool = Tool[..., Any] | ExternalTool | DelegationTool | MCPServer
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Expert(Generic[Output]):
         model: `provider:name`, or any pydantic-ai model. Without one, the app's serves.
         description: What other experts read when they choose whom to delegate to.
         instructions: Text, or a function of the `ToolContext`, called before each model call.
-        tools: Functions, `@tool`s, `ExternalTool`s and a launcher's tools.
+        tools: Functions, `@tool`s, `ExternalTool`s, `MCPServer`s and a launcher's tools.
         model_settings: pydantic-ai's model settings, such as `max_tokens`.
         output_type: A type that pydantic can validate, which the final answer must be JSON for.
         output_schema: The same as a JSON Schema, in place of `output_type`.
@@ -79,11 +80,13 @@ class Expert(Generic[Output]):
         if self.price is not None and not isinstance(self.price, Price):
             raise DefinitionError(f"Expert {self.id}: price must be a Price.")
         object.__setattr__(self, "tools", tuple(self.tools))
-        declared_tools(self)
+        servers = [item.name for item in declared_tools(self) if isinstance(item, MCPServer)]
+        if len(set(servers)) < len(servers):
+            raise DefinitionError(f"Expert {self.id} has two MCP servers of one name. Rename one.")
 
 
 def declared_tools(expert: Expert[Any]) -> list[DeclaredTool]:
     return [
-        item if isinstance(item, Tool | ExternalTool | DelegationTool) else Tool(item)
+        item if isinstance(item, Tool | ExternalTool | DelegationTool | MCPServer) else Tool(item)
         for item in expert.tools
     ]

@@ -12,7 +12,8 @@ Command = str | Sequence[str | os.PathLike[str]]
 def check_command(command: Command, owner: str) -> tuple[str, ...]:
     """The program and its arguments. Text is split as a shell would, but nothing is expanded."""
     try:
-        words = shlex.split(command) if isinstance(command, str) else list(map(os.fspath, command))
+        given = shlex.split(command) if isinstance(command, str) else command
+        words = [os.fspath(word) for word in given]
     except (TypeError, ValueError) as error:
         raise DefinitionError(f"{owner}: the command cannot be read ({error}).") from None
     if not words:

@@ -1,0 +1,141 @@
+"""One connection to an MCP server."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import Client, StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.types import Tool
+
+from retinue.core.errors import LimitExceeded, RetinueError
+from retinue.core.limits import Limits
+from retinue.definitions.mcp import MCPServer
+from retinue.tools.user_code import describe
+from retinue.workspace.addresses import AddressGuard
+
+LAST_WORDS = 1000  # bytes from the end of a command's stderr that go with its failure
+
+
+class Unreachable(Exception):
+    """The server could not be connected to, or gave no list of tools. No tool was called."""
+
+
+class Connection:
+    """The SDK's cancel scopes must be left by the task that entered them, and runs come and go.
+    So one task of its own holds the connection from open to close, and others only send on it."""
+
+    def __init__(
+        self, server: MCPServer, secret: str | None, guard: AddressGuard | None, limits: Limits
+    ) -> None:
+        self.secret = secret
+        self._server, self._guard, self._limits = server, guard, limits
+        self._client: Client | None = None
+        self._failure = "The connection was closed."
+        self._hint = ""
+        self._settled = asyncio.Event()
+        self._scope = anyio.CancelScope()
+        self._owner = asyncio.create_task(self._own(), name=f"retinue-mcp-{server.name}")
+
+    async def client(self) -> Client:
+        await self._settled.wait()
+        if self._client is None:
+            raise Unreachable(self.redact(f"{self._failure} {self._hint}".strip()))
+        return self._client
+
+    async def list_tools(self) -> list[Tool]:
+        """Raises `TimeoutError` if the server is silent, which a busy one may be."""
+        async with asyncio.timeout(self._limits.mcp_answer):
+            client = await self.client()
+            try:
+                return await self._every_page(client)
+            except Exception as error:
+                raise Unreachable(self.redact(f"{explain(error)} {self._hint}".strip())) from None
+
+    async def aclose(self) -> None:
+        # The SDK shields the ending of a process from this, but not from `Task.cancel`.
+        self._scope.cancel()
+        await asyncio.shield(self._owner)
+
+    def redact(self, text: str) -> str:
+        return text.replace(self.secret, "[secret]") if self.secret else text
+
+    async def _every_page(self, client: Client) -> list[Tool]:
+        tools: list[Tool] = []
+        cursor, most = None, self._limits.mcp_tools
+        if client.server_capabilities.tools is None:
+            return tools
+        for _ in range(most):
+            page = await client.list_tools(cursor=cursor)
+            tools += page.tools
+            if len(tools) > most:
+                break
+            if not (cursor := page.next_cursor):
+                return tools
+        raise LimitExceeded(f"The list of tools is longer than {most} (Limits.mcp_tools).")
+
+    async def _own(self) -> None:
+        try:
+            with self._scope:
+                async with Client(self._transport(), cache=None) as self._client:
+                    self._settled.set()
+                    await anyio.sleep_forever()
+        except Exception as error:
+            self._failure = explain(error)
+        finally:
+            self._client = None
+            self._settled.set()
+
+    def _transport(self) -> AbstractAsyncContextManager[Any]:
+        return self._http(self._server.url) if self._server.url else self._stdio()
+
+    @asynccontextmanager
+    async def _stdio(self) -> AsyncIterator[Any]:
+        server = self._server
+        program, *arguments = map(str, server.command or ())
+        env = dict(server.env)
+        if server.credential_env and self.secret:
+            env[server.credential_env] = self.secret
+        cwd = None if server.cwd is None else os.fspath(server.cwd)
+        parameters = StdioServerParameters(command=program, args=arguments, env=env, cwd=cwd)
+        with tempfile.TemporaryFile("a+", errors="replace") as stderr:
+            try:
+                async with stdio_client(parameters, stderr) as streams:
+                    yield streams
+            finally:
+                # Read further back than is shown, so that no secret is cut before it is hidden.
+                stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - 16 * LAST_WORDS))
+                if words := self.redact(stderr.read())[-LAST_WORDS:].strip():
+                    self._hint = f"Its last words: {words}"
+
+    @asynccontextmanager
+    async def _http(self, url: str) -> AsyncIterator[Any]:
+        async def note_status(response: httpx2.Response) -> None:  # The SDK's errors omit it.
+            if response.request.method == "POST":
+                self._hint = f"(HTTP {response.status_code})" if response.is_error else ""
+
+        http = await asyncio.to_thread(  # It reads the system's certificates.
+            self._guard.client if self._guard else httpx2.AsyncClient,
+            headers={"Authorization": f"Bearer {self.secret}"} if self.secret else None,
+            timeout=httpx2.Timeout(self._limits.mcp_answer, read=None),
+            event_hooks={"response": [note_status]},
+        )
+        transport = streamable_http_client(
+            url,
+            http_client=http,
+            max_sse_event_size=self._limits.mcp_event_bytes,
+            keep_open_on_network_error=True,
+        )
+        async with http, transport as streams:
+            yield streams
+
+
+def explain(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) if isinstance(error, RetinueError) else f"{describe(error).rstrip('.')}."

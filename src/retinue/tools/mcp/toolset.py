@@ -1,0 +1,64 @@
+"""An app's MCP servers, each attached to the sessions that use it."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from retinue.definitions.mcp import MCPServer
+from retinue.tools.mcp.attachment import Attachment, Means
+from retinue.tools.mcp.tool import MCPTool
+from retinue.tools.offer import Equipment, Site, Toolset
+
+
+class Attachments:
+    """A session's experts share a connection. Sessions never do: a server may keep state."""
+
+    def __init__(self, means: Means) -> None:
+        self._means = means
+        self._attached: dict[object, Attachment] = {}
+        self._removals: set[asyncio.Task[None]] = set()
+
+    def toolset(self, server: MCPServer) -> Toolset:
+        return _Toolset(server, self)
+
+    def of(self, server: MCPServer, site: Site) -> Attachment:
+        key = site.context.session_id, _identity(server)
+        if key not in self._attached:
+            attachment = Attachment(server, self._means, site, lambda: self._attached.pop(key))
+            self._attached[key] = attachment
+            self._removals.add(attachment.removed)
+            attachment.removed.add_done_callback(self._removals.discard)
+        return self._attached[key]
+
+    async def detach(self, which: Callable[[Site], bool]) -> None:
+        for attachment in list(self._attached.values()):
+            if which(attachment.site):
+                attachment.close()
+        staying = {attachment.removed for attachment in self._attached.values()}
+        await asyncio.gather(*(self._removals - staying))
+
+
+@dataclass(frozen=True)
+class _Toolset:
+    server: MCPServer
+    attachments: Attachments
+
+    async def equip(self, site: Site) -> Equipment:
+        server = self.server
+        attachment = self.attachments.of(server, site)
+        if not site.context.call_id or not attachment.tools:  # A call does its own checking.
+            await attachment.refresh(site)
+        by_name = {tool.name: tool for tool in attachment.tools}
+        return Equipment(
+            [
+                MCPTool(server, by_name[name], attachment)
+                for name in sorted(by_name)  # A provider's cache is keyed on the order too.
+                if name not in server.without and (server.only is None or name in server.only)
+            ]
+        )
+
+
+def _identity(server: MCPServer) -> object:
+    """All that bears on the connection, as opposed to what one expert may do with it."""
+    program = server.command, frozenset(server.env.items()), server.cwd, server.credential_env
+    return server.name, server.url, server.guarded, server.credential, program
