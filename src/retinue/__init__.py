@@ -1,89 +1,17 @@
 """Durable sessions for teams of AI experts."""
 
-from retinue.app.app import App
-from retinue.app.history import ThreadHistory
-from retinue.app.listing import Page, SessionInfo
-from retinue.app.session import Session, SessionStatus
-from retinue.app.turn import Turn
-from retinue.core.budget import Budget, Price
-from retinue.core.content import Document, Image, Message, Text, Thinking, ToolCall, ToolResult
-from retinue.core.errors import (
-    AppClosed,
-    BindingMismatch,
-    DefinitionError,
-    InvalidInput,
-    LimitExceeded,
-    NotFound,
-    Refused,
-    RequestConflict,
-    RetinueError,
-    SessionClosed,
-    SessionExists,
-    SessionNotFound,
-    StorageError,
-    TicketError,
-    TurnFailed,
-    TurnInterrupted,
-    TurnNotFound,
-)
-from retinue.core.facts import Ticket
-from retinue.core.limits import Limits
-from retinue.core.output import OutputItem
-from retinue.core.run_tree import RunNode
-from retinue.core.scope import Scope
-from retinue.core.status import Status
-from retinue.core.usage import Usage
-from retinue.definitions.expert import Expert
-from retinue.definitions.mcp import MCPServer
-from retinue.definitions.team import Launcher, Team
-from retinue.definitions.tools import ExternalTool, ToolContext, tool
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "App",
-    "AppClosed",
-    "BindingMismatch",
-    "Budget",
-    "DefinitionError",
-    "Document",
-    "Expert",
-    "ExternalTool",
-    "Image",
-    "InvalidInput",
-    "Launcher",
-    "LimitExceeded",
-    "Limits",
-    "MCPServer",
-    "Message",
-    "NotFound",
-    "OutputItem",
-    "Page",
-    "Price",
-    "Refused",
-    "RequestConflict",
-    "RetinueError",
-    "RunNode",
-    "Scope",
-    "Session",
-    "SessionClosed",
-    "SessionExists",
-    "SessionInfo",
-    "SessionNotFound",
-    "SessionStatus",
-    "Status",
-    "StorageError",
-    "Team",
-    "Text",
-    "Thinking",
-    "ThreadHistory",
-    "Ticket",
-    "TicketError",
-    "ToolCall",
-    "ToolContext",
-    "ToolResult",
-    "Turn",
-    "TurnFailed",
-    "TurnInterrupted",
-    "TurnNotFound",
-    "Usage",
-    "tool",
-]
+if TYPE_CHECKING:
+    from retinue._public import *  # noqa: F403
+else:  # The engine loads on first use, so that `retinue --help` does not wait for it.
+
+    def __getattr__(name: str) -> object:
+        public = _import_module("retinue._public")
+        if name != "__all__" and name not in public.__all__:
+            raise AttributeError(f"module 'retinue' has no attribute {name!r}")
+        return getattr(public, name)
+
+    def __dir__() -> list[str]:
+        return _import_module("retinue._public").__all__
