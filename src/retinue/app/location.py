@@ -23,7 +23,7 @@ def sqlite_paths(database: str) -> tuple[Path, Path]:
     return path, path.with_name(f"{path.name}-files")
 
 
-def shared_folder(given: str | os.PathLike[str] | None) -> Path | None:
+def shared_folder(given: str | os.PathLike[str] | None = None) -> Path | None:
     named = given or os.environ.get("RETINUE_FOLDER")
     return Path(named).expanduser().resolve() if named else None
 

@@ -31,8 +31,8 @@ class Options:
     allow_addresses: Sequence[str]
     limits: Limits
     clock: Clock
-    heartbeat_timeout: float = 15
-    folder: str | os.PathLike[str] | None = None
+    heartbeat_timeout: float
+    folder: str | os.PathLike[str] | None
 
     def __post_init__(self) -> None:
         if not isinstance(self.database, str | os.PathLike):

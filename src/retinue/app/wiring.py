@@ -70,7 +70,7 @@ async def _open_cluster(url: str, options: Options) -> tuple[Store, Dispatcher]:
 
     timeout = options.heartbeat_timeout
     db, folder = await open_postgres(url, shared_folder(options.folder), timeout)
-    return Store(db, folder), Cluster(db, timeout, 100)
+    return Store(db, folder), Cluster(db, timeout, options.limits.driven_sessions)
 
 
 def _always(lineup: Lineup) -> LineupSource:

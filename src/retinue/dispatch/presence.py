@@ -27,12 +27,18 @@ class Presence:
     async def is_alive(self, holder: str) -> bool:
         return await asyncio.to_thread(self._is_alive, holder)
 
+    async def is_anyone_alive(self) -> bool:
+        return await asyncio.to_thread(lambda: any(map(self._is_alive, self._holders())))
+
+    def _holders(self) -> list[str]:
+        return [path.stem for path in self._folder.glob("drv_*.lock")]
+
     def _enter(self) -> None:
         try:
             with self._lock("probe"):
                 self._own.acquire()
-            for path in self._folder.glob("drv_*.lock"):
-                self._is_alive(path.stem)  # This sweeps up after the dead.
+            for holder in self._holders():
+                self._is_alive(holder)  # This sweeps up after the dead.
         except OSError as error:
             raise explain(self._folder, error) from error
 

@@ -14,7 +14,7 @@ from retinue.dispatch.dispatcher import Host
 log = logging.getLogger(__name__)
 
 BATCH = 10
-POLL_INTERVAL = 1.0  # Nothing announces that a job has gone stale.
+POLL_INTERVAL = 0.5  # Nothing announces that a job has gone stale.
 BEATS_PER_TIMEOUT = 4
 TAKE_PAUSES = (0.1, 1.0, 2.0)
 
