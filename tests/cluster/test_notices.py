@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from retinue import App, Expert, ToolContext
 from retinue.app.edge import wiring_of
 from retinue.core.content import Text
-from retinue.core.step import Fault, Reply
+from retinue.core.step import Fault, Reply, Traits
 from retinue.core.usage import Usage
 from retinue.testing import ManualClock, ScriptedModel, call
 from tests.cluster.waiting import until
@@ -22,6 +22,9 @@ class Dictation:
 
     def __init__(self):
         self.said = asyncio.Queue()
+
+    async def traits(self):
+        return Traits()
 
     async def step(self, transcript, host):
         while isinstance(piece := await self.said.get(), str):

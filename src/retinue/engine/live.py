@@ -122,10 +122,7 @@ class LiveSession:
         if (transcript := self._transcripts.get(thread_id)) is None:
             async with self._lock:
                 if (transcript := self._transcripts.get(thread_id)) is None:
-                    transcript = Transcript()
-                    head = self.state.head
-                    async for fact in self.store.facts.scan(self.id, 0, head, thread_id=thread_id):
-                        transcript.add(fact)
+                    transcript = await self.store.transcript(self.id, thread_id, self.state.head)
                     self._transcripts[thread_id] = transcript
         return transcript
 

@@ -16,6 +16,7 @@ TABLES = ("threads", "runs", "tickets")
 _ONE = f"session = {SESSION_KEY} AND id = ?"
 _OPEN_THREAD = f"INSERT INTO threads (session, id, opened, thread) VALUES ({SESSION_KEY}, ?, ?, ?)"
 _SET_TASK = f"UPDATE threads SET task = ? WHERE {_ONE}"
+_SET_SUMMARY = f"UPDATE threads SET summary = ? WHERE {_ONE}"
 _OPEN_RUN = f"""INSERT INTO runs (session, id, thread, request_id, opened)
     VALUES ({SESSION_KEY}, ?, ?, ?, ?)"""
 _END_RUN = f"UPDATE runs SET ended = ? WHERE {_ONE}"
@@ -48,6 +49,8 @@ def entries(session_id: str, fact: Fact) -> list[Statement]:
                 return [Statement(_OPEN_RUN, run)]
             task = (task_summary(text_of(fact.content)).encode(), session_id, fact.thread_id)
             return [Statement(_OPEN_RUN, run), Statement(_SET_TASK, task)]
+        case f.Summarised():
+            return [Statement(_SET_SUMMARY, (fact.cursor, session_id, fact.thread_id))]
         case f.RunEnded():
             return [Statement(_END_RUN, (fact.cursor, session_id, fact.run_id))]
         case f.TicketOpened():
@@ -72,6 +75,13 @@ class Index:
         sql = f"SELECT thread FROM threads WHERE {_ONE}"
         rows = await self._db.read(sql, session_id, id) if is_name(id) else []
         return _decode_thread(rows[0][0]) if rows else None
+
+    async def summary(self, session_id: str, thread_id: str, until: int) -> f.Summarised | None:
+        """A thread's last summary, unless that lies past `until`."""
+        sql = f"SELECT summary FROM threads WHERE {_ONE} AND summary <= ?"
+        rows = await self._db.read(sql, session_id, thread_id, until)
+        fact = await self._facts.at(session_id, rows[0][0]) if rows else None
+        return fact if isinstance(fact, f.Summarised) else None
 
     async def run(self, session_id: str, id: str) -> RunEntry | None:
         rows = await self._db.read(f"{_RUNS} AND id = ?", session_id, id) if is_name(id) else []

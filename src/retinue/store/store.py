@@ -13,6 +13,7 @@ from retinue.core.binding import Binding, Hold
 from retinue.core.errors import SessionExists, StorageError
 from retinue.core.facts import Fact
 from retinue.core.state import State, TurnState
+from retinue.core.transcript import Transcript
 from retinue.store import index, sessions
 from retinue.store.blobs import Blobs
 from retinue.store.database import Conflict, Database, Statement
@@ -20,6 +21,7 @@ from retinue.store.facts import SESSION_KEY, Facts
 from retinue.store.sessions import SessionRecord
 
 SENDS = 3
+SHORT_LOG = 50  # facts: quicker to replay than to look for a summary in
 
 _random = random.SystemRandom()
 
@@ -73,6 +75,15 @@ class Store:
         async for fact in self.facts.scan(session_id, record.floor, record.checkpoint.head):
             turns = apply_to_turns(turns, fact)
         return record, replace(record.checkpoint, turns=turns)
+
+    async def transcript(self, session_id: str, thread_id: str, until: int) -> Transcript:
+        """Costs only the thread's facts from its last summary on."""
+        short = until < SHORT_LOG
+        summary = None if short else await self.index.summary(session_id, thread_id, until)
+        transcript, after = Transcript(summary), summary.since if summary else 0
+        async for fact in self.facts.scan(session_id, after, until, thread_id=thread_id):
+            transcript.add(fact)
+        return transcript
 
     async def delete(self, session_id: str, also: Sequence[Statement] = ()) -> None:
         removals = [

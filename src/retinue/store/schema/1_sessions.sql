@@ -47,6 +47,7 @@ CREATE TABLE threads (
     opened INTEGER NOT NULL,
     thread BLOB NOT NULL,
     task BLOB,
+    summary INTEGER,
     PRIMARY KEY (session, id)
 ) WITHOUT ROWID;
 
