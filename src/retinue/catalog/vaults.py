@@ -1,0 +1,121 @@
+"""Vaults: sets of credentials, each for the MCP server at one URL."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec import field
+from msgspec.structs import replace
+
+from retinue.catalog.credentials import Credential
+from retinue.catalog.shelf import Also, Record, Shelf, Tenancy, extras
+from retinue.core.errors import InvalidInput, Refused
+from retinue.store.database import Statement
+from retinue.store.ids import new_id
+
+_PORTS = {"http": 80, "https": 443}
+_ERASURE = "DELETE FROM secrets WHERE id IN (SELECT id FROM records WHERE parent = ?)"
+
+
+class StoredVault(Record, frozen=True, kw_only=True):
+    """It is the `parent` of its credentials."""
+
+    name: str
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    kind = "vault"
+
+
+class Vaults:
+    def __init__(self, tenancy: Tenancy) -> None:
+        self._tenancy = tenancy
+        self._credentials = Shelf(tenancy, Credential)
+        self.shelf = Shelf(tenancy, StoredVault)
+
+    async def create(
+        self, name: str, metadata: Mapping[str, str], *, also: Also[StoredVault] = ()
+    ) -> StoredVault:
+        id, now = new_id("vlt", 24), self._tenancy.now()
+        vault = StoredVault(id=id, created_at=now, updated_at=now, name=name, metadata={**metadata})
+        return await self.shelf.add(vault, also=also)
+
+    async def check(self, ids: Sequence[str]) -> None:
+        """Raises `NotFound`, or `Refused` for a vault that is archived."""
+        found = await self.shelf.get_many(ids)
+        for id in ids:
+            if id not in found:
+                raise self.shelf.not_found(id)
+            if found[id].archived_at is not None:
+                raise Refused(f"The vault {found[id].name} ({id}) is archived.", code="archived")
+
+    async def credentials_for(self, ids: Sequence[str], urls: Iterable[str]) -> dict[str, str]:
+        """The id of a credential for each URL that has one, from the first vault that does."""
+        chosen = {}
+        for url in dict.fromkeys(urls):
+            for id in ids:
+                credential = await self._credentials.by_handle(_handle(id, url))
+                if credential and credential.archived_at is None:
+                    chosen[url] = credential.id
+                    break
+        return chosen
+
+    async def vacancy(self, id: str, url: str) -> str:
+        """The handle for a new credential. A vault has one for each URL, archived ones aside."""
+        await self.check([id])
+        handle = _handle(id, url)
+        if holder := await self._credentials.by_handle(handle):
+            if holder.archived_at is None:
+                message = f"The vault has a credential for that URL, {holder.id}. Update that one."
+                raise Refused(message, code="credential_exists")
+            release = Statement("UPDATE records SET handle = NULL WHERE id = ?", (holder.id,))
+            await self._tenancy.db.write([release])
+        return handle
+
+    async def archive(self, id: str, *, also: Also[StoredVault] = ()) -> StoredVault:
+        """Revokes its credentials too. Raises `Conflict` if they change meanwhile."""
+        if (vault := await self.shelf.get(id)).archived_at is not None:
+            return vault
+        now = self._tenancy.now()
+        statements = [
+            self._credentials.swap(
+                old, replace(old, revision=old.revision + 1, updated_at=now, archived_at=now)
+            )
+            for old in await self._credentials.children(id)
+            if old.archived_at is None
+        ]
+        none_left = (
+            "UPDATE records SET revision = revision WHERE id = ? AND NOT EXISTS "
+            "(SELECT 1 FROM records WHERE parent = ? AND archived_at IS NULL)"
+        )
+        statements += [Statement(none_left, (id, id), guard=True), Statement(_ERASURE, (id,))]
+        return await self.shelf.archive(id, also=lambda new: [*statements, *extras(also, new)])
+
+    async def delete(self, id: str) -> None:
+        """With its credentials and their secrets."""
+        await self.shelf.get(id)
+        await self._tenancy.db.write(
+            [
+                Statement("DELETE FROM records WHERE id = ?", (id,)),
+                Statement(_ERASURE, (id,)),
+                Statement("DELETE FROM records WHERE parent = ?", (id,)),
+            ]
+        )
+
+
+def plain_url(url: str) -> str:
+    """The same for URLs that differ only in the host's case, a default port or a last slash."""
+    try:
+        parts = urlsplit(url)
+        port = parts.port or _PORTS.get(parts.scheme)
+    except ValueError:
+        parts, port = urlsplit(""), None
+    if parts.scheme not in _PORTS or not parts.hostname or not url.isprintable():
+        raise InvalidInput("The URL must begin with http:// or https://, and name a host.")
+    if "@" in parts.netloc:
+        raise InvalidInput("The URL must hold no user name or password.")
+    return f"{parts.scheme}://{parts.hostname}:{port}{parts.path.rstrip('/')}?{parts.query}"
+
+
+def _handle(vault_id: str, url: str) -> str:
+    # The line break keeps it apart from the names that `Credentials.named` is given.
+    return f"{vault_id}\n{plain_url(url)}"
