@@ -74,7 +74,7 @@ async def show_session(database: str, session_id: str, members: bool, json: bool
     for thread in threads:
         display.say(console, f"── {thread.expert_id} · {thread.thread_id}", "bold")
         for text, style in _lines(thread):
-            display.say(console, text, style)
+            display.prose(console, text, style)
         console.print()
     waiting = f", waiting for {status.waiting_for}" if status.waiting_for else ""
     summary = [f"{status}{waiting}", display.count(len(turns), "turn"), display.spent(usage)]

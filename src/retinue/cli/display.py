@@ -31,6 +31,11 @@ def say(console: Console, text: str, style: str = "") -> None:
     console.print(Text(plain(text), style), soft_wrap=True)
 
 
+def prose(console: Console, text: str, style: str = "") -> None:
+    """Breaks lines between words on a terminal, and nowhere else."""
+    console.print(Text(plain(text), style), soft_wrap=not console.is_terminal)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

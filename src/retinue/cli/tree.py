@@ -100,7 +100,7 @@ class RunTree:
                 return Text.assemble(first, more, (f" {one_line(activity.words)}", "dim"))
             case "running":
                 words = one_line(activity.words, _WORDS_KEPT * 6)
-                return Text(f"…{words[-40:]}" if len(words) > 40 else words or "thinking", "dim")
+                return Text(f"…{words[-40:]}" if len(words) > 40 else words or "working", "dim")
         detail = node.error.message if node.error else activity.task
         return Text.assemble((f"{node.status}  ", style), (one_line(detail), "dim"))
 

@@ -39,13 +39,7 @@ class View:
         self._output = turn.subscribe_output(Scope.all())
         self._said = ""  # as much of the root's message as is in the log
         self._line = ""  # and the rest, until its line is whole
-        self._live = Live(
-            console=console,
-            get_renderable=self._draw,
-            auto_refresh=False,
-            transient=True,
-            redirect_stdout=sys.stdout.isatty(),
-        )
+        self._live = Live()
 
     @classmethod
     @asynccontextmanager
@@ -76,6 +70,8 @@ class View:
         try:
             if (await self.turn.settled()).ended:
                 await following
+            elif self._console.is_terminal:
+                await asyncio.wait([following], timeout=FRAME)  # For the last items to be shown.
         finally:
             following.cancel()
             await asyncio.gather(following, return_exceptions=True)
@@ -91,24 +87,33 @@ class View:
         self._console.print(self.tree.draw(self._console.width, FINAL_ROWS))
 
     def _start(self) -> None:
+        """A `Live` that is started twice erases what was printed in between."""
         if self._console.is_interactive:
+            self._live = Live(
+                console=self._console,
+                get_renderable=self._draw,
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=sys.stdout.isatty(),
+            )
             self._live.start()
 
     def _show(self, item: o.OutputItem) -> None:
-        self.tree.note(item)
         heard = self._speaks and item.run_id == self.turn.id
+        if not (heard and item.channel == "message"):
+            self.tree.note(item)
         match item:
             case o.MessageItem(delta=str(delta)) if heard:
                 lines, newline, self._line = (self._line + delta).rpartition("\n")
                 if newline:
                     self._said += lines + newline
-                    display.say(self._console, lines.removesuffix("\r"))
+                    display.prose(self._console, lines.removesuffix("\r"))
             case o.MessageItem(value=str(whole)) if heard:
                 self._line = whole.removeprefix(self._said).rstrip("\n")
                 self._end_line()
             case o.ResetItem() if heard and (self._said or self._line):
                 self._end_line()
-                display.say(self._console, f"(Cut off, and not kept. {item.value})", "dim")
+                display.say(self._console, "(That reply was cut off, and is not kept.)", "dim")
             case o.ToolItem(value=ToolCall() as call) if call.name not in SIX_TOOLS:
                 self._log(item, call.id, display.brief_call(call.name, call.arguments), "dim")
             case o.ToolItem(value=ToolResult(is_error=True) as result):
@@ -119,7 +124,7 @@ class View:
         if self._live.is_started:
             self._live.refresh()
         if line:
-            display.say(self._console, line)
+            display.prose(self._console, line)
 
     def _log(self, item: o.OutputItem, call_id: str, text: str, style: str) -> None:
         if self.logs_calls and call_id not in self.logged:

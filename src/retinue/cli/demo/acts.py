@@ -69,7 +69,7 @@ async def _finish(app: App, team: Team, session_id: str, console: Console) -> Ex
     console.print()
     view.print_tree()
     if (code := await _verdict(turn)) is Exit.SUCCEEDED:
-        display.say(console, f"\n{_audit(before, await session.list_events())}", "bold green")
+        display.prose(console, f"\n{_audit(before, await session.list_events())}", "bold green")
     return code
 
 

@@ -53,5 +53,7 @@ def reader(request: Request) -> Reply:
             return "I went through the list of files, and found none that is written to be read."
         return call("read_file", path=min(names, key=lambda name: "readme" not in name.lower()))
     [asked] = [part for part in request.messages[-2].parts if isinstance(part, ToolCall)]
-    opening = one_line(result.text.lstrip("# "), 120)
-    return f'The best place to start is {asked.arguments["path"]}, which opens with: "{opening}"'
+    opening = one_line(result.text.lstrip("# \n").partition("\n")[0], 80)
+    return (
+        f"I would start with {asked.arguments['path']}. Its first line reads as follows: {opening}"
+    )

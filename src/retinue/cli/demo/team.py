@@ -54,14 +54,14 @@ def survey_team(folder: Path, reports: Path, model: str | None, *, paced: bool) 
     )
     counter = Expert(
         "counter",
-        model=voice(script.counter, 0.12),
+        model=voice(script.counter, 0.16),
         description="Counts the folder's files by type",
         instructions="Use count_files, and answer in one sentence.",
         tools=[count_files],
     )
     reader = Expert(
         "reader",
-        model=voice(script.reader, 0.15),
+        model=voice(script.reader, 0.16),
         description="Reads the folder's main file",
         instructions="Read the file that best explains the folder, and answer in two sentences.",
         tools=[list_files, read_file],

@@ -11,7 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
-from retinue.core.errors import DefinitionError, LimitExceeded
+from retinue.core.errors import DefinitionError, InvalidInput, LimitExceeded
 from retinue.core.limits import Limits
 
 Place = Sequence[str | int]
@@ -50,6 +50,8 @@ class Document:
                 f"{path} is not text that YAML allows ({error.reason}, at position "
                 f"{error.position}). Save it as UTF-8."
             ) from None
+        except InvalidInput:
+            raise
         except (ValueError, TypeError, KeyError) as error:  # Such as `!!int x`.
             raise DefinitionError(f"{path} holds a value that is not valid: {error}") from None
 
