@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from retinue.cli import check, demo, keys, run, serve, sessions
+from retinue.cli import check, db, demo, keys, run, serve, sessions, worker
 
 commands = typer.Typer(
     help="Durable sessions for teams of AI experts. New here? Try `retinue demo`.",
@@ -15,10 +15,13 @@ commands = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for command in demo.demo, run.run, run.resume, run.chat, serve.serve, check.check, check.schema:
+for command in demo.demo, run.run, run.resume, run.chat, check.check, check.schema:
     commands.command()(command)
 commands.add_typer(sessions.commands, name="sessions")
+commands.command()(serve.serve)
+commands.command()(worker.worker)
 commands.add_typer(keys.commands, name="keys")
+commands.add_typer(db.commands, name="db")
 
 
 def _show_version(wanted: bool) -> None:

@@ -18,7 +18,7 @@ def demo(
         typer.Option("--db", metavar="DB", help="By default, a file in a new temporary folder."),
     ] = None,
 ) -> None:
-    """Watch a team survive kill -9. Needs no key."""
+    """Watch a team survive kill -9, with no key."""
     from retinue.cli.demo.stage import present
 
     raise typer.Exit(present(model, db))
