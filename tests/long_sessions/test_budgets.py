@@ -17,7 +17,11 @@ A_CENT = Usage(input_tokens=90, output_tokens=10, cost=Decimal("0.01"))
 async def test_a_team_that_would_spawn_for_ever_stops_at_its_budget(database, first, raised):
     async def spawn(request):
         await asyncio.sleep(0)
-        return "Stopped." if request.prompt == "Stop." else call("spawn_expert", expertId="m", task="More.")
+        return (
+            "Stopped."
+            if request.prompt == "Stop."
+            else call("spawn_expert", expertId="m", task="More.")
+        )
 
     model = ScriptedModel(spawn, usage=A_CENT, record=True)
     team = Team("t", Expert("lead"), [Expert("m")], spawn={"m": ["m"]}, max_concurrency=3)
@@ -86,7 +90,10 @@ async def test_a_listed_or_a_given_price_keeps_a_dollar_cap(database, provider):
     provider.script(lambda request: "ok")  # 100 tokens in, 20 out
     given = Expert("given", model=UNPRICED, price=Price(input=2, output=10))
     async with App(database) as app:
-        for expert, cost in (given, "0.0004"), (Expert("listed", model=MODELS["anthropic"]), "0.0002"):
+        for expert, cost in (
+            (given, "0.0004"),
+            (Expert("listed", model=MODELS["anthropic"]), "0.0002"),
+        ):
             session = await app.create_session(expert, budget=Budget(usd=0.0001))
             assert (await (await session.prompt("One.")).usage()).cost == Decimal(cost)
             assert await (await session.prompt("Two.")).settled() == "failed"
@@ -96,7 +103,9 @@ async def test_a_given_price_tells_cached_tokens_apart(database):
     used = Usage(1_000_000, 0, cache_read_tokens=500_000, cache_write_tokens=100_000)
     price = Price(input=1, output=5, cache_read=0.1)
     async with App(database) as app:
-        session = await app.create_session(Expert("a", model=ScriptedModel("ok", usage=used), price=price))
+        session = await app.create_session(
+            Expert("a", model=ScriptedModel("ok", usage=used), price=price)
+        )
         assert (await (await session.prompt("Go.")).usage()).cost == Decimal("0.55")
 
 

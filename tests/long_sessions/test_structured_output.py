@@ -69,7 +69,9 @@ async def test_it_goes_back_twice_at_most(database):
 
 async def test_a_members_output_reaches_its_parent_as_json(database):
     def wait(request):
-        return call("wait_experts", invocationIds=[json.loads(request.results[0].text)["invocationId"]])
+        return call(
+            "wait_experts", invocationIds=[json.loads(request.results[0].text)["invocationId"]]
+        )
 
     spawn = call("spawn_expert", expertId="m", task="Count.")
     lead = Expert("lead", model=ScriptedModel(spawn, wait, lambda request: request.results[0].text))

@@ -1,12 +1,13 @@
 import asyncio
 import json
 import re
+from itertools import pairwise
 
 import pytest
 from pydantic_ai.exceptions import ModelHTTPError
 
 from retinue import App, DefinitionError, Expert, Launcher, Limits, TurnFailed, tool
-from retinue.testing import Crash, ScriptedModel, call
+from retinue.testing import Crash, ManualClock, ScriptedModel, call
 from tests.support.provider import MODELS, Call, Status
 
 
@@ -26,6 +27,10 @@ async def say(session, text):
 async def messages_of(session):
     [history] = await session.get_message_history()
     return history.messages
+
+
+async def messages_shown(turn):
+    return [i.delta or i.value async for i in turn.subscribe_output() if i.channel == "message"]
 
 
 async def events_of(session, type):
@@ -83,12 +88,16 @@ async def test_a_summary_never_separates_a_call_from_its_result(database, provid
 
 @pytest.mark.sqlite
 @pytest.mark.parametrize("declared", [2000, None], ids=["known", "unknown"])
-async def test_more_than_a_window_is_summarised_in_parts(database, provider, provider_model, declared):
+async def test_more_than_a_window_is_summarised_in_parts(
+    database, provider, provider_model, declared
+):
     provider.context_window = 2000
     provider.script(lambda request: marks_in(request.prompt))
     document = "".join(f"<{number}> " + "filler " * 400 for number in range(12))
     async with App(database) as app:
-        session = await app.create_session(Expert("a", model=provider_model, context_window=declared))
+        session = await app.create_session(
+            Expert("a", model=provider_model, context_window=declared)
+        )
         turn = await session.prompt(document)
         assert await turn.result() == marks_in(document)
         assert len(await events_of(session, "thread.summary_drafted")) >= 4
@@ -98,7 +107,7 @@ async def test_more_than_a_window_is_summarised_in_parts(database, provider, pro
 
 
 async def test_a_summary_in_parts_goes_on_after_a_crash(database):
-    model = ScriptedModel(lambda request: marks_in(request.prompt), record=True)
+    model = ScriptedModel(lambda request: marks_in(request.messages[-1].text), record=True)
     expert = Expert("a", model=model, context_window=1000)
     document = "".join(f"<{number}> " + "filler " * 200 for number in range(12))
     async with App(database, on_restart="continue") as app:
@@ -139,7 +148,7 @@ async def test_between_summaries_a_request_begins_with_the_last_one(database, pr
         for _ in range(20):
             await say(session, "word " * 80)
     sent = [None if is_summary(r) else r.body["messages"] for r in provider.requests]
-    pairs = [(a, b) for a, b in zip(sent, sent[1:], strict=False) if a and b]
+    pairs = [(a, b) for a, b in pairwise(sent) if a and b]
     assert len(pairs) > 10 and None in sent
     assert all(later[: len(earlier)] == earlier for earlier, later in pairs)
 
@@ -189,10 +198,17 @@ async def test_a_summary_is_not_shown_as_output_and_its_faults_are_retried(datab
             return fault
         return "A summary." if is_summary(request) else "ok"
 
-    async with App(database) as app:
-        session = await app.create_session(Expert("a", model=ScriptedModel(script), context_window=600))
+    clock, expert = ManualClock(), Expert("a", model=ScriptedModel(script), context_window=600)
+    async with App(database, clock=clock) as app:
+        session = await app.create_session(expert)
         turn = await session.prompt("word " * 700)
-        said = [i.delta or i.value async for i in turn.subscribe_output() if i.channel == "message"]
+        watching = asyncio.create_task(messages_shown(turn))
+        async for event in session.subscribe_events():
+            if event.type == "model.failed":
+                clock.advance(2)
+            elif event.type == "run.ended":
+                break
+        said = await watching
     assert set(said) == {"ok"} and not faults
 
 

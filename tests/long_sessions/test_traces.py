@@ -91,11 +91,15 @@ async def test_another_process_carries_the_same_trace_on(database, exporter):
 
 
 @pytest.mark.sqlite
-async def test_content_is_there_when_asked_for_and_failures_are_marked(database, exporter, monkeypatch):
+async def test_content_is_there_when_asked_for_and_failures_are_marked(
+    database, exporter, monkeypatch
+):
     monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "true")
     expert = Expert("a", model=ScriptedModel(call("look", word="owl")), tools=[look])
     async with App(database) as app:
-        assert await (await (await app.create_session(expert)).prompt("Find.")).settled() == "failed"
+        assert (
+            await (await (await app.create_session(expert)).prompt("Find.")).settled() == "failed"
+        )
     spans = {span.name: span for span in exporter.get_finished_spans()}
     assert spans["execute_tool look"].attributes["gen_ai.tool.call.result"] == "a secret result"
     assert "Find." in spans["chat scripted"].attributes["gen_ai.input.messages"]
