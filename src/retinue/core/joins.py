@@ -60,12 +60,16 @@ def close_finished(d: Decision, run: Run) -> None:
 
 
 def time_joins(d: Decision, turn: TurnState) -> None:
-    """Suspend the timeout of each join that only tickets can move, and restart the others."""
-    any_ticket = any(run.status is Status.AWAITING for run in turn.active.values())
+    """Suspend the timeout of each join that only tickets can move, and restart the others.
+
+    None restarts before a run does: a ticket may be answered long before a driver comes.
+    """
+    statuses = {run.status for run in turn.active.values()}
+    at_rest, any_ticket = Status.RUNNING not in statuses, Status.AWAITING in statuses
     stuck: dict[str, bool] = {}
     for run in turn.active.values():
         for join in run.joins.values():
-            suspended = any_ticket and _join_is_stuck(turn, join, stuck)
+            suspended = at_rest or (any_ticket and _join_is_stuck(turn, join, stuck))
             if suspended != (join.deadline is None):
                 deadline = None if suspended else d.now + join.timeout
                 d.emit(run, f.JoinTimed(join.call_id, deadline))

@@ -67,6 +67,14 @@ def next_to_start(turn: TurnState) -> Run | None:
     return None
 
 
+def has_unstarted_work(state: State) -> bool:
+    """Whether a commit that was not the driver's has left something for the driver to start."""
+    running = (run for run in state.active() if run.status is Status.RUNNING)
+    if any(isinstance(held, Approved) for run in running for held in run.calls.values()):
+        return True
+    return state.turn is not None and next_to_start(state.turn) is not None
+
+
 def has_work(state: State) -> bool:
     """Whether the session needs a driver now."""
     turn = state.turn

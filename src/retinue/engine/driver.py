@@ -48,12 +48,12 @@ class Driver:
     async def commit(self, command: Command) -> None:
         """Commit an outcome, however long storage is out, or drop it if the session is lost."""
         with suppress(Fenced, SessionNotFound, AppClosed):
-            await self._persist(lambda: self.session.commit(command, epoch=self._epoch))
+            await self.persist(lambda: self.session.commit(command, epoch=self._epoch))
 
     async def admit(self, run: Run, call_id: str | None = None) -> tuple[ReadyExpert, Site] | None:
         """Who does a piece of a run's work, and where. None if the run may not go on."""
         try:
-            admitted = await self._persist(lambda: self._admit(run, call_id))
+            admitted = await self.persist(lambda: self._admit(run, call_id))
         except RetinueError as refusal:
             await self.commit(Fail(run.id, Failure(refusal.code, str(refusal)), call_id))
             return None
@@ -108,7 +108,8 @@ class Driver:
         with suppress(SessionNotFound, AppClosed, StorageError):
             await self.session.commit(observe)
 
-    async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Try until storage is back."""
         clock, pause = self.session.clock, FIRST_PAUSE
         while True:
             try:

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import AsyncExitStack
 
 from retinue.core.commands import Tick
-from retinue.core.scheduling import next_deadline
+from retinue.core.scheduling import has_unstarted_work, next_deadline
 from retinue.core.work import RunCall, TakeStep, Work
 from retinue.engine.calls import run_call
 from retinue.engine.driver import Driver
@@ -19,6 +19,7 @@ async def run_loop(driver: Driver) -> None:
     """
     session = driver.session
     under_way: dict[Work, asyncio.Task[None]] = {}
+    offered = None  # A process that is leaving starts nothing, so it is asked only once.
     async with asyncio.TaskGroup() as tasks, AsyncExitStack() as leaving:
         leaving.callback(driver.traces.end_runs, leaving=True)
         while True:
@@ -35,6 +36,9 @@ async def run_loop(driver: Driver) -> None:
             deadline = next_deadline(session.state)
             if not due or (deadline is not None and deadline <= session.clock.now()):
                 await driver.commit(Tick())  # It fires deadlines, and lets an idle session go.
+            elif session.state.head != offered and has_unstarted_work(session.state):
+                offered = session.state.head
+                await driver.commit(Tick())
             else:
                 await session.feed.committed.wait(session.clock, until=deadline)
 

@@ -60,7 +60,7 @@ async def _ask(
     outcome = await host.ask(expert, site.transcript)
     if isinstance(outcome, Fault):
         return window.learn_from(outcome)
-    return await _planned(run, expert, toolbox, site, outcome)
+    return await driver.persist(lambda: _planned(run, expert, toolbox, site, outcome))
 
 
 async def _instructions(expert: ReadyExpert, site: Site, more: list[str]) -> str:

@@ -11,7 +11,7 @@ from retinue.core.acceptance import nests_deeper
 from retinue.core.clipping import READ_OUTPUT
 from retinue.core.commands import Plan, Reject
 from retinue.core.content import ToolCall, storable
-from retinue.core.errors import DefinitionError
+from retinue.core.errors import DefinitionError, StorageError
 from retinue.core.limits import Limits
 from retinue.core.step import ToolSpec
 from retinue.core.tokens import BYTES_PER_TOKEN
@@ -77,6 +77,8 @@ class Toolbox:
             if problem := self._malformed(call.arguments_json):
                 return Reject(offer.rejection(problem) if isinstance(offer, VerbTool) else problem)
             return await offer.plan(call, site)
+        except StorageError:
+            raise  # The call is not at fault, and the driver plans it again.
         except ToolError as error:
             return Reject(storable(str(error)))
         except Exception as error:

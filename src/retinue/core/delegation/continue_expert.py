@@ -4,10 +4,11 @@ from itertools import pairwise
 
 from retinue.core.decision import Decision
 from retinue.core.delegation.authority import Role, authorise
-from retinue.core.delegation.children import queue_child
+from retinue.core.delegation.children import check_room, queue_child
 from retinue.core.delegation.results import Result
 from retinue.core.delegation.verbs import ContinueExpert
 from retinue.core.errors import Refused
+from retinue.core.facts import Thread
 from retinue.core.state import Run, TurnState
 
 
@@ -20,6 +21,14 @@ def continue_expert(d: Decision, caller: Run, role: Role, verb: ContinueExpert) 
             "list_agents, or spawn a new expert.",
             code="unknown_context",
         )
+    check_continue(d, caller, role, thread)
+    disposition = "reused" if thread.id in turn.threads else "materialized"
+    result = queue_child(d, caller, role, thread, verb.run_id, verb.task, new=False)
+    return {**result, "agentDisposition": disposition}
+
+
+def check_continue(d: Decision, caller: Run, role: Role, thread: Thread) -> None:
+    turn = d.turn_of(caller)
     authorise(role, caller.thread_id, "continue", thread)
     if thread.id in d.state.archived_threads:
         raise Refused("That context was archived. Spawn a new expert.", code="context_archived")
@@ -30,9 +39,7 @@ def continue_expert(d: Decision, caller: Run, role: Role, verb: ContinueExpert) 
             "Spawn a new expert, or put what you need in your answer.",
             code="would_deadlock",
         )
-    disposition = "reused" if thread.id in turn.threads else "materialized"
-    result = queue_child(d, caller, role, thread, verb.run_id, verb.task, new=False)
-    return {**result, "agentDisposition": disposition}
+    check_room(d, caller, role)
 
 
 def _waits_for(turn: TurnState, start: Run, goal: Run) -> list[Run] | None:

@@ -1,15 +1,22 @@
 """`list_agents`: the directory, and a page of the session's member threads."""
 
+from collections.abc import Callable
 from itertools import islice
+from typing import ParamSpec
 
 from retinue.core.decision import Decision
 from retinue.core.delegation.authority import Role, may
+from retinue.core.delegation.continue_expert import check_continue
+from retinue.core.delegation.interrupt_expert import check_interrupt
 from retinue.core.delegation.results import Result, lane_id
+from retinue.core.delegation.spawn_expert import check_spawn
 from retinue.core.delegation.verbs import ContextStatus, ListAgents
 from retinue.core.errors import Refused
 from retinue.core.facts import Thread
 from retinue.core.state import Run, TurnState
 from retinue.core.status import Status
+
+P = ParamSpec("P")
 
 _STATUS: dict[Status, ContextStatus] = {
     Status.RUNNING: "running",
@@ -30,40 +37,58 @@ def list_agents(d: Decision, caller: Run, role: Role, verb: ListAgents) -> Resul
             code="invalid_cursor",
         )
     start = 0 if verb.cursor is None else list(threads).index(verb.cursor) + 1
-    contexts = (
-        _describe(turn, caller, role, thread, tasks[thread.id])
+    wanted = (
+        thread
         for thread in islice(threads.values(), start, None)
         if thread.owners and thread.id != caller.thread_id
         if thread.id not in d.state.archived_threads
         if verb.expert_id in (None, thread.expert_id)
+        if verb.status is None or verb.status == _status(turn, thread)
     )
-    found = list(
-        islice((c for c in contexts if verb.status in (None, c["status"])), verb.limit + 1)
-    )
+    found = list(islice(wanted, verb.limit + 1))
     return {
         "availableExperts": [
-            {"expertId": id, "description": description, "canSpawn": id in role.spawn}
-            for id, description in role.directory.items()
+            {
+                "expertId": id,
+                "description": text,
+                "canSpawn": _passes(check_spawn, d, caller, role, id),
+            }
+            for id, text in role.directory.items()
         ],
-        "contexts": found[: verb.limit],
-        "nextCursor": found[-2]["contextId"] if len(found) > verb.limit else None,
+        "contexts": [_describe(d, caller, role, t, tasks[t.id]) for t in found[: verb.limit]],
+        "nextCursor": found[-2].id if len(found) > verb.limit else None,
     }
 
 
-def _describe(turn: TurnState, caller: Run, role: Role, thread: Thread, task: str) -> Result:
-    in_turn = thread.id in turn.threads
+def _status(turn: TurnState, thread: Thread) -> ContextStatus:
+    if thread.id not in turn.threads:
+        return "resumable"
+    return _STATUS[lane[0].status] if (lane := turn.lane(thread.id)) else "idle"
+
+
+def _describe(d: Decision, caller: Run, role: Role, thread: Thread, task: str) -> Result:
+    """A flag is true exactly if the call would be accepted just now."""
+    turn = d.turn_of(caller)
     run = next(iter(turn.lane(thread.id)), None)
     active = run is not None and run.status is not Status.QUEUED
     may_steer = active and may(role, caller.thread_id, "steer", thread)
     return {
         "contextId": thread.id,
         "expertId": thread.expert_id,
-        "agentId": lane_id(turn.id, thread.id) if in_turn else None,
+        "agentId": lane_id(turn.id, thread.id) if thread.id in turn.threads else None,
         "invocationId": run.id if run else None,
-        "status": _STATUS[run.status] if run else "idle" if in_turn else "resumable",
+        "status": _status(turn, thread),
         "task": task,
-        "canContinue": may(role, caller.thread_id, "continue", thread),
+        "canContinue": _passes(check_continue, d, caller, role, thread),
         "canSteerNextBoundary": may_steer and thread.steerable,
         "canQueueAfterCurrent": may_steer,
-        "canInterrupt": run is not None and may(role, caller.thread_id, "interrupt", thread),
+        "canInterrupt": bool(run) and _passes(check_interrupt, d, caller, role, thread, run),
     }
+
+
+def _passes(check: Callable[P, None], *args: P.args, **kwargs: P.kwargs) -> bool:
+    try:
+        check(*args, **kwargs)
+    except Refused:
+        return False
+    return True
