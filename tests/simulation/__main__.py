@@ -1,0 +1,52 @@
+"""`python -m tests.simulation`: run many seeds, or replay one and print its commits."""
+
+import argparse
+import sys
+import time
+import traceback
+from collections import Counter
+
+from tests.simulation.world import simulate
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
+    parser.add_argument("--seeds", type=int, default=200, help="how many seeds to run")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--replay", type=int, metavar="SEED", help="run this seed alone")
+    options = parser.parse_args()
+    if options.replay is not None:
+        return replay(options.replay)
+    return sweep(range(options.first, options.first + options.seeds))
+
+
+def replay(seed):
+    outcome = simulate(seed)
+    for facts in outcome.commits:
+        print(*facts, "", sep="\n")
+    if outcome.failure:
+        traceback.print_exception(outcome.failure, file=sys.stdout)
+    print("digest", outcome.digest)
+    return bool(outcome.failure)
+
+
+def sweep(seeds):
+    seen, failed, commits, began = Counter(), 0, 0, time.process_time()
+    for done, seed in enumerate(seeds, start=1):
+        outcome = simulate(seed)
+        seen += outcome.seen
+        commits += len(outcome.commits)
+        if outcome.failure:
+            failed += 1
+            print(f"seed {seed}: {outcome.failure!r:.300}", flush=True)
+        if done % 500 == 0:
+            print(f"{done} seeds, {failed} failed", file=sys.stderr)
+    for what, times in sorted(seen.items()):
+        print(f"{times:>10,}  {what}")
+    spent = time.process_time() - began
+    print(f"{len(seeds):,} seeds, {commits:,} commits, {failed} failed, {spent:.0f} s of CPU")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,124 @@
+"""Reads each commit back from the file, and holds what the engine believes against the ledger."""
+
+import sqlite3
+from collections import Counter
+from hashlib import sha256
+
+from retinue import Scope
+from retinue.core.apply import apply
+from retinue.core.state import State
+from retinue.store.store import Store
+from tests.simulation.books import require, tally
+
+SESSION = "simulated"
+
+
+class Audit:
+    def __init__(self, path, ledger):
+        self.ledger = ledger
+        self.commits = []
+        self._db = sqlite3.connect(path, isolation_level=None)
+        self._store = Store(self, path.with_name(f"{path.name}-files"))
+        self._version = None
+        self._replayed = {}  # the state as of each commit
+        self._compared = {}
+
+    async def read(self, sql, *parameters):
+        return self._db.execute(sql, parameters).fetchall()
+
+    def close(self):
+        self._db.close()
+
+    def digest(self):
+        return sha256(repr(self.commits).encode()).hexdigest()[:16]
+
+    def catch_up(self):
+        """Called after every job on a database thread, so it finds one commit at most."""
+        version = self._db.execute("PRAGMA data_version").fetchone()
+        if version == self._version:
+            return
+        self._version = version
+        if facts := _at_once(self._new_facts()):
+            self.commits.append(facts)
+            state = self._replayed.get(self.ledger.head) or State(SESSION, facts[0].thread)
+            self.ledger.enter(facts)
+            for fact in facts:
+                state = apply(state, fact)
+            self._replayed[state.head] = state
+            self._check_state(state)
+
+    async def _new_facts(self):
+        return [fact async for fact in self._store.facts.scan(SESSION, self.ledger.head)]
+
+    def _check_state(self, state):
+        ledger = self.ledger
+        runs = [run for turn in state.turns.values() for run in turn.runs.values()]
+        theirs = {run.id: run.status for run in runs if not run.status.ended}
+        ours = {run.id: run.status for run in ledger.unfinished()}
+        require(theirs == ours, "replay gives the live state", f"{theirs} should be {ours}")
+        require(tally(state.usage) == ledger.usage, "usage sums exactly", state.usage)
+
+    def compare(self, state):
+        """A process may be behind, but its state is always that of some commit."""
+        if self._compared.get(state.head) is not state:
+            self._compared[state.head] = state
+            same = state == self._replayed.get(state.head)
+            require(same, "replay gives the live state", f"a process differs at {state.head}")
+
+    def compare_cold(self):
+        """What a process would load if it started now."""
+        self.compare(_at_once(self._store.load(SESSION))[1])
+
+    async def compare_api(self, session):
+        """What a user reads, while nothing moves."""
+        ledger = self.ledger
+        usage = await session.get_usage()
+        require(tally(usage) == ledger.usage, "usage sums exactly", f"the session used {usage}")
+        tickets = {ticket.id for ticket in await session.list_tickets()}
+        require(tickets == set(ledger.tickets), "tickets", f"{tickets} are listed")
+        for turn in await session.list_turns():
+            usage, runs = await turn.get_usage(), ledger.of_turn(turn.id)
+            exact = tally(usage) == sum((run.usage for run in runs), Counter())
+            require(exact, "usage sums exactly", f"{turn} used {usage}")
+            _compare_tree(await turn.get_run_tree(), runs[0])
+
+    async def compare_history(self, session):
+        histories = await session.get_message_history(Scope.all())
+        read = Counter(m.text for h in histories for m in h.messages if m.role == "user")
+        for instruction, fate in self.ledger.steers.items():
+            once = read[instruction] == (fate == "delivered")
+            require(once, "a steer is delivered once", f"{instruction!r} is {fate}")
+        for history in histories:
+            check_pairing(history.messages)
+
+
+def check_pairing(messages):
+    """What providers insist on: each reply's results come right behind it, in call order."""
+    owed = []
+    for message in messages:
+        if message.role == "tool":
+            in_order = owed and owed.pop(0) == message.parts[0].call_id
+            require(in_order, "a call has one result", f"{message} is out of place")
+        else:
+            require(not owed, "a call has one result", f"{owed} have none")
+            owed = [part.id for part in message.parts if hasattr(part, "arguments_json")]
+    require(not owed, "a call has one result", f"{owed} have none")
+
+
+def _compare_tree(node, run):
+    owner = run.thread.owner and run.thread.owner.id
+    theirs = node.id, node.status, node.thread_id, node.owner_thread_id, len(node.children)
+    ours = run.id, run.status, run.thread.id, owner, len(run.children)
+    require(theirs == ours, "run tree", f"{theirs} should be {ours}")
+    require(tally(node.usage) == run.usage, "usage sums exactly", f"{run} used {node.usage}")
+    for pair in zip(node.children, run.children, strict=True):
+        _compare_tree(*pair)
+
+
+def _at_once(coroutine):
+    """The result of a coroutine that never waits."""
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        return done.value
+    raise RuntimeError("the audit had to wait")

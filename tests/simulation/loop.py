@@ -1,0 +1,62 @@
+"""An event loop with no threads and no real time, so that a seed decides every interleaving."""
+
+import asyncio
+import random
+import selectors
+from contextlib import contextmanager
+from unittest.mock import patch
+
+
+class _Jump(selectors.SelectSelector):
+    """Where a real selector would sleep, this one moves the time on."""
+
+    time = 0.0
+
+    def select(self, timeout=None):
+        assert timeout is not None, "every task is waiting, and no timer is set"
+        self.time += timeout
+        return []
+
+
+class SeededLoop(asyncio.SelectorEventLoop):
+    """Runs what is meant for a thread at once, and hands the outcome over a random moment later.
+
+    `after_job` is called after each such job, and so after each transaction.
+    """
+
+    def __init__(self, rng):
+        self._jump = _Jump()
+        super().__init__(self._jump)
+        self._rng = rng
+        self._busy_until = {}
+        self.after_job = lambda: None
+
+    def time(self):
+        return self._jump.time
+
+    def call_soon_threadsafe(self, callback, *args, context=None):
+        return self.call_soon(callback, *args, context=context)
+
+    def run_in_executor(self, executor, func, *args):
+        future = self.create_future()
+        try:
+            settle, outcome = future.set_result, func(*args)
+        except Exception as error:
+            settle, outcome = future.set_exception, error
+        self.after_job()
+        start = max(self.time(), self._busy_until.get(executor, 0))  # A thread keeps its order.
+        self._busy_until[executor] = done = start + self._rng.uniform(0.0001, 0.002)
+        self.call_at(done, lambda: future.cancelled() or settle(outcome))
+        return future
+
+
+@contextmanager
+def seeded_entropy(seed):
+    """Ids, commit ids and jitter come from the seed."""
+    source, before = random.Random(f"entropy {seed}"), random.getstate()
+    random.seed(seed)
+    try:
+        with patch("os.urandom", source.randbytes), patch("random._urandom", source.randbytes):
+            yield
+    finally:
+        random.setstate(before)

@@ -1,0 +1,73 @@
+import os
+import re
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from tests.simulation.faults import FAULTS
+from tests.simulation.world import simulate
+
+SEEDS = range(200)
+REPLAY = "python -m tests.simulation --replay"
+
+# If the seeds stopped reaching one of these, they would pass without proving much.
+MUST_HAPPEN = [
+    "barrier: timed out",
+    "continue_expert: not_authorized",
+    "continue_expert: would_deadlock",
+    "crash",
+    "deploy",
+    "ended: budget_reached",
+    "ended: restarted",
+    "failed write: landed",
+    "failed write: lost",
+    "interrupt_expert: ok",
+    "list_agents: ok",
+    "run.recovered",
+    "spawn_expert: depth_limit",
+    "spawn_expert: run_limit",
+    "steer.delivered",
+    "steer.undelivered",
+    "steer_expert: runtime_unsupported",
+    "thread.summarised",
+    "ticket: approved",
+    "ticket: expired",
+    "ticket: revoked",
+    "wait: timed out",
+]
+
+
+@pytest.mark.timeout(600)
+def test_the_invariants_hold_after_every_commit():
+    seen = Counter()
+    for seed in SEEDS:
+        outcome = simulate(seed)
+        if outcome.failure:
+            raise AssertionError(f"See `{REPLAY} {seed}`.") from outcome.failure
+        seen += outcome.seen
+    assert [what for what in MUST_HAPPEN if not seen[what]] == []
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.__name__)
+def test_a_fault_is_caught_and_its_seed_replays(fault):
+    with fault():
+        caught = next((o for o in map(simulate, SEEDS) if o.failure), None)
+        assert caught, "no seed noticed"
+        again = simulate(caught.seed)
+    assert re.search(FAULTS[fault], str(caught.failure))
+    assert (again.digest, str(again.failure)) == (caught.digest, str(caught.failure))
+    assert simulate(caught.seed).failure is None
+
+
+def test_a_seed_gives_the_same_facts_in_another_process(pytestconfig):
+    outcome = max(map(simulate, range(5)), key=lambda o: (o.seen["crash"] > 0, len(o.commits)))
+    replayed = subprocess.run(
+        [sys.executable, *REPLAY.split()[1:], str(outcome.seed)],
+        cwd=pytestconfig.rootpath,
+        env=os.environ | {"PYTHONHASHSEED": "1234"},
+        capture_output=True,
+        text=True,
+    )
+    assert replayed.stdout.endswith(f"digest {outcome.digest}\n"), replayed.stderr
