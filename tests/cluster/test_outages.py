@@ -62,3 +62,16 @@ async def test_the_database_goes_away_in_mid_commit_for_longer_than_a_heartbeat(
         first, *rest = await asyncio.gather(*map(types_of, sessions))
     assert rest == [first] * 5
     assert (gate.calls, slow.calls, sql(JOBS)) == (4, 3, "0")
+
+
+async def test_a_worker_that_took_a_session_and_never_heard_so_does_not_restart_it(
+    url, proxy, caplog
+):
+    async with App(url, drive=False) as front, App(proxy.url, experts=[greeter()]) as worker:
+        await worker.run(greeter(), "Start-up has commits of its own, and is over after this.")
+        proxy.cut_next_commit(landed=True, go_away=True)
+        turn = await prompted(front, greeter())
+        await until(lambda: "is waiting for storage" in caplog.text)
+        assert await turn.get_status() == "running"
+        proxy.come_back()
+        assert await turn.result() == "hello"

@@ -1,7 +1,7 @@
 """One session in this process: its state, and the path by which commands become facts."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import reduce
 from typing import Protocol
 
@@ -72,6 +72,7 @@ class LiveSession:
         self._process = process
         self._lock = asyncio.Lock()
         self._transcripts: dict[str, Transcript] = {}
+        self._in_doubt: set[int] = set()  # commits that would have taken it, and may have landed
 
     @property
     def holding(self) -> bool:
@@ -96,14 +97,14 @@ class LiveSession:
         """
         self.check()
         committing = self._commit(command, epoch=epoch, also=also)
-        return await asyncio.shield(self._process.commits.start(committing))
+        return await self._to_its_end(committing)
 
     async def claim(self, claim: Claim, abandoned: Hold) -> None:
         """Become the driver, or only clear the way for one, unless the hold has moved on."""
         self.check()
         command = Recover(self.binding.on_restart) if claim == "take" else Tick()
         committing = self._commit(command, claim=claim, abandoned=abandoned)
-        await asyncio.shield(self._process.commits.start(committing))
+        await self._to_its_end(committing)
 
     def show(self, delta: Delta) -> None:
         """To followers here, and in other processes."""
@@ -135,8 +136,9 @@ class LiveSession:
         self.gone = why
         self.feed.wake()
 
-    def publish(self, facts: list[Fact], state: State, hold: Hold) -> None:
+    def publish(self, facts: Sequence[Fact], state: State, hold: Hold) -> None:
         before, self.state, self.hold = self.state, state, hold
+        self._in_doubt.clear()
         ended = None
         for fact in facts:
             self.feed.add(fact)
@@ -152,6 +154,12 @@ class LiveSession:
             self._forget_members()
         self.feed.wake()
 
+    async def _to_its_end(self, committing: Coroutine[None, None, list[Fact]]) -> list[Fact]:
+        task = self._process.commits.start(committing)
+        # If its caller is cancelled, nobody needs its error, and asyncio should not print it.
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        return await asyncio.shield(task)
+
     async def _commit(
         self,
         command: Command | Prepare,
@@ -166,7 +174,7 @@ class LiveSession:
                 self.check()
                 if epoch is not None and epoch != self.hold.epoch:
                     raise Fenced
-                if abandoned is not None and abandoned != self.hold:
+                if claim and (abandoned != self.hold or (claim == "take" and self.holding)):
                     return []
                 # A refusal, or a decision to do nothing, counts only if the state was current.
                 try:
@@ -209,11 +217,20 @@ class LiveSession:
             beside = [*beside, *dispatching]
         if not decision.facts and hold == held and not beside:
             return None
-        await self.store.append(Commit(decision.facts, decision.state, held, hold, now, beside))
-        self.epoch = hold.epoch if keeping else None
-        self.publish(decision.facts, decision.state, hold)
-        process.committed(self, taken=keeping and not holding)
+        commit = Commit(decision.facts, decision.state, held, hold, now, beside)
+        await self._append(commit, keeping=keeping, taking=keeping and not holding)
         return decision.facts
+
+    async def _append(self, commit: Commit, *, keeping: bool, taking: bool) -> None:
+        try:
+            await self.store.append(commit)
+        except StorageError:
+            if taking:
+                self._in_doubt.add(commit.id)
+            raise
+        self.epoch = commit.hold.epoch if keeping else None
+        self.publish(commit.facts, commit.state, commit.hold)
+        self._process.committed(self, taken=taking)
 
     def _holder_for(self, claim: Claim | None) -> str | None:
         takes = claim == "take" if claim else self._is_free()
@@ -243,8 +260,19 @@ class LiveSession:
         state = self.state
         for fact in facts:
             state = apply(state, fact)
+        taken = await self._was_taken(record.hold)
         self.publish(facts, state, record.hold)
+        if taken and self._process.holder_for(self) == record.hold.holder:
+            self.epoch = record.hold.epoch
+            self._process.committed(self, taken=True)
         return True
+
+    async def _was_taken(self, hold: Hold) -> bool:
+        """Whether the hold is from a commit of ours whose answer was lost. Nothing was started
+        under it, so there is nothing to recover."""
+        if not self._in_doubt or hold.epoch != self.hold.epoch + 1:
+            return False
+        return await self.store.facts.commit_at(self.id, self.state.head + 1) in self._in_doubt
 
     def _forget_members(self) -> None:
         wanted = {self.state.root.id, *(run.thread_id for run in self.state.active())}

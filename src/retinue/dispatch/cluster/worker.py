@@ -16,7 +16,8 @@ log = logging.getLogger(__name__)
 BATCH = 10
 POLL_INTERVAL = 0.5  # Nothing announces that a job has gone stale.
 BEATS_PER_TIMEOUT = 4
-TAKE_PAUSES = (0.1, 1.0, 2.0)
+FIRST_PAUSE = 0.1
+LONGEST_PAUSE = 2.0
 
 
 class Worker:
@@ -101,13 +102,11 @@ class Worker:
 
     async def _see_through(self, job: Job) -> None:
         """If this fails the job is left to go stale, and is then delivered again."""
+        pause = FIRST_PAUSE
         try:
-            for pause in TAKE_PAUSES:
-                with suppress(StorageError):
-                    if await self._drive(job):
-                        return
+            while not await self._attempt(job, first=pause == FIRST_PAUSE):
                 await asyncio.sleep(pause)
-            await self._drive(job)
+                pause = min(pause * 2, LONGEST_PAUSE)
         except AppClosed:
             pass
         except Exception as error:
@@ -119,8 +118,18 @@ class Worker:
             del self._in_hand[job.holder]
             self._taking.pop(job.holder).set()
 
-    async def _drive(self, job: Job) -> bool:
+    async def _attempt(self, job: Job, *, first: bool) -> bool:
         """Says whether this worker is done with the job."""
+        try:
+            return await self._drive(job)
+        except StorageError as error:
+            if error.code == "unreadable_fact":
+                raise  # A newer worker may be able to read it.
+            if first:
+                log.warning("Session %s is waiting for storage: %s", job.session_id, error)
+            return False
+
+    async def _drive(self, job: Job) -> bool:
         with suppress(SessionNotFound):
             hold = await self._host.hold_of(job.session_id)
             if hold.holder == job.holder:
