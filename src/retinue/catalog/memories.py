@@ -52,11 +52,15 @@ class Memories:
         )
         return await self.shelf.add(store, handle=handle, also=also)
 
-    async def named(self, name: str, *, description: str = "") -> MemoryStore:
+    async def named(
+        self, name: str, *, description: str = "", metadata: Mapping[str, Any] | None = None
+    ) -> MemoryStore:
         """The store that an earlier call made under this name, or else a new one."""
         while (store := await self.shelf.by_handle(str(name))) is None:
             with suppress(Conflict):
-                return await self.create(name, description=description, handle=name)
+                return await self.create(
+                    name, description=description, metadata=metadata, handle=name
+                )
         return store
 
     async def entries(self, id: str) -> Entries:

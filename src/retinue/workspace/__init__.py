@@ -1,1 +1,1 @@
-"""Builds what a manifest says, and confines what runs in it."""
+"""Builds what a manifest says, and confines what is done there."""

@@ -1,0 +1,148 @@
+"""A session's side of inputs: resolving and revising its manifest, and reaching its outputs."""
+
+from asyncio import to_thread
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from retinue.app.wiring import Wiring
+from retinue.catalog import manifests
+from retinue.catalog.catalog import Catalog
+from retinue.catalog.files import StoredFile
+from retinue.catalog.pinning import look_up, look_up_skill, pin_environment
+from retinue.catalog.shelf import Also, Record, Shelf, extras
+from retinue.core.commands import Command, Revise
+from retinue.core.errors import InvalidInput, LimitExceeded, NotFound
+from retinue.core.manifest import Manifest
+from retinue.core.resolver import Candidate, Stamp, resolve, without
+from retinue.definitions.environments import Environment
+from retinue.definitions.inputs import Input
+from retinue.engine.lineup import Lineup
+from retinue.engine.live import LiveSession
+from retinue.store.database import Conflict, Statement
+from retinue.store.ids import new_id
+from retinue.workspace.layout import Layout
+from retinue.workspace.outputs import OutputFile, Outputs
+from retinue.workspace.tree import unlock
+
+
+class _Published(Record, frozen=True):
+    """One state of an output has been copied to the catalog. It outlasts a deleted copy."""
+
+    kind = "published output"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    wiring: Wiring
+    tenant: str
+
+    @property
+    def catalog(self) -> Catalog:
+        options = self.wiring.options
+        return Catalog(self.wiring.store, self.tenant, options.limits, options.clock.now)
+
+    async def resolve(
+        self,
+        session_id: str,
+        lineup: Lineup,
+        environment: Environment | None,
+        inputs: Sequence[Input],
+    ) -> Manifest:
+        """A new session's manifest: the defaults of all its experts, and then `inputs`."""
+        if not isinstance(inputs, list | tuple):
+            raise InvalidInput("inputs must be a list of File, Repository and Memory.")
+        catalog, defaults = self.catalog, []
+        for ready in (lineup.root, *lineup.members.values()):
+            expert = ready.expert
+            defaults += await self._looked_up(expert.inputs)
+            defaults += [await look_up_skill(catalog, s, expert.id) for s in expert.skills]
+        empty = Manifest(environment=pin_environment(environment))
+        return self._resolved(session_id, empty, defaults, await self._looked_up(inputs))
+
+    async def manifest(self, live: LiveSession) -> Manifest:
+        return await self._manifests.get(live.store.db, live.id, live.state.revision)
+
+    async def attach(self, live: LiveSession, input: Input, also: Also[Manifest] = ()) -> Manifest:
+        return await self._revise(live, await self._looked_up([input]), [], also)
+
+    async def detach(self, live: LiveSession, mount: str, also: Also[Manifest] = ()) -> Manifest:
+        return await self._revise(live, [], [mount], also)
+
+    async def outputs(self, live: LiveSession) -> Outputs:
+        folder = live.store.blobs.folder_of(live.id)
+        layout = Layout(folder, (await self.manifest(live)).environment)
+        return Outputs(layout, self.wiring.options.limits)
+
+    async def publish_outputs(self, live: LiveSession) -> None:
+        """Copy new and changed outputs to the catalog, as files whose parent is the session."""
+        outputs, files = await self.outputs(live), self.catalog.files
+        for output in await to_thread(outputs.list_all):
+            # It was published meanwhile, is gone, or is too large.
+            with suppress(Conflict, NotFound, LimitExceeded):
+                await self._publish(live.id, outputs, output)
+        latest: dict[str, StoredFile] = {}
+        for file in reversed(await files.shelf.children(live.id)):
+            if latest.setdefault(file.name, file) is not file:
+                with suppress(NotFound):
+                    await files.delete(file.id)
+
+    async def release(self, session_id: str) -> list[Statement]:
+        """Ready a closed session for deletion. The statements belong in that transaction."""
+        files = self.catalog.files
+        for file in await files.shelf.children(session_id):
+            with suppress(NotFound):
+                await files.delete(file.id)
+        await to_thread(unlock, self.wiring.store.blobs.folder_of(session_id))
+        marks = "DELETE FROM records WHERE parent = ? AND kind = ?"
+        return [*manifests.removal(session_id), Statement(marks, (session_id, _Published.kind))]
+
+    @property
+    def _manifests(self) -> manifests.Manifests:
+        return self.wiring.outfitter.access.manifests
+
+    async def _looked_up(self, inputs: Sequence[Input]) -> list[Candidate]:
+        catalog, limits = self.catalog, self.wiring.options.limits
+        # Repositories have no limit of their own; this one spares the look-ups for a huge list.
+        if len(inputs) > 2 * limits.files_per_session + limits.memories_per_session:
+            raise LimitExceeded(f"{len(inputs):,} inputs are too many (Limits.files_per_session).")
+        return [await look_up(catalog, declared) for declared in inputs]
+
+    def _resolved(
+        self, session_id: str, base: Manifest, defaults: list[Candidate], more: list[Candidate]
+    ) -> Manifest:
+        options = self.wiring.options
+        return resolve(base, defaults, more, Stamp(session_id, options.clock.now()), options.limits)
+
+    async def _revise(
+        self, live: LiveSession, more: list[Candidate], less: list[str], also: Also[Manifest]
+    ) -> Manifest:
+        revised = Manifest()
+
+        async def prepare() -> Command:
+            """Called again if another commit comes first."""
+            nonlocal revised
+            base = replace(await self.manifest(live), revision=live.state.revision + 1)
+            for mount in less:
+                base = without(base, mount)
+            revised = self._resolved(live.id, base, [], more)
+            return Revise()
+
+        def statements(facts: object) -> list[Statement]:
+            return [*manifests.insertion(self.tenant, live.id, revised), *extras(also, revised)]
+
+        await live.commit(prepare, also=statements)
+        return revised
+
+    async def _publish(self, session_id: str, outputs: Outputs, output: OutputFile) -> None:
+        catalog, state = self.catalog, f"{session_id}\0{output!r}"
+        marks = Shelf(catalog.tenancy, _Published)
+        if await marks.by_handle(state) is not None:
+            return
+        now = catalog.tenancy.now()
+        mark = _Published(id=new_id("pub", 24), created_at=now, updated_at=now, parent=session_id)
+        with await to_thread(outputs.open, output.path) as stream:
+            also = [marks.insertion(mark, state)]
+            await catalog.files.add(stream, name=output.path, session_id=session_id, also=also)

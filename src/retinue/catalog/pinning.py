@@ -1,0 +1,156 @@
+"""Looks declared inputs up for the resolver, and checks that pinned ones are still permitted."""
+
+import re
+from collections.abc import Sequence
+from os import fspath
+from pathlib import Path
+
+from retinue.catalog.catalog import Catalog
+from retinue.core.content import storable
+from retinue.core.errors import InvalidInput, NotFound, Refused
+from retinue.core.manifest import (
+    Manifest,
+    Pinned,
+    PinnedFile,
+    PinnedMemory,
+    PinnedRepository,
+    PinnedSkill,
+    Sandboxed,
+    Unconfined,
+)
+from retinue.core.resolver import SKILLS, Candidate, Unavailable
+from retinue.definitions.environments import Environment, Local, Sandbox
+from retinue.definitions.inputs import File, Input, Memory, Repository, Skill
+
+
+def pin_environment(environment: Environment | None) -> Sandboxed | Unconfined:
+    match environment:
+        case None:
+            return Sandboxed()
+        case Sandbox():
+            return Sandboxed(environment.network)
+        case Local():
+            return Unconfined(str(Path(environment.path).expanduser().resolve()))
+    raise InvalidInput(f"An environment is a Sandbox or a Local, not {environment!r:.80}.")
+
+
+async def look_up(catalog: Catalog, declared: Input) -> Candidate:
+    if not isinstance(declared, Input):
+        kind = type(declared).__name__
+        raise InvalidInput(f"An input is a File, a Repository or a Memory, not {kind}.")
+    try:
+        return Candidate(await _pinned(catalog, declared), declared.replaces)
+    except NotFound as error:
+        return Candidate(Unavailable(declared.mount, str(error)), declared.replaces)
+
+
+async def look_up_skill(catalog: Catalog, skill: Skill, expert_id: str) -> Candidate:
+    version = await catalog.skills.version(skill.id, skill.version)
+    pinned = PinnedSkill(
+        mount=f"{SKILLS}/{version.name}",
+        skill_id=skill.id,
+        version=version.number,
+        version_id=version.id,
+        name=version.name,
+        description=version.description,
+        sha256=version.sha256,
+        experts=(expert_id,),
+    )
+    return Candidate(pinned)
+
+
+async def check_permitted(catalog: Catalog, manifest: Manifest) -> None:
+    """Raises `Refused`, with the code `resource_denied`, and names the first that is not."""
+    entries: list[Pinned] = [*manifest.inputs, *manifest.skills]
+    for entry, fault in zip(entries, await _faults(catalog, entries), strict=True):
+        if fault is not None:
+            raise Refused(
+                f"Cannot use {entry}: {fault}. Detach {entry.mount!r}, or attach another in its "
+                "place.",
+                code="resource_denied",
+            )
+
+
+async def _faults(catalog: Catalog, entries: Sequence[Pinned]) -> list[str | None]:
+    files = await catalog.files.shelf.get_many(
+        e.file_id for e in entries if isinstance(e, PinnedFile)
+    )
+    skills = await catalog.skills.versions.get_many(
+        e.version_id for e in entries if isinstance(e, PinnedSkill)
+    )
+    stores = await catalog.memories.shelf.get_many(
+        e.store_id for e in entries if isinstance(e, PinnedMemory)
+    )
+    credentials = await catalog.credentials.shelf.get_many(
+        e.credential_id for e in entries if isinstance(e, PinnedRepository) and e.credential_id
+    )
+
+    def fault(entry: Pinned) -> str | None:
+        match entry:
+            case PinnedFile() if file := files.get(entry.file_id):
+                return None if catalog.files.is_live(file) else "it has expired"
+            case PinnedSkill() if entry.version_id in skills:
+                return None
+            case PinnedMemory() if store := stores.get(entry.store_id):
+                return None if store.archived_at is None else "it is archived"
+            case PinnedRepository(credential_id=None):
+                return None
+            case PinnedRepository(credential_id=str(id)):
+                if (credential := credentials.get(id)) is None:
+                    return f"its credential {id} was deleted"
+                why = catalog.credentials.fault(credential)
+                return why and f"its credential {credential.name} ({id}) {why}"
+        return "it was deleted"
+
+    return [fault(entry) for entry in entries]
+
+
+async def _pinned(catalog: Catalog, declared: Input) -> Pinned:
+    match declared:
+        case File():
+            file = await catalog.files.get(declared.id)
+            return PinnedFile(
+                mount=_or(declared.mount, file.name),
+                file_id=file.id,
+                name=file.name,
+                size=file.size,
+                sha256=file.sha256,
+            )
+        case Memory():
+            store = await catalog.memories.shelf.get(declared.id)
+            if store.archived_at is not None:
+                raise NotFound(f"The memory store {store.name} ({store.id}) is archived.")
+            slug = re.sub(r"[\W_]+", "-", store.name.lower()).strip("-")[:60] or store.id
+            return PinnedMemory(
+                mount=_or(declared.mount, f"memory/{slug}"),
+                store_id=store.id,
+                version=store.revision,
+                name=store.name,
+                description=store.description,
+                access=declared.access,
+                instructions=storable(str(declared.instructions)),
+            )
+        case Repository():
+            return await _repository(catalog, declared)
+
+
+async def _repository(catalog: Catalog, declared: Repository) -> PinnedRepository:
+    if declared.credential is not None:
+        credential = await catalog.credentials.shelf.get(declared.credential)
+        if fault := catalog.credentials.fault(credential):
+            raise NotFound(f"The credential {credential.name} ({credential.id}) {fault}.")
+    url = fspath(declared.url).strip()
+    if not re.match("[^/]+:", url):  # To git, anything else is a path.
+        url = str(Path(url).expanduser().resolve())
+    name = re.split("[/:]", url.rstrip("/").removesuffix(".git").rstrip("/"))[-1]
+    return PinnedRepository(
+        mount=_or(declared.mount, name),
+        url=url,
+        ref=None if declared.ref is None else storable(str(declared.ref)),
+        credential_id=declared.credential,
+        untrusted=declared.untrusted,
+    )
+
+
+def _or(mount: str | None, default: str) -> str:
+    return default if mount is None else mount

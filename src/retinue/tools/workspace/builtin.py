@@ -1,0 +1,68 @@
+"""A built-in tool is a struct: its docstring and fields are what the model sees."""
+
+import inspect
+from dataclasses import dataclass
+from functools import cache
+from typing import ClassVar
+
+import msgspec
+from msgspec import Struct
+
+from retinue.core.commands import Ask, Execute, Plan
+from retinue.core.content import Content, ToolCall
+from retinue.core.errors import RetinueError
+from retinue.core.step import ToolSpec
+from retinue.definitions.tools import Approval
+from retinue.tools.offer import Site, ToolError
+from retinue.tools.returns import as_content
+from retinue.tools.user_code import call_user
+from retinue.tools.workspace.access import Access
+
+
+class Action(Struct, frozen=True, forbid_unknown_fields=True):
+    tool: ClassVar[str]
+    idempotent: ClassVar[bool] = False
+
+    async def perform(self, access: Access, site: Site) -> object:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Builtin:
+    action: type[Action]
+    access: Access
+    approval: Approval = False
+    timeout = None  # Each keeps its own time, so that it can still report what it had got.
+
+    @property
+    def spec(self) -> ToolSpec:
+        return _spec(self.action)
+
+    async def plan(self, call: ToolCall, site: Site) -> Plan:
+        arguments, needs_approval = msgspec.structs.asdict(self._parse(call)), self.approval
+        if callable(self.approval):
+            needs_approval = await call_user(self.approval, site.context, arguments)
+        idempotent = self.action.idempotent
+        return Ask("approval", idempotent, None) if needs_approval else Execute(idempotent)
+
+    async def run(self, call: ToolCall, site: Site) -> Content:
+        try:
+            return as_content(await self._parse(call).perform(self.access, site))
+        except RetinueError as error:
+            raise ToolError(str(error)) from None
+        except OSError as error:  # Its own text may name a path on the host.
+            raise ToolError(f"{error.strerror or error}.") from None
+
+    def _parse(self, call: ToolCall) -> Action:
+        try:
+            given = call.arguments_json.strip() or "{}"
+            return msgspec.json.decode(given, type=self.action, strict=False)
+        except msgspec.DecodeError as error:
+            raise ToolError(f"Invalid arguments. {error}. Correct them and call again.") from None
+
+
+@cache
+def _spec(action: type[Action]) -> ToolSpec:
+    schema = msgspec.json.schema(action)["$defs"][action.__name__]
+    parameters = {k: v for k, v in schema.items() if k not in ("title", "description")}
+    return ToolSpec(action.tool, " ".join((inspect.getdoc(action) or "").split()), parameters)

@@ -1,0 +1,157 @@
+"""`read`, `write` and `edit`."""
+
+import re
+import threading
+import time
+from asyncio import to_thread
+from collections.abc import Iterator
+from typing import IO, Annotated
+
+from msgspec import Meta
+
+from retinue.catalog.contents import too_large
+from retinue.core.content import Document, Image
+from retinue.core.limits import Limits
+from retinue.tools.offer import Site, ToolError
+from retinue.tools.returns import LARGEST_ATTACHMENT
+from retinue.tools.workspace.access import Access
+from retinue.tools.workspace.builtin import Action
+from retinue.workspace.tree import Tree
+
+_SIGNATURES = {
+    rb"\x89PNG\r\n\x1a\n": "image/png",
+    rb"\xff\xd8\xff": "image/jpeg",
+    rb"GIF8[79]a": "image/gif",
+    rb"RIFF.{4}WEBP": "image/webp",
+    rb"%PDF-": "application/pdf",
+}
+_ROOM_FOR_THE_FOOTER = 128
+
+# Calls in one reply run at once, and two edits of one file must both stand.
+_changing = threading.Lock()
+
+
+def as_attachment(data: bytes, name: str) -> Image | Document | None:
+    """Known by its first bytes, not its name: a provider refuses an image of the wrong type."""
+    for signature, media_type in _SIGNATURES.items():
+        if re.match(signature, data, re.DOTALL):
+            is_image = media_type.startswith("image/")
+            return Image(data, media_type) if is_image else Document(data, media_type, name)
+    return None
+
+
+def lines_of(file: IO[bytes], longest: int, deadline: float) -> Iterator[tuple[int, str]]:
+    """Each line with its number, less what it has past `longest` bytes."""
+    number, continues = 0, False
+    while piece := file.readline(longest):
+        if time.monotonic() > deadline:
+            raise TimeoutError("That took too long (Limits.search_time). Ask for less at once")
+        if not continues:
+            number += 1
+            yield number, piece.decode("utf-8-sig", "replace").rstrip("\r\n")
+        continues = not piece.endswith(b"\n")
+
+
+class Read(Action, frozen=True):
+    """Read a text file, with line numbers, or look at an image or a PDF. `view_range` is the
+    first and the last line, counted from 1; a last line of -1 means the end.
+    """
+
+    file_path: str
+    view_range: Annotated[list[int], Meta(min_length=2, max_length=2)] | None = None
+
+    tool = "read"
+    idempotent = True
+
+    async def perform(self, access: Access, site: Site) -> object:
+        return await to_thread(self._read, (await access.workspace(site)).tree, access.limits)
+
+    def _read(self, tree: Tree, limits: Limits) -> object:
+        with tree.locate(self.file_path) as spot, spot.open() as file:
+            start = file.read(8192)
+            if as_attachment(start, spot.name):
+                if len(data := start + file.read(LARGEST_ATTACHMENT)) > LARGEST_ATTACHMENT:
+                    raise ToolError(f"{spot.path} is over {LARGEST_ATTACHMENT:,} bytes: too large.")
+                return as_attachment(data, spot.name)
+            if b"\0" in start:
+                raise ToolError(f"{spot.path} is neither UTF-8 text, an image nor a PDF.")
+            file.seek(0)
+            return self._numbered(file, limits)
+
+    def _numbered(self, file: IO[bytes], limits: Limits) -> str:
+        first, last = self.view_range or (1, -1)
+        shown: list[str] = []
+        room, number = limits.shown_output_bytes - _ROOM_FOR_THE_FOOTER, 0
+        deadline = time.monotonic() + limits.search_time
+        for number, line in lines_of(file, limits.workspace_text_bytes, deadline):
+            if 0 < last < number:
+                break
+            if number >= first:
+                text = f"{number}\t{line}"
+                if (room := room - len(text.encode()) - 1) < 0 and shown:
+                    shown.append(f"[For more, read with view_range=[{number}, {last}].]")
+                    break
+                shown.append(text)
+        return "\n".join(shown) or ("(no lines in that range)" if number else "(empty file)")
+
+
+class Write(Action, frozen=True):
+    """Create a text file, or replace one whole. Missing folders are made."""
+
+    file_path: str
+    content: str
+
+    tool = "write"
+    idempotent = True
+
+    async def perform(self, access: Access, site: Site) -> str:
+        return await to_thread(self._write, (await access.workspace(site)).tree)
+
+    def _write(self, tree: Tree) -> str:
+        data = self.content.encode()
+        with _changing, tree.locate(self.file_path, write=True) as spot:
+            spot.write(data)
+        return f"Wrote {len(data):,} bytes to {spot.path}."
+
+
+class Edit(Action, frozen=True):
+    """Replace exact text in a file. `old_string` must occur once, unless `replace_all` is set.
+    Leave out the line numbers that `read` shows.
+    """
+
+    file_path: str
+    old_string: Annotated[str, Meta(min_length=1)]
+    new_string: str
+    replace_all: bool = False
+
+    tool = "edit"
+
+    async def perform(self, access: Access, site: Site) -> str:
+        tree = (await access.workspace(site)).tree
+        return await to_thread(self._edit, tree, access.limits.workspace_text_bytes)
+
+    def _edit(self, tree: Tree, limit: int) -> str:
+        with _changing:
+            with tree.locate(self.file_path) as spot, spot.open() as file:
+                data = file.read(limit + 1)
+            if len(data) > limit:
+                raise too_large(spot.path, limit, "workspace_text_bytes")
+            old, new = self.old_string.encode(), self.new_string.encode()
+            if 0 < data.count(b"\r\n") == data.count(b"\n"):  # `read` does not show them.
+                old, new = (re.sub(rb"\r?\n", b"\r\n", text) for text in (old, new))
+            count = self._occurrences(data, old, spot.path)
+            if len(data) + count * (len(new) - len(old)) > limit:
+                raise too_large(f"{spot.path}, so edited,", limit, "workspace_text_bytes")
+            with tree.locate(spot.path, write=True) as spot:
+                spot.write(data.replace(old, new))
+        return f"Replaced {count} occurrence{'s' * (count > 1)} in {spot.path}."
+
+    def _occurrences(self, data: bytes, old: bytes, path: str) -> int:
+        if (count := data.count(old)) == 0:
+            raise ToolError(f"old_string is not in {path}. Read the file, and copy it exactly.")
+        if count > 1 and not self.replace_all:
+            raise ToolError(
+                f"old_string occurs {count} times in {path}. Include more of the text around it, "
+                "or set replace_all."
+            )
+        return count

@@ -1,0 +1,64 @@
+"""Skills: the model is told their names and descriptions, and reads one when it needs it."""
+
+import posixpath
+from asyncio import to_thread
+from pathlib import Path
+
+from retinue.catalog.contents import too_large
+from retinue.catalog.skill_file import SKILL_FILE, decode_skill_text
+from retinue.core.manifest import Manifest, PinnedSkill
+from retinue.tools.offer import Equipment, Site, ToolError
+from retinue.tools.workspace.access import Access
+from retinue.tools.workspace.builtin import Action, Builtin
+from retinue.tools.workspace.files import as_attachment
+from retinue.workspace.mounting import open_bundle
+
+MOST_LISTED = 200
+LONGEST_DESCRIPTION = 1024  # The format's limit. A longer one loads, and is cut.
+
+
+class ReadSkill(Action, frozen=True):
+    """Read a skill's instructions or, with `path`, another of its files."""
+
+    name: str
+    path: str | None = None
+
+    tool = "read_skill"
+    idempotent = True
+
+    async def perform(self, access: Access, site: Site) -> object:
+        skills = (await access.manifest(site)).skills
+        if (skill := next((s for s in skills if s.name == self.name), None)) is None:
+            raise ToolError(f"There is no skill {self.name!r:.80}. Your instructions list them.")
+        source = access.catalog(site).skills.path(skill.version_id)
+        return await to_thread(self._read, skill, source, access.limits.workspace_text_bytes)
+
+    def _read(self, skill: PinnedSkill, source: Path, limit: int) -> object:
+        path = posixpath.normpath(self.path or SKILL_FILE)
+        with open_bundle(skill, source) as bundle:
+            members = {member.filename.partition("/")[2]: member for member in bundle.infolist()}
+            others = ", ".join([name for name in members if name != SKILL_FILE][:MOST_LISTED])
+            if path not in members:
+                raise ToolError(f"The skill has no {path!r:.200}. It has: {others or SKILL_FILE}.")
+            if members[path].file_size > limit:
+                raise too_large(path, limit, "workspace_text_bytes")
+            data = bundle.read(members[path])
+        if attachment := as_attachment(data, posixpath.basename(path)):
+            return attachment
+        try:
+            text = decode_skill_text(data)
+        except UnicodeDecodeError:
+            raise ToolError(f"{path} is neither UTF-8 text, an image nor a PDF.") from None
+        if path == SKILL_FILE and others:
+            return f"{text}\n[Its other files, also in the workspace at {skill.mount}: {others}]"
+        return text
+
+
+def equip_skills(manifest: Manifest, expert_id: str, access: Access) -> Equipment:
+    if not (skills := [skill for skill in manifest.skills if expert_id in skill.experts]):
+        return Equipment()
+    lines = [
+        "You have these skills. When one fits the task, read it with read_skill and follow it.",
+        *(f"- {s.name}: {' '.join(s.description.split())[:LONGEST_DESCRIPTION]}" for s in skills),
+    ]
+    return Equipment([Builtin(ReadSkill, access)], "\n".join(lines))

@@ -1,0 +1,85 @@
+"""What an expert is offered, and told, because of its session's manifest."""
+
+from collections import Counter
+from typing import Any
+
+from retinue.core.errors import DefinitionError
+from retinue.core.manifest import Manifest, PinnedFile, PinnedRepository, Sandboxed, Unconfined
+from retinue.core.resolver import OUTPUTS, WORKSPACE
+from retinue.definitions.expert import Expert, declared_tools
+from retinue.definitions.mcp import MCPServer
+from retinue.definitions.workspace_tools import WorkspaceTool
+from retinue.tools.offer import Equipment, Site
+from retinue.tools.workspace.access import Access
+from retinue.tools.workspace.bash import Bash
+from retinue.tools.workspace.builtin import Action, Builtin
+from retinue.tools.workspace.files import Edit, Read, Write
+from retinue.tools.workspace.memory import equip_memory
+from retinue.tools.workspace.skills import equip_skills
+
+
+class InputTools:
+    def __init__(self, expert: Expert[Any], access: Access) -> None:
+        self._expert_id, self._access = expert.id, access
+        declared = declared_tools(expert)
+        self._tools = [(t, _action(t.name)) for t in declared if isinstance(t, WorkspaceTool)]
+        named = Counter(tool.name for tool in declared if not isinstance(tool, MCPServer))
+        if twice := next((tool.name for tool, _ in self._tools if named[tool.name] > 1), None):
+            raise DefinitionError(
+                f"Expert {expert.id} has two tools named {twice}. Rename yours, or use "
+                f"workspace_tools(without=[{twice!r}])."
+            )
+
+    async def equip(self, site: Site) -> Equipment:
+        manifest = await self._access.manifest(site)
+        parts = (
+            self._equip_workspace(manifest),
+            equip_memory(manifest, self._access),
+            equip_skills(manifest, self._expert_id, self._access),
+        )
+        return Equipment(
+            [offer for part in parts for offer in part.offers],
+            "\n\n".join(part.instructions for part in parts if part.instructions),
+        )
+
+    def _equip_workspace(self, manifest: Manifest) -> Equipment:
+        is_local = isinstance(manifest.environment, Unconfined)
+        offers = [
+            Builtin(
+                action,
+                self._access,
+                (is_local and action is Bash) if tool.approval is None else tool.approval,
+            )
+            for tool, action in self._tools
+        ]
+        names = {tool.name for tool, _ in self._tools}
+        return Equipment(offers, _briefing(manifest, names) if names - {"web_fetch"} else "")
+
+
+def _action(name: str) -> type[Action]:
+    """What is slow to import is imported only for an expert that has the tool."""
+    if name == "web_fetch":
+        from retinue.tools.workspace.web_fetch import WebFetch
+
+        return WebFetch
+    if name in ("glob", "grep"):
+        from retinue.tools.workspace.search import Glob, Grep
+
+        return Glob if name == "glob" else Grep
+    return next(action for action in (Bash, Read, Write, Edit) if action.tool == name)
+
+
+def _briefing(manifest: Manifest, tools: set[str]) -> str:
+    environment = manifest.environment
+    home = environment.path if isinstance(environment, Unconfined) else WORKSPACE
+    lines = [f"Your workspace is {home}. Relative paths start there."]
+    if "bash" in tools and environment == Sandboxed(network=False):
+        lines[0] += " Commands have no network."
+    if tools & {"bash", "write"}:
+        lines[0] += f" Put files that are meant for the user in {OUTPUTS}/."
+    for entry in manifest.inputs:
+        if isinstance(entry, PinnedFile):
+            lines.append(f"- {entry.mount}: a read-only file of {entry.size:,} bytes")
+        elif isinstance(entry, PinnedRepository):
+            lines.append(f"- {entry.mount}/: a git checkout of {entry.ref or 'the default branch'}")
+    return "\n".join(lines)

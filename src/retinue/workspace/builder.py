@@ -1,0 +1,137 @@
+"""Brings a workspace up to a revision of the manifest. It resolves nothing, and never goes back."""
+
+import os
+from asyncio import to_thread
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from filelock import AsyncFileLock
+from msgspec.structs import replace
+
+from retinue.catalog.catalog import Catalog
+from retinue.core.errors import Refused
+from retinue.core.facts import RepositoryCheckedOut
+from retinue.core.manifest import Manifest, PinnedFile, PinnedMemory, PinnedRepository, PinnedSkill
+from retinue.core.resolver import OUTPUTS, SKILLS
+from retinue.store.database import Statement
+from retinue.workspace import mounting
+from retinue.workspace.checkout import check_out
+from retinue.workspace.layout import Layout, Ledger, Mounted
+
+if TYPE_CHECKING:
+    from retinue.workspace.addresses import AddressGuard
+
+
+@dataclass
+class Builder:
+    session_id: str
+    layout: Layout
+    catalog: Catalog
+    guard: Callable[[], "AddressGuard"]
+    record: Callable[[RepositoryCheckedOut], Awaitable[None]]
+    _ledger: Ledger = Ledger()  # noqa: RUF009
+
+    async def build(self, manifest: Manifest) -> Ledger:
+        layout = self.layout
+        try:
+            ledger = await to_thread(layout.read_ledger)
+            if ledger is not None and ledger.revision >= manifest.revision:
+                return ledger
+            await to_thread(layout.folder.mkdir, parents=True, exist_ok=True)
+            async with AsyncFileLock(layout.folder / "build.lock"):
+                self._ledger = await to_thread(layout.read_ledger) or await self._found()
+                if self._ledger.revision < manifest.revision:
+                    await self._advance(manifest)
+                return self._ledger
+        except OSError as error:
+            raise Refused(
+                f"Cannot build the workspace at {layout.root}: {error}.", code="workspace_failed"
+            ) from error
+
+    async def _found(self) -> Ledger:
+        """Make the empty workspace, unless there has been one before."""
+        tenancy = self.catalog.tenancy
+        if await tenancy.db.read("SELECT 1 FROM workspaces WHERE session_id = ?", self.session_id):
+            raise Refused(
+                f"The session's workspace at {self.layout.root} is missing. Restore it, or branch "
+                "the session to go on in a fresh one.",
+                code="workspace_lost",
+            )
+        await to_thread(self._make_folders)
+        await to_thread(self.layout.write_ledger, Ledger())
+        return Ledger()
+
+    def _make_folders(self) -> None:
+        layout = self.layout
+        layout.root.mkdir(parents=True, exist_ok=True)
+        for name in () if layout.is_local else (OUTPUTS, SKILLS):
+            (layout.root / name).mkdir(exist_ok=True)
+
+    async def _advance(self, manifest: Manifest) -> None:
+        layout, tenancy = self.layout, self.catalog.tenancy
+        inputs = [entry for entry in manifest.inputs if not isinstance(entry, PinnedMemory)]
+        wanted: dict[str, Mounted] = {entry.id: entry for entry in (*inputs, *manifest.skills)}
+        await to_thread(layout.drafts.mkdir, exist_ok=True)
+        try:
+            for entry in self._ledger.mounted:
+                if entry.id not in wanted:
+                    await self._remove(entry)
+                elif (draft := layout.drafts / entry.id).exists():  # See `_check_out`.
+                    await to_thread(mounting.move_in, layout, entry, draft)
+            present = {entry.id for entry in self._ledger.mounted}
+            for entry in wanted.values():
+                if entry.id not in present:
+                    await self._add(entry)
+            sql = "INSERT INTO workspaces VALUES (?, ?) ON CONFLICT DO NOTHING"
+            await tenancy.db.write([Statement(sql, (self.session_id, tenancy.tenant))])
+            self._ledger = replace(self._ledger, revision=manifest.revision)
+        finally:
+            await to_thread(self._settle)
+
+    def _settle(self) -> None:
+        self.layout.write_ledger(self._ledger)
+        drafts, mounted = self.layout.drafts, {entry.id for entry in self._ledger.mounted}
+        for name in set(os.listdir(drafts)) - mounted:  # noqa: PTH208
+            mounting.clear(drafts / name)
+        with suppress(OSError):
+            drafts.rmdir()
+
+    async def _remove(self, entry: Mounted) -> None:
+        users_own = isinstance(entry, PinnedRepository) or entry.id in self._ledger.found
+        if not (self.layout.is_local and users_own):
+            await to_thread(mounting.unmount, self.layout, entry)
+        others = tuple(other for other in self._ledger.mounted if other is not entry)
+        self._ledger = replace(self._ledger, mounted=others)
+
+    async def _add(self, entry: Mounted) -> None:
+        layout, catalog = self.layout, self.catalog
+        match entry:
+            case PinnedFile():
+                source = catalog.files.path(entry.file_id)
+                if not await to_thread(mounting.mount_file, layout, entry, source):
+                    self._ledger = replace(self._ledger, found=(*self._ledger.found, entry.id))
+                self._enter(entry)
+            case PinnedSkill():
+                source = catalog.skills.path(entry.version_id)
+                await to_thread(mounting.mount_skill, layout, entry, source)
+                self._enter(entry)
+            case PinnedRepository():
+                await self._check_out(entry)
+
+    async def _check_out(self, entry: PinnedRepository) -> None:
+        layout, catalog = self.layout, self.catalog
+        draft, timeout = layout.drafts / entry.id, catalog.tenancy.limits.checkout_time
+        await to_thread(mounting.check_free, layout, entry)
+        await to_thread(mounting.clear, draft)
+        secret = entry.credential_id and await catalog.credentials.secret(entry.credential_id)
+        commit = await check_out(entry, secret, draft, self.guard(), timeout)
+        await self.record(RepositoryCheckedOut(entry.mount, commit))
+        # The ledger comes first, so that after a crash the draft is moved in, not cloned again.
+        self._enter(entry)
+        await to_thread(layout.write_ledger, self._ledger)
+        await to_thread(mounting.move_in, layout, entry, draft)
+
+    def _enter(self, entry: Mounted) -> None:
+        self._ledger = replace(self._ledger, mounted=(*self._ledger.mounted, entry))

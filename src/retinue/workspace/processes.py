@@ -1,0 +1,93 @@
+"""Running a program so that nothing it starts outlives it."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT
+
+LAST_WORDS = 2.0  # How long a process that has left the group may keep the output open.
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A command, with the whole of its environment and the descriptors that it must inherit."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: Path | None = None
+    pass_fds: Sequence[int] = ()
+
+
+class Transcriber(asyncio.SubprocessProtocol):
+    """Keeps the start and the end of a process's output, `limit` bytes in all."""
+
+    def __init__(self, limit: int) -> None:
+        self.exited = asyncio.Event()
+        self.drained = asyncio.Event()
+        self._half = limit // 2 + 1
+        self._head, self._tail = bytearray(), bytearray()
+        self._dropped = 0
+
+    @property
+    def text(self) -> str:
+        gap = f"\n[{self._dropped:,} bytes were left out here.]\n" if self._dropped else ""
+        return (self._head + gap.encode() + self._tail).decode(errors="replace")
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        room = self._half - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        excess = max(0, len(self._tail) - self._half)
+        del self._tail[:excess]
+        self._dropped += excess
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        self.drained.set()
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+
+@dataclass(frozen=True)
+class Finished:
+    """`status` is None if time ran out. `output` is both streams, as they came."""
+
+    status: int | None
+    output: str
+
+
+async def run(launch: Launch, *, timeout: float | None, output_bytes: int) -> Finished:
+    """However it ends, cancelling included, the whole process group is ended with it."""
+    transport, heard = await asyncio.get_running_loop().subprocess_exec(
+        lambda: Transcriber(output_bytes),
+        *launch.argv,
+        env=launch.env,
+        cwd=launch.cwd,
+        pass_fds=launch.pass_fds,
+        stdin=DEVNULL,
+        stdout=PIPE,
+        stderr=STDOUT,
+        start_new_session=True,
+    )
+    try:
+        await _wait(heard.exited, timeout)
+        status = transport.get_returncode()
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(transport.get_pid(), signal.SIGKILL)
+        try:
+            await _wait(heard.exited, LAST_WORDS)
+            await _wait(heard.drained, LAST_WORDS)
+        finally:
+            transport.close()
+    return Finished(status, heard.text)
+
+
+async def _wait(event: asyncio.Event, seconds: float | None) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

@@ -1,0 +1,100 @@
+"""bubblewrap: an empty root, the system's programs read-only, and nothing else unless named."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from retinue.core.errors import Refused
+from retinue.core.resolver import ALIASES, WORKSPACE
+from retinue.workspace.processes import Launch, run
+
+# Not the whole of /usr and /etc: applications live in /usr/src, and their secrets in /etc.
+_SYSTEM = (
+    *(f"/usr/{name}" for name in ("bin", "sbin", "lib", "lib32", "lib64", "libexec")),
+    *(f"/usr/{name}" for name in ("include", "share")),
+    *(f"/usr/local/{name}" for name in ("bin", "sbin", "lib", "libexec", "include", "share", "go")),
+    *("/bin", "/sbin", "/lib", "/lib32", "/lib64"),
+    *(f"/etc/{name}" for name in ("alternatives", "fonts", "ld.so.cache", "localtime")),
+    *(f"/etc/{name}" for name in ("ssl/certs", "pki/tls/certs", "pki/ca-trust/extracted")),
+)
+_NETWORK = ("/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf")
+
+# bubblewrap itself gets no more than this, since its own environment can be read from inside.
+_ENVIRONMENT = {
+    "PATH": "/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin:/bin:/sbin",
+    "HOME": "/tmp",
+    "LANG": "C.UTF-8",
+    "TERM": "dumb",
+}
+
+_proven: set[str] = set()
+
+
+def sandboxed(
+    argv: Sequence[str],
+    binds: Sequence[str],
+    *,
+    network: bool,
+    hidden: Path | None = None,
+    pass_fds: Sequence[int] = (),
+) -> Launch:
+    """`binds` are bubblewrap's options for /workspace. `hidden` stays out of sight wherever it is.
+
+    Start it in a session of its own, so that it has no terminal.
+    """
+    options = [
+        *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox"),
+        *(["--share-net"] if network else []),
+        *_system(network, hidden),
+        *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
+        *binds,
+        *_aliases(),
+        *("--remount-ro", "/", "--chdir", WORKSPACE),
+    ]
+    return Launch([_program(), *options, "--", *argv], _ENVIRONMENT, Path("/"), pass_fds)
+
+
+async def check_sandbox() -> None:
+    """Raises `Refused`, with the code `sandbox_unavailable`, unless a sandbox can start here."""
+    if (program := _program()) in _proven:
+        return
+    launch = sandboxed(["bash", "-c", ":"], ["--dir", WORKSPACE], network=False)
+    try:
+        finished = await run(launch, timeout=60, output_bytes=2000)
+    except OSError as error:
+        raise _unavailable(f"{program}: {error.strerror}") from None
+    if finished.status != 0:
+        raise _unavailable(finished.output.strip() or "bubblewrap failed")
+    _proven.add(program)
+
+
+def _program() -> str:
+    if (program := shutil.which("bwrap")) is None:
+        raise _unavailable("bubblewrap is not installed")
+    return program
+
+
+def _unavailable(why: str) -> Refused:
+    return Refused(
+        f"The sandbox cannot start: {why.rstrip('.')}. Either install bubblewrap on Linux and "
+        "allow it user namespaces, or give the session the environment Local(path), which runs "
+        "commands with no isolation.",
+        code="sandbox_unavailable",
+    )
+
+
+def _system(network: bool, hidden: Path | None) -> Iterator[str]:
+    for name in (*_SYSTEM, *(_NETWORK if network else ())):
+        path = Path(name)
+        if path.parent == Path("/") and path.is_symlink():
+            yield from ("--symlink", str(path.readlink()), name)
+            continue
+        yield from ("--ro-bind-try", name, name)
+        if hidden is not None and hidden.is_relative_to(real := path.resolve()):
+            yield from ("--tmpfs", str(path / hidden.relative_to(real)))
+
+
+def _aliases() -> Iterator[str]:
+    for alias, folder in ALIASES.items():
+        if alias != WORKSPACE:
+            yield from ("--symlink", f"{WORKSPACE}/{folder}", alias)
