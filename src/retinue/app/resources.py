@@ -39,9 +39,13 @@ class Files:
         *,
         name: str | None = None,
         media_type: str | None = None,
+        exist_ok: bool = False,
     ) -> StoredFile:
-        """Copy in a path, bytes or a binary stream. It is never held in memory whole."""
-        return await self._files.add(source, name=name, media_type=media_type)
+        """Copy in a path, bytes or a binary stream. It is never held in memory whole.
+
+        With `exist_ok`, the same name and bytes give the same file each time.
+        """
+        return await self._files.add(source, name=name, media_type=media_type, reuse=exist_ok)
 
     async def get(self, id: str) -> StoredFile:
         """Its name, size, media type and SHA-256."""

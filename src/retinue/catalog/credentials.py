@@ -35,6 +35,7 @@ class Credentials:
         name: str,
         secret: str,
         *,
+        companions: Mapping[str, str] | None = None,
         expires_at: float | None = None,
         metadata: Mapping[str, Any] | None = None,
         details: Mapping[str, Any] | None = None,
@@ -43,7 +44,10 @@ class Credentials:
         handle: str | None = None,
         also: Also[Credential] = (),
     ) -> Credential:
-        """`details` say how it is used, and are not secret."""
+        """`details` say how it is used, and are not secret.
+
+        `companions` are further secrets by name, such as a refresh token, that go when it goes.
+        """
         now, limits = self._tenancy.now(), self._tenancy.limits
         credential = Credential(
             id=new_id(prefix, 24),
@@ -55,11 +59,12 @@ class Credentials:
             metadata=accept_metadata(metadata, limits),
             details=accept_metadata(details, limits),
         )
-        insertion = Statement(
-            "INSERT INTO secrets (id, tenant, sealed) VALUES (?, ?, ?)",
-            (credential.id, self._tenancy.tenant, await self._seal(secret)),
-        )
-        statements = [insertion, *extras(also, credential)]
+        sql = "INSERT INTO secrets (id, part, tenant, sealed) VALUES (?, ?, ?, ?)"
+        insertions = [
+            Statement(sql, (credential.id, part, self._tenancy.tenant, await self._seal(text)))
+            for part, text in {"": secret, **(companions or {})}.items()
+        ]
+        statements = [*insertions, *extras(also, credential)]
         return await self.shelf.add(credential, handle=handle, also=statements)
 
     async def named(self, name: str, secret: str) -> Credential:
@@ -69,24 +74,27 @@ class Credentials:
                 return await self.add(name, secret, handle=name)
         return await self.rotate(credential.id, secret)
 
-    async def rotate(
+    async def rotate(self, id: str, secret: str) -> Credential:
+        return await self.change(id, {"": secret})
+
+    async def change(
         self,
         id: str,
-        secret: str,
+        secrets: Mapping[str, str],
         *,
         edit: Callable[[Credential], Credential] = lambda credential: credential,
         also: Also[Credential] = (),
     ) -> Credential:
-        """Give it a new secret, and change its record with `edit`, in one step."""
+        """Replace its secret (named "") or companions, and edit its record, in one step."""
 
         def checked(old: Credential) -> Credential:
             if old.archived_at is not None:
                 raise Refused(f"The credential {old.name} ({id}) was revoked.", code="archived")
             return edit(old)
 
-        sql = "UPDATE secrets SET sealed = ? WHERE id = ?"
-        update = Statement(sql, (await self._seal(secret), id))
-        return await self.shelf.change(id, checked, also=lambda new: [update, *extras(also, new)])
+        sql = "UPDATE secrets SET sealed = ? WHERE id = ? AND part = ?"
+        updates = [Statement(sql, (await self._seal(s), id, part)) for part, s in secrets.items()]
+        return await self.shelf.change(id, checked, also=lambda new: [*updates, *extras(also, new)])
 
     async def revoke(self, id: str, *, also: Also[Credential] = ()) -> Credential:
         """Erase the secret, for good, and keep the record."""
@@ -102,11 +110,19 @@ class Credentials:
         expired = credential.expires_at is not None and credential.expires_at <= self._tenancy.now()
         return "has expired" if expired else None
 
+    async def companions(self, id: str) -> dict[str, str]:
+        """They outlast its expiry, but not its revocation."""
+        sql = "SELECT part, sealed FROM secrets WHERE id = ? AND tenant = ? AND part != ''"
+        rows = await self._tenancy.db.read(sql, id, self._tenancy.tenant)
+        folder = self._tenancy.folder
+        return {part: await asyncio.to_thread(unseal, folder, sealed, id) for part, sealed in rows}
+
     async def secret(self, id: str) -> str:
         """Checked afresh. Raises `NotFound`, or `Refused` with the code `resource_denied`."""
         credential = await self.shelf.get(id)
         label = f"{credential.name} ({id})"
-        rows = await self._tenancy.db.read("SELECT sealed FROM secrets WHERE id = ?", id)
+        sql = "SELECT sealed FROM secrets WHERE id = ? AND part = ''"
+        rows = await self._tenancy.db.read(sql, id)
         if (fault := self.fault(credential)) or not rows:
             message = f"The credential {label} {fault or 'was revoked'}."
             raise Refused(message, code="resource_denied")

@@ -234,7 +234,8 @@ class Entries:
         self, old: MemoryEntry | None, new: MemoryEntry, also: Also[MemoryEntry]
     ) -> MemoryEntry:
         # The first statement locks the store's row, so its writers take turns.
-        statements = [self._stores.unarchived(self._store)]
+        lock = self._stores.present if new.operation == "deleted" else self._stores.unarchived
+        statements = [lock(self._store)]
         if old is not None:
             sql = "UPDATE memory_versions SET latest = 0 WHERE id = ? AND latest = 1"
             statements.append(Statement(sql, (old.version_id,), guard=True))
@@ -275,7 +276,7 @@ class Entries:
 
     async def _explain(self, old: MemoryEntry | None, new: MemoryEntry) -> None:
         store = await self._stores.get(self._store)
-        if store.archived_at is not None:
+        if store.archived_at is not None and new.operation != "deleted":
             raise Refused(f"The memory store {store.name} is archived.", code="archived")
         if old is not None:
             rows = await self._select("entry = ? AND latest = 1", old.id)
@@ -321,7 +322,7 @@ def _clash(entry: MemoryEntry) -> tuple[str, list[object]]:
     path = (entry.path or "").encode()
     above = [path[:end] for end, byte in enumerate(path + b"/") if byte == ord("/") and end]
     where = f"(path IN ({', '.join('?' * len(above))}) OR (path > ? AND path < ?))"
-    parameters = [entry.id, *above, path + b"/", path + b"/" + _PAST_ALL_TEXT]
+    parameters: list[object] = [entry.id, *above, path + b"/", path + b"/" + _PAST_ALL_TEXT]
     return f"latest = 1 AND entry != ? AND {where}", parameters
 
 

@@ -44,10 +44,13 @@ class Files:
         media_type: str | None = None,
         expires_in: float | None = None,
         session_id: str = "",
-        handle: str | None = None,
+        reuse: bool = False,
         also: Also[StoredFile] = (),
     ) -> StoredFile:
-        """`source` is a path, bytes, or a binary stream, which is read on a thread."""
+        """`source` is a path, bytes, or a binary stream, which is read on a thread.
+
+        With `reuse`, it gives the file that was added that way with the same name and bytes.
+        """
         id, name = new_id("file", 24), _name(source, name)
         media_type = media_type or mimetypes.guess_type(name)[0] or "application/octet-stream"
         accept_name(media_type, "media type")
@@ -64,10 +67,13 @@ class Files:
             size=size,
             sha256=digest,
         )
+        handle = f"{digest}/{name}" if reuse else None
         try:
             return await self.shelf.add(file, handle=handle, also=also)
         except Conflict:
             await asyncio.to_thread(discard, self.path(id))
+            if handle and (same := await self.shelf.by_handle(handle)):
+                return same
             raise
 
     async def get(self, id: str) -> StoredFile:

@@ -4,11 +4,9 @@ from collections import OrderedDict
 
 import msgspec
 
-from retinue.core.manifest import Manifest
+from retinue.core.manifest import PLAIN, Manifest
 from retinue.store.database import Database, Statement
 from retinue.store.sessions import not_found
-
-_PLAIN = Manifest()
 
 _decode = msgspec.msgpack.Decoder(Manifest).decode
 
@@ -24,7 +22,7 @@ class Manifests:
             rows = await db.read(sql, session_id, revision)
             if revision and not rows:
                 raise not_found(session_id)
-            manifest = _decode(rows[0][0]) if rows else _PLAIN
+            manifest = _decode(rows[0][0]) if rows else PLAIN
         self.remember(session_id, manifest)
         return manifest
 
@@ -40,7 +38,7 @@ def insertion(tenant: str, session_id: str, manifest: Manifest) -> list[Statemen
     """A first revision with nothing in it needs no row."""
     sql = "INSERT INTO manifests (tenant, session_id, revision, body) VALUES (?, ?, ?, ?)"
     body = msgspec.msgpack.encode(manifest)
-    return [Statement(sql, (tenant, session_id, manifest.revision, body))] * (manifest != _PLAIN)
+    return [Statement(sql, (tenant, session_id, manifest.revision, body))] * (manifest != PLAIN)
 
 
 def removal(session_id: str) -> list[Statement]:

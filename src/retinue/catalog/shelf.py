@@ -210,6 +210,11 @@ class Shelf(Generic[R]):
             guard=True,
         )
 
+    def present(self, id: str) -> Statement:
+        """A guard: the transaction stands only while the record exists."""
+        sql = "UPDATE records SET revision = revision WHERE tenant = ? AND kind = ? AND id = ?"
+        return Statement(sql, (*self._place, id), guard=True)
+
     def not_found(self, id: str) -> NotFound:
         return NotFound(f"There is no {self._kind} {id!r:.220}. It may have been deleted.")
 

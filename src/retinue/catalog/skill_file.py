@@ -43,7 +43,8 @@ def read_front_matter(data: bytes, folder: str, limits: Limits) -> tuple[str, st
 
 
 def _fields(text: str) -> dict[str, object]:
-    from ruamel.yaml import YAML, MappingNode, ScalarNode, YAMLError
+    from ruamel.yaml import YAML, MappingNode, ScalarNode
+    from ruamel.yaml.error import YAMLError
 
     # Nodes, not values: no alias is expanded and no tag is run, and `name: 2048` stays text.
     try:

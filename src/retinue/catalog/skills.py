@@ -12,7 +12,7 @@ from retinue.catalog.bundles import SkillSource, pack
 from retinue.catalog.contents import discard, keep
 from retinue.catalog.shelf import Also, Record, Shelf, Tenancy, extras
 from retinue.core.content import storable
-from retinue.core.errors import NotFound, Refused
+from retinue.core.errors import InvalidInput, NotFound, Refused
 from retinue.store.database import Conflict, Statement
 from retinue.store.ids import new_id
 
@@ -60,11 +60,15 @@ class Skills:
     async def add_version(
         self, id: str, source: SkillSource, *, also: Also[SkillVersion] = ()
     ) -> SkillVersion:
-        await self.shelf.get(id)
+        skill = await self.shelf.get(id)
         draft = await asyncio.to_thread(self._keep, source)
         try:
+            if draft.name != skill.name:
+                raise InvalidInput(
+                    f"Every version of the skill has the name {skill.name}, not {draft.name}."
+                )
             return _as_latest(draft, await self._next(id, draft, also))
-        except (Conflict, NotFound):
+        except (Conflict, NotFound, InvalidInput):
             await self._discard(draft)
             raise
 

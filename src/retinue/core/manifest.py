@@ -87,3 +87,6 @@ class Manifest(Struct, frozen=True):
 
     def to_json(self) -> str:
         return msgspec.json.format(msgspec.json.encode(self)).decode()
+
+
+PLAIN = Manifest()

@@ -41,7 +41,8 @@ class Builder:
                 return ledger
             await to_thread(layout.folder.mkdir, parents=True, exist_ok=True)
             async with AsyncFileLock(layout.folder / "build.lock"):
-                self._ledger = await to_thread(layout.read_ledger) or await self._found()
+                ledger = await to_thread(layout.read_ledger)
+                self._ledger = ledger or await self._found()
                 if self._ledger.revision < manifest.revision:
                     await self._advance(manifest)
                 return self._ledger

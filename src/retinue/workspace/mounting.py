@@ -22,7 +22,7 @@ def mount_file(layout: Layout, entry: PinnedFile, source: Path) -> bool:
         if (info := spot.info()) is not None:
             if stat.S_ISREG(info.st_mode) and info.st_size == entry.size:
                 with spot.open() as present:
-                    if file_digest(present, "sha256").hexdigest() == entry.sha256:  # type: ignore[arg-type]
+                    if file_digest(present, "sha256").hexdigest() == entry.sha256:
                         return False
             raise _taken(entry)
     draft = layout.drafts / new_id("file")

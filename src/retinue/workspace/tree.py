@@ -11,8 +11,8 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
-from typing import IO
 
 from retinue.core.errors import InvalidInput
 from retinue.core.resolver import is_within, unaliased
@@ -41,7 +41,7 @@ class Spot:
             return os.stat(self.name, dir_fd=self.folder, follow_symlinks=False)
         return None
 
-    def open(self) -> IO[bytes]:
+    def open(self) -> BufferedReader:
         # Without O_NONBLOCK, opening a named pipe would wait for ever.
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
         descriptor = os.open(self.name, flags, dir_fd=self.folder)
@@ -92,7 +92,7 @@ class Tree:
                 os.close(folder)
 
     def files(self, path: str, *, links: bool = True) -> Iterator[Spot]:
-        """The plain files at or below a path, in order, less `.git`. Each is good until the next."""
+        """The plain files at or below a path, in order, less `.git`. Use each before the next."""
         with self.locate(path, links=links) as spot:
             if (info := spot.info()) is None:
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))

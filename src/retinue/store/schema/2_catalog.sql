@@ -18,10 +18,13 @@ CREATE INDEX records_by_parent ON records (parent, kind, key);
 CREATE UNIQUE INDEX records_by_handle ON records (tenant, kind, handle) WHERE handle IS NOT NULL;
 CREATE INDEX records_expiring ON records (kind, expires_at) WHERE expires_at IS NOT NULL;
 
+-- `part` is empty for a credential's own secret, and otherwise names a companion.
 CREATE TABLE secrets (
-    id TEXT NOT NULL PRIMARY KEY,
+    id TEXT NOT NULL,
+    part TEXT NOT NULL,
     tenant TEXT NOT NULL,
-    sealed BLOB NOT NULL
+    sealed BLOB NOT NULL,
+    PRIMARY KEY (id, part)
 );
 
 -- Every version of every entry. `latest` marks those that are a store's present content.
