@@ -85,15 +85,16 @@ class Jobs:
         self._worker = QueueManagerId(uuid4())
 
     async def install(self) -> None:
-        async with self._db.pool.connection() as connection, exclusively(connection):
-            installed = await connection.fetchval("SELECT queue_version FROM installation")
-            if installed is None:
-                async with connection.transaction():
+        async with self._db.pool.connection() as connection:
+            async with exclusively(connection):
+                installed = await connection.fetchval("SELECT queue_version FROM installation")
+                if installed is None:
                     await _queries(connection).install()
-                    await _record_version(connection)
-            elif _release_of(installed) < _release_of(_VERSION):
-                await _queries(connection).upgrade()
+                    return await _record_version(connection)
+            if _release_of(installed) < _release_of(_VERSION):
+                await _queries(connection).upgrade()  # It has a lock, and needs no transaction.
                 await _record_version(connection)
+        return None
 
     async def close(self) -> None:
         await self._own.close()

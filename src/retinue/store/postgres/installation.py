@@ -28,8 +28,7 @@ async def open_postgres(url: str, folder: Path | None, patience: float) -> tuple
     db = Postgres(url, patience)
     try:
         async with db.pool.connection() as connection, exclusively(connection):
-            async with connection.transaction():
-                await _migrate(connection)
+            await _migrate(connection)
             return db, await _folder(connection, folder)
     except BaseException as error:
         await db.close()
@@ -43,12 +42,10 @@ async def open_postgres(url: str, folder: Path | None, patience: float) -> tuple
 
 @asynccontextmanager
 async def exclusively(connection: Connection) -> AsyncIterator[None]:
-    """Processes that start together take turns at changing the schema."""
-    await connection.execute(f"SELECT pg_advisory_lock({APPLICATION_ID})")
-    try:
+    """A transaction that processes which start together take turns at."""
+    async with connection.transaction():
+        await connection.execute(f"SELECT pg_advisory_xact_lock({APPLICATION_ID})")
         yield
-    finally:
-        await connection.execute(f"SELECT pg_advisory_unlock({APPLICATION_ID})")
 
 
 async def _migrate(connection: Connection) -> None:
