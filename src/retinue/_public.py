@@ -5,6 +5,11 @@ from retinue.app.history import ThreadHistory
 from retinue.app.listing import Page, SessionInfo
 from retinue.app.session import Session, SessionStatus
 from retinue.app.turn import Turn
+from retinue.catalog.credentials import Credential
+from retinue.catalog.entries import MemoryEntry
+from retinue.catalog.files import StoredFile
+from retinue.catalog.memories import MemoryStore
+from retinue.catalog.skills import SkillVersion, StoredSkill
 from retinue.core.budget import Budget, Price
 from retinue.core.content import Document, Image, Message, Text, Thinking, ToolCall, ToolResult
 from retinue.core.errors import (
@@ -28,40 +33,55 @@ from retinue.core.errors import (
 )
 from retinue.core.facts import Ticket
 from retinue.core.limits import Limits
+from retinue.core.manifest import Manifest
 from retinue.core.output import OutputItem
 from retinue.core.run_tree import RunNode
 from retinue.core.scope import Scope
 from retinue.core.status import Status
 from retinue.core.usage import Usage
+from retinue.definitions.environments import Local, Sandbox
 from retinue.definitions.expert import Expert
+from retinue.definitions.inputs import File, Memory, Repository, Skill
 from retinue.definitions.mcp import MCPServer
 from retinue.definitions.team import Launcher, Team
 from retinue.definitions.tools import ExternalTool, ToolContext, tool
+from retinue.definitions.workspace_tools import workspace_tools
+from retinue.workspace.outputs import OutputFile
 
 __all__ = [
     "App",
     "AppClosed",
     "BindingMismatch",
     "Budget",
+    "Credential",
     "DefinitionError",
     "Document",
     "Expert",
     "ExternalTool",
+    "File",
     "Image",
     "InvalidInput",
     "Launcher",
     "LimitExceeded",
     "Limits",
+    "Local",
     "MCPServer",
+    "Manifest",
+    "Memory",
+    "MemoryEntry",
+    "MemoryStore",
     "Message",
     "NotFound",
+    "OutputFile",
     "OutputItem",
     "Page",
     "Price",
     "Refused",
+    "Repository",
     "RequestConflict",
     "RetinueError",
     "RunNode",
+    "Sandbox",
     "Scope",
     "Session",
     "SessionClosed",
@@ -69,8 +89,12 @@ __all__ = [
     "SessionInfo",
     "SessionNotFound",
     "SessionStatus",
+    "Skill",
+    "SkillVersion",
     "Status",
     "StorageError",
+    "StoredFile",
+    "StoredSkill",
     "Team",
     "Text",
     "Thinking",
@@ -86,4 +110,5 @@ __all__ = [
     "TurnNotFound",
     "Usage",
     "tool",
+    "workspace_tools",
 ]

@@ -13,8 +13,9 @@ from retinue.app.listing import (
     session_info,
 )
 from retinue.app.options import Options
+from retinue.app.resources import Credentials, Files, Memories, Skills
 from retinue.app.session import Session
-from retinue.app.tenancy import Tenancy
+from retinue.app.tenancy import Tenancy, session_id_from
 from retinue.app.wiring import wire
 from retinue.core.acceptance import PromptContent, accept_metadata, accept_prompt
 from retinue.core.budget import Budget, accept_budget
@@ -24,7 +25,9 @@ from retinue.core.limits import Limits
 from retinue.core.status import RestartPolicy, SessionPhase
 from retinue.core.step import Runtime
 from retinue.core.tickets import overdue
+from retinue.definitions.environments import Environment
 from retinue.definitions.expert import Expert, Output
+from retinue.definitions.inputs import Input
 from retinue.definitions.team import Definition, Team
 from retinue.engine.clock import Clock, SystemClock
 from retinue.store.sessions import DEFAULT_TENANT
@@ -108,18 +111,42 @@ class App:
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
+    @property
+    def files(self) -> Files:
+        """Files to give to sessions."""
+        return Files(self._tenancy.inputs.catalog)
+
+    @property
+    def skills(self) -> Skills:
+        """Skills to give to experts."""
+        return Skills(self._tenancy.inputs.catalog)
+
+    @property
+    def memories(self) -> Memories:
+        """Memory stores, which sessions share."""
+        return Memories(self._tenancy.inputs.catalog)
+
+    @property
+    def credentials(self) -> Credentials:
+        """Secrets for repositories and MCP servers."""
+        return Credentials(self._tenancy.inputs.catalog)
+
     async def create_session(
         self,
         expert: Expert[Output] | Team[Output],
         *,
         session_id: str | None = None,
         runtime: Runtime | None = None,
+        environment: Environment | None = None,
+        inputs: Sequence[Input] = (),
         metadata: Mapping[str, Any] | None = None,
         budget: Budget | None = None,
     ) -> Session[Output]:
         """A new session, durable on return. Raises `SessionExists` if the id is taken.
 
-        `runtime` binds the root thread for good. `metadata` is JSON: tools can read it, and
+        `inputs` join its experts' own in the manifest; if they cannot, no session is created.
+        `environment` binds the session, and `runtime` the root thread, for good.
+        `metadata` is JSON: tools can read it, and
         `list_sessions` can filter by it.
         """
         tenancy = self._tenancy
@@ -127,8 +154,10 @@ class App:
         binding = tenancy.binding(lineup, metadata)
         await lineup.check_budget(accept_budget(budget))
         opening = [BudgetSet(budget)] if budget else []
-        live = await tenancy.create(session_id, binding, lineup.root_thread(), lineup, opening)
-        return Session(tenancy, live, lineup)
+        id, root = session_id_from(session_id), lineup.root_thread()
+        manifest = await tenancy.inputs.resolve(id, lineup, environment, inputs)
+        live = await tenancy.create(id, binding, root, lineup, opening, manifest=manifest)
+        return Session(tenancy, live, lineup, manifest)
 
     async def resume_session(
         self,
@@ -144,11 +173,13 @@ class App:
         """
         tenancy = self._tenancy
         lineup = await tenancy.wiring.outfitter.lineup(expert, runtime)
-        return Session(tenancy, await tenancy.resume(session_id, lineup), lineup)
+        live = await tenancy.resume(session_id, lineup)
+        return Session(tenancy, live, lineup, await tenancy.inputs.manifest(live))
 
     async def get_session(self, session_id: str) -> Session[Any]:
         """A handle that needs no definitions: it reads, follows and commits, and never drives."""
-        return Session(self._tenancy, await self._tenancy.current(session_id), None)
+        live = await self._tenancy.current(session_id)
+        return Session(self._tenancy, live, None, await self._tenancy.inputs.manifest(live))
 
     async def list_sessions(
         self,

@@ -14,6 +14,8 @@ from retinue.definitions.team import Definition
 from retinue.engine.lineup import Lineup
 from retinue.runtimes.model import ModelRuntime
 from retinue.tools.offer import Toolset
+from retinue.tools.workspace.access import Access
+from retinue.tools.workspace.toolset import InputTools
 
 _NO_MODEL = "(none)"
 
@@ -22,6 +24,7 @@ class Outfitter:
     def __init__(self, options: Options) -> None:
         self.limits = options.limits
         self.mcp = MCPServers(options)
+        self.access = Access(options.limits, options.clock.now, lambda: options.guard)
         self._model = options.model
         self._drives = options.drive
         self._models: dict[tuple[str | int, str], ModelRuntime] = {}
@@ -55,7 +58,7 @@ class Outfitter:
         return self._models[key]
 
     def toolsets_of(self, expert: Expert) -> Sequence[Toolset]:
-        return [*self.mcp.toolsets_of(expert)]
+        return [InputTools(expert, self.access), *self.mcp.toolsets_of(expert)]
 
     async def aclose(self) -> None:
         await self.mcp.aclose()

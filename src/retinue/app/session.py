@@ -1,9 +1,12 @@
 """`Session`: a conversation that outlives connections and processes."""
 
+import os
+from asyncio import to_thread
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from copy import deepcopy
 from math import inf
+from pathlib import Path
 from typing import Any, Generic, Self
 
 from msgspec.structs import replace
@@ -11,7 +14,7 @@ from msgspec.structs import replace
 from retinue.app.history import ThreadHistory, accept_scope, inheritance, read_history
 from retinue.app.listing import accept_cursor, accept_limit
 from retinue.app.requests import answer_ticket, send_prompt
-from retinue.app.tenancy import Tenancy
+from retinue.app.tenancy import Tenancy, session_id_from
 from retinue.app.turn import Turn
 from retinue.core.acceptance import (
     PromptContent,
@@ -24,17 +27,20 @@ from retinue.core.budget import Budget, accept_budget
 from retinue.core.commands import Answer, SetBudget
 from retinue.core.errors import Refused, TurnNotFound
 from retinue.core.facts import BudgetSet, Fact, Ticket
+from retinue.core.manifest import PLAIN, Manifest
 from retinue.core.output import Delta
 from retinue.core.scheduling import session_phase
 from retinue.core.scope import Scope
 from retinue.core.tickets import overdue
 from retinue.core.usage import Usage
 from retinue.definitions.expert import Output
+from retinue.definitions.inputs import Input
 from retinue.engine.following import follow
 from retinue.engine.lineup import Lineup
 from retinue.engine.live import LiveSession
 from retinue.store.ids import new_id
 from retinue.store.index import RunEntry
+from retinue.workspace.outputs import OutputFile, Outputs
 
 
 class SessionStatus(str):
@@ -54,12 +60,15 @@ class SessionStatus(str):
 class Session(Generic[Output]):
     """A handle on a session. Get one from an `App`; keep its `id` to come back."""
 
-    def __init__(self, tenancy: Tenancy, live: LiveSession, lineup: Lineup | None) -> None:
+    def __init__(
+        self, tenancy: Tenancy, live: LiveSession, lineup: Lineup | None, manifest: Manifest = PLAIN
+    ) -> None:
         # It keeps no state, so that holding many handles keeps no session in memory.
         self._tenancy = tenancy
         self._limits = tenancy.wiring.options.limits
         self._binding = live.binding
         self._lineup = lineup
+        self._manifest = manifest
         self.id = live.id
 
     def __repr__(self) -> str:
@@ -74,6 +83,33 @@ class Session(Generic[Output]):
     def metadata(self) -> dict[str, Any]:
         """A copy of what it was created with."""
         return deepcopy(self._binding.metadata)
+
+    @property
+    def manifest(self) -> Manifest:
+        """Its inputs as resolved, as of the last time that this handle read the session."""
+        return self._manifest
+
+    async def attach(self, input: Input) -> Manifest:
+        """Store a revision of the manifest with one more input. It applies from the next run."""
+        self._manifest = await self._tenancy.inputs.attach(await self._open(), input)
+        return self._manifest
+
+    async def detach(self, mount: str) -> Manifest:
+        """Store a revision without the input, or the skill, at a mount. As `attach`."""
+        self._manifest = await self._tenancy.inputs.detach(await self._open(), mount)
+        return self._manifest
+
+    async def list_outputs(self) -> list[OutputFile]:
+        """The files under `outputs/` in its workspace, in order of path."""
+        return await to_thread((await self._outputs()).list_all)
+
+    async def read_output(self, path: str) -> bytes:
+        """The content of one output. For large ones, use `save_outputs`."""
+        return await to_thread((await self._outputs()).read, path)
+
+    async def save_outputs(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Copy every output into a folder, over files of the same name. Returns the copies."""
+        return await to_thread((await self._outputs()).save, Path(folder).expanduser())
 
     async def get_status(self) -> SessionStatus:
         """A summary of where it stands."""
@@ -168,7 +204,8 @@ class Session(Generic[Output]):
     async def branch(self, *, after_turn: str | Turn[Any] | None = None) -> "Session[Output]":
         """A new session with the root thread's messages as of an ended turn: by default, the last.
 
-        It has the same expert, metadata and budget, none of the members, and no usage.
+        It has the same expert, metadata, budget and manifest, a fresh workspace, none of the
+        members, and no usage.
         """
         live = await self._current()
         until = live.state.head
@@ -183,8 +220,9 @@ class Session(Generic[Output]):
         opening = await inheritance(live, until)
         if live.state.budget is not None:
             opening.append(BudgetSet(live.state.budget))
-        branch = await self._tenancy.create(None, binding, root, self._lineup, opening)
-        return Session(self._tenancy, branch, self._lineup)
+        id, manifest = session_id_from(None), replace(self._manifest, revision=0)
+        branch = await self._tenancy.create(id, binding, root, self._lineup, opening, (), manifest)
+        return Session(self._tenancy, branch, self._lineup, manifest)
 
     async def close(self) -> None:
         """Stop its work, for good. Its history stays readable."""
@@ -194,7 +232,13 @@ class Session(Generic[Output]):
         return await self._tenancy.open(self.id)
 
     async def _current(self) -> LiveSession:
-        return await self._tenancy.current(self.id)
+        live = await self._tenancy.current(self.id)
+        if live.state.revision != self._manifest.revision:
+            self._manifest = await self._tenancy.inputs.manifest(live)
+        return live
+
+    async def _outputs(self) -> Outputs:
+        return await self._tenancy.inputs.outputs(await self._current())
 
     async def _answer(self, answer: Answer) -> None:
         accept_name(answer.ticket_id, "ticket id")

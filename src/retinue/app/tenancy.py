@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from retinue.app.inputs import Inputs
 from retinue.app.wiring import Wiring
+from retinue.catalog import manifests
 from retinue.core.acceptance import accept_metadata, accept_name, is_name
 from retinue.core.binding import Binding
 from retinue.core.commands import Close
 from retinue.core.errors import BindingMismatch, SessionNotFound
 from retinue.core.facts import Fact, Thread
+from retinue.core.manifest import PLAIN, Manifest
 from retinue.engine.lineup import Lineup
 from retinue.engine.live import LiveSession
 from retinue.store.database import Statement
@@ -17,10 +20,18 @@ from retinue.store.ids import new_id
 from retinue.store.sessions import not_found
 
 
+def session_id_from(given: str | None) -> str:
+    return new_id("sesn", 24) if given is None else accept_name(given, "session id")
+
+
 @dataclass(frozen=True)
 class Tenancy:
     wiring: Wiring
     tenant: str
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(self.wiring, self.tenant)
 
     def binding(self, lineup: Lineup, metadata: Mapping[str, Any] | None) -> Binding:
         options = self.wiring.options
@@ -29,17 +40,18 @@ class Tenancy:
 
     async def create(
         self,
-        session_id: str | None,
+        id: str,
         binding: Binding,
         root: Thread,
         lineup: Lineup | None,
         opening: Sequence[Fact] = (),
         also: Sequence[Statement] = (),
+        manifest: Manifest = PLAIN,
     ) -> LiveSession:
         """With a lineup, this process drives the new session."""
-        id = new_id("sesn", 24) if session_id is None else accept_name(session_id, "session id")
-        engine = self.wiring.engine
+        engine, also = self.wiring.engine, [*manifests.insertion(self.tenant, id, manifest), *also]
         live = await engine.create(id, self.tenant, binding, root, opening, also)
+        self.wiring.outfitter.access.manifests.remember(id, manifest)
         if lineup is not None:
             engine.staff.by_session[id] = lineup
         return live
@@ -83,4 +95,4 @@ class Tenancy:
         except SessionNotFound:
             await self.wiring.store.sweep(session_id)
             raise
-        await self.wiring.engine.delete(session_id, also)
+        await self.wiring.engine.delete(session_id, [*await self.inputs.release(session_id), *also])

@@ -39,6 +39,7 @@ async def wire(options: Options) -> Wiring:
         outfitter = Outfitter(options)
         closing.push_async_callback(outfitter.aclose)
         staff = Staff(options.deps)
+        staff.admissions.append(outfitter.access.admit)
         for expert in options.experts:
             staff.by_route[expert.id] = _always(await outfitter.lineup(expert))
         store, dispatcher = await _open_store(options)

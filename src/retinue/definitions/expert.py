@@ -11,8 +11,10 @@ from retinue.core.budget import Price
 from retinue.core.errors import DefinitionError
 from retinue.core.step import Runtime
 from retinue.core.summaries import SMALLEST_WINDOW
+from retinue.definitions.inputs import Input, Skill
 from retinue.definitions.mcp import MCPServer
 from retinue.definitions.tools import ExternalTool, Tool, ToolContext
+from retinue.definitions.workspace_tools import WorkspaceTool
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
@@ -30,7 +32,7 @@ class DelegationTool:
     launcher: "Launcher"
 
 
-DeclaredTool = Tool[..., Any] | ExternalTool | DelegationTool | MCPServer
+DeclaredTool = Tool[..., Any] | ExternalTool | DelegationTool | MCPServer | WorkspaceTool
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,10 @@ class Expert(Generic[Output]):
         model: `provider:name`, or any pydantic-ai model. Without one, the app's serves.
         description: What other experts read when they choose whom to delegate to.
         instructions: Text, or a function of the `ToolContext`, called before each model call.
-        tools: Functions, `@tool`s, `ExternalTool`s, `MCPServer`s and a launcher's tools.
+        tools: Functions, `@tool`s, `ExternalTool`s, `MCPServer`s, a launcher's tools and
+            `workspace_tools()`.
+        inputs: The files, repositories and memory stores that its new sessions begin with.
+        skills: The skills that it is told of. A new session pins a version of each.
         model_settings: pydantic-ai's model settings, such as `max_tokens`.
         output_type: A type that pydantic can validate, which the final answer must be JSON for.
         output_schema: The same as a JSON Schema, in place of `output_type`.
@@ -57,6 +62,8 @@ class Expert(Generic[Output]):
     description: str = ""
     instructions: str | Callable[[ToolContext], str | Awaitable[str]] = ""
     tools: Sequence[Callable[..., Any] | DeclaredTool] = ()
+    inputs: Sequence[Input] = ()
+    skills: Sequence[Skill] = ()
     model_settings: Mapping[str, Any] | None = None
     output_type: type[Output] | None = None
     output_schema: Mapping[str, Any] | None = None
@@ -79,6 +86,14 @@ class Expert(Generic[Output]):
             )
         if self.price is not None and not isinstance(self.price, Price):
             raise DefinitionError(f"Expert {self.id}: price must be a Price.")
+        for name, kind, what in (
+            ("inputs", Input, "File, Repository and Memory"),
+            ("skills", Skill, "Skill"),
+        ):
+            given = getattr(self, name)
+            if not isinstance(given, list | tuple) or not all(isinstance(i, kind) for i in given):
+                raise DefinitionError(f"Expert {self.id}: {name} must be a list of {what}.")
+            object.__setattr__(self, name, tuple(given))
         object.__setattr__(self, "tools", tuple(self.tools))
         servers = [item.name for item in declared_tools(self) if isinstance(item, MCPServer)]
         if len(set(servers)) < len(servers):
@@ -87,6 +102,8 @@ class Expert(Generic[Output]):
 
 def declared_tools(expert: Expert[Any]) -> list[DeclaredTool]:
     return [
-        item if isinstance(item, Tool | ExternalTool | DelegationTool | MCPServer) else Tool(item)
+        item
+        if isinstance(item, Tool | ExternalTool | DelegationTool | MCPServer | WorkspaceTool)
+        else Tool(item)
         for item in expert.tools
     ]

@@ -78,7 +78,7 @@ class Driver:
         )
         if (run.id, run.woken) not in self._admitted:
             for admission in self._staff.admissions:
-                await admission(site)
+                await admission(site, expert.expert)
             self._admitted.add((run.id, run.woken))
         return expert, site
 

@@ -4,13 +4,14 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from retinue.core.errors import Refused
+from retinue.definitions.expert import Expert
 from retinue.engine.lineup import Lineup
 from retinue.engine.live import LiveSession
 from retinue.tools.offer import Site
 
 LineupSource = Callable[[LiveSession], Awaitable[Lineup]]
 
-Admission = Callable[[Site], Awaitable[None]]
+Admission = Callable[[Site, Expert[Any]], Awaitable[None]]
 """Asked whenever a run starts or resumes. It raises `Refused` to fail the run."""
 
 
