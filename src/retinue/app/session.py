@@ -2,7 +2,7 @@
 
 import os
 from asyncio import to_thread
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from copy import deepcopy
 from math import inf
@@ -38,6 +38,7 @@ from retinue.definitions.inputs import Input
 from retinue.engine.following import follow
 from retinue.engine.lineup import Lineup
 from retinue.engine.live import LiveSession
+from retinue.store.database import Statement
 from retinue.store.ids import new_id
 from retinue.store.index import RunEntry
 from retinue.workspace.outputs import OutputFile, Outputs
@@ -207,6 +208,11 @@ class Session(Generic[Output]):
         It has the same expert, metadata, budget and manifest, a fresh workspace, none of the
         members, and no usage.
         """
+        return await self._branch(after_turn, session_id_from(None), ())
+
+    async def _branch(
+        self, after_turn: str | Turn[Any] | None, id: str, also: Sequence[Statement]
+    ) -> "Session[Output]":
         live = await self._current()
         until = live.state.head
         if after_turn is not None:
@@ -220,8 +226,10 @@ class Session(Generic[Output]):
         opening = await inheritance(live, until)
         if live.state.budget is not None:
             opening.append(BudgetSet(live.state.budget))
-        id, manifest = session_id_from(None), replace(self._manifest, revision=0)
-        branch = await self._tenancy.create(id, binding, root, self._lineup, opening, (), manifest)
+        manifest = replace(self._manifest, revision=0)
+        branch = await self._tenancy.create(
+            id, binding, root, self._lineup, opening, also, manifest
+        )
         return Session(self._tenancy, branch, self._lineup, manifest)
 
     async def close(self) -> None:
