@@ -64,6 +64,8 @@ def _connect(path: Path, mode: str) -> sqlite3.Connection:
 
 
 def _inspect(path: Path) -> None:
+    if path.stat().st_size == 1:  # SQLite takes such a file for an empty one.
+        raise _foreign(path)
     # Neither mode leaves a trace where it is used: a writer would fold an existing log into the
     # file as it closed, and a reader would leave behind a log that it had to create.
     mode = "ro" if path.with_name(f"{path.name}-wal").exists() else "rw"

@@ -66,7 +66,11 @@ class Store:
     async def append(self, commit: Commit) -> None:
         """Raises `Conflict` if there are newer facts, or a newer epoch."""
         swap = sessions.swap(commit.decided_at, commit.held, commit.state, commit.hold, commit.at)
-        await self._send([swap], commit)
+        try:
+            await self._send([swap], commit)
+        except Conflict:
+            await self.sweep(commit.state.session_id)  # Its blobs may have followed a deletion.
+            raise
 
     async def load(self, session_id: str) -> tuple[SessionRecord, State]:
         """Costs only the facts since the oldest unfinished turn began."""
