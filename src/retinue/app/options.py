@@ -48,6 +48,8 @@ class Options:
             raise InvalidInput(f"heartbeat_timeout must be 1 to 3600 seconds, not {timeout!r:.80}.")
         if not isinstance(self.folder, str | os.PathLike | None):
             raise InvalidInput(f"folder must be a path, not {self.folder!r:.80}.")
+        if not isinstance(self.limits, Limits):
+            raise InvalidInput(f"limits must be a Limits(...), not {self.limits!r:.80}.")
         if not isinstance(self.experts, list | tuple):
             raise DefinitionError("experts must be a list of experts and teams.")
         by_id: dict[str, Expert | Team] = {}

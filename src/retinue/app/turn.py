@@ -5,6 +5,7 @@ import json
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from copy import deepcopy
+from math import isnan
 from typing import Generic, Literal, cast, get_args
 
 from retinue.app.history import accept_scope
@@ -140,6 +141,12 @@ class Turn(Generic[Output]):
     async def _wait(
         self, live: LiveSession, holds: Callable[[State], bool], timeout: float | None
     ) -> State:
+        if timeout is not None and (not isinstance(timeout, int | float) or isnan(timeout)):
+            raise InvalidInput(f"The timeout must be seconds, not {timeout!r:.80}.")
+        if timeout is not None and timeout <= 0:  # No time to wait, but it must still look.
+            await live.refresh()
+            if holds(live.state):
+                return live.state
         if self.id not in live.state.turns:
             return live.state
         try:

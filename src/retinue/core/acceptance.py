@@ -82,9 +82,9 @@ def accept_metadata(given: Mapping[str, Any] | None, limits: Limits) -> dict[str
 
     def copy(value: object, depth: int) -> Any:
         nonlocal room
-        if depth > limits.nesting:
+        if depth > limits.nesting and isinstance(value, Mapping | list | tuple):
             raise LimitExceeded(f"Metadata nests deeper than {limits.nesting} (Limits.nesting).")
-        room -= len(value) + 2 if isinstance(value, str) else 2
+        room -= len(value.encode(errors="replace")) + 2 if isinstance(value, str) else 2
         if room < 0:
             raise LimitExceeded(
                 f"Metadata is over {limits.metadata_bytes:,} bytes (Limits.metadata_bytes)."

@@ -1,6 +1,6 @@
 """Every limit, by name."""
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from retinue.core.errors import InvalidInput
 
@@ -41,6 +41,8 @@ class Limits(Struct, frozen=True, kw_only=True):
     driven_sessions: int = 100
 
     def __post_init__(self) -> None:
-        for name, value in structs.asdict(self).items():
-            if not isinstance(value, int | float) or not value > 0:
-                raise InvalidInput(f"Limits.{name} must be a positive number, not {value!r}.")
+        for name, kind in Limits.__annotations__.items():
+            value = getattr(self, name)
+            if type(value) not in (int, kind) or not value > 0:
+                number = "whole number" if kind is int else "number"
+                raise InvalidInput(f"Limits.{name} must be a positive {number}, not {value!r}.")

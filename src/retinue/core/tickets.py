@@ -15,6 +15,12 @@ _WAY_TO_ANSWER = {"approval": "Approve or deny it.", "result": "Submit a result 
 
 
 def open_ticket(d: Decision, run: Run, call: ToolCall, ask: Ask) -> None:
+    try:
+        msgspec.msgpack.encode(call.arguments)
+    except OverflowError:
+        why = "Not run: a whole number in the arguments does not fit in 64 bits."
+        d.finish_call(run, call, why, "error")
+        return
     ticket = f.Ticket(
         id=call.id,
         kind=ask.kind,

@@ -75,6 +75,8 @@ class Expert(Generic[Output]):
         accept_name(self.id, "expert id")
         if not isinstance(self.instructions, str) and not callable(self.instructions):
             raise DefinitionError(f"Expert {self.id}: instructions must be text or a function.")
+        if self.runtime is not None and not hasattr(self.runtime, "step"):
+            raise DefinitionError(f"Expert {self.id}: {self.runtime!r:.80} is not a runtime.")
         if not isinstance(self.tools, list | tuple):
             raise DefinitionError(f"Expert {self.id}: tools must be a list.")
         if self.output_type is not None and self.output_schema is not None:

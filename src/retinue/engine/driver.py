@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from copy import deepcopy
 from typing import TypeVar
 
 from retinue.core.commands import Command, Fail, Observe
@@ -97,7 +98,7 @@ class Driver:
             thread_id=run.thread_id,
             run_id=run.id,
             call_id=call_id or "",
-            metadata=self.session.binding.metadata,
+            metadata=deepcopy(self.session.binding.metadata),
             deps=self._staff.deps,
             _report=report,
         )

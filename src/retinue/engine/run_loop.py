@@ -1,14 +1,19 @@
 """The one run loop, for roots and members, fresh runs and recovered ones."""
 
 import asyncio
+import logging
 from contextlib import AsyncExitStack
 
-from retinue.core.commands import Tick
+from retinue.core.commands import Fail, Tick
+from retinue.core.facts import Failure
 from retinue.core.scheduling import has_unstarted_work, next_deadline
-from retinue.core.work import RunCall, TakeStep, Work
+from retinue.core.work import RunCall, TakeStep, Work, work_due
 from retinue.engine.calls import run_call
 from retinue.engine.driver import Driver
 from retinue.engine.steps import take_step
+from retinue.tools.user_code import describe
+
+log = logging.getLogger(__name__)
 
 
 async def run_loop(driver: Driver) -> None:
@@ -44,8 +49,15 @@ async def run_loop(driver: Driver) -> None:
 
 
 async def _perform(driver: Driver, work: Work) -> None:
-    match work:
-        case TakeStep():
-            await take_step(driver, work)
-        case RunCall():
-            await run_call(driver, work)
+    """A fault that nothing expected fails the run: recovering would repeat it, and its cost."""
+    try:
+        match work:
+            case TakeStep():
+                await take_step(driver, work)
+            case RunCall():
+                await run_call(driver, work)
+    except Exception as error:
+        log.exception("Run %s of session %s failed", work.run_id, driver.session.id)
+        if work in work_due(driver.session.state):
+            why = f"The run stopped on an unexpected error, which was logged. {describe(error)}"
+            await driver.commit(Fail(work.run_id, Failure("internal_error", why)))

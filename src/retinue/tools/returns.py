@@ -30,8 +30,5 @@ def _as_part(value: object) -> Text | Image | Document:
             return Text(value.decode(errors="backslashreplace"))
         case str() | Text() | Image() | Document():
             return accept_part(value)
-    return accept_part(json.dumps(value, ensure_ascii=False, default=_jsonable))
-
-
-def _jsonable(value: object) -> object:
-    return to_jsonable_python(value, bytes_mode="base64", fallback=str)
+    plain = to_jsonable_python(value, bytes_mode="base64", fallback=str)
+    return accept_part(json.dumps(plain, ensure_ascii=False))

@@ -6,6 +6,7 @@ import inspect
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -25,10 +26,17 @@ async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         raise RuntimeError("something that it awaited was cancelled") from cancelled
+    except (Exception, KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as odd:  # Such as `pytest.fail`, or a group that holds a cancellation.
+        raise RuntimeError(describe(odd)) from odd
 
 
 def describe(error: BaseException) -> str:
-    return storable(f"{type(error).__name__}: {error}".removesuffix(": "))
+    name = type(error).__name__
+    with suppress(Exception):  # Its `__str__` is a user's code too.
+        return storable(f"{name}: {error}".removesuffix(": "))
+    return name
 
 
 def _on_a_thread(function: Callable[[], Any]) -> asyncio.Future[Any]:
