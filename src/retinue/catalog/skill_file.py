@@ -31,7 +31,7 @@ def read_front_matter(data: bytes, folder: str, limits: Limits) -> tuple[str, st
             f"The front matter of {SKILL_FILE} is over {limits.metadata_bytes:,} bytes "
             "(Limits.metadata_bytes)."
         )
-    fields = _fields(before + rest[0])
+    fields = _fields(before + rest[0], limits.nesting)
     name, description = fields.get("name") or folder, fields.get("description")
     if not isinstance(description, str) or not description.strip():
         raise InvalidInput(f"{SKILL_FILE} needs a description: it tells a model when to read on.")
@@ -42,18 +42,25 @@ def read_front_matter(data: bytes, folder: str, limits: Limits) -> tuple[str, st
     return name.strip(), storable(description.strip())
 
 
-def _fields(text: str) -> dict[str, object]:
+def _fields(text: str, nesting: int) -> dict[str, object]:
     from ruamel.yaml import YAML, MappingNode, ScalarNode
+    from ruamel.yaml.composer import MaxDepthExceededError
     from ruamel.yaml.error import YAMLError
 
-    # Nodes, not values: no alias is expanded and no tag is run, and `name: 2048` stays text.
+    def compose(text: str) -> object:
+        """Nodes, not values: no alias is expanded, no tag is run, and `name: 2048` stays text."""
+        yaml = YAML(typ="safe", pure=True)
+        yaml.max_depth = nesting
+        return yaml.compose(text)
+
     try:
         try:
-            root = YAML(typ="safe", pure=True).compose(text)
-        except YAMLError:
-            # Many published skills have an unquoted ": " in their description.
-            root = YAML(typ="safe", pure=True).compose(_PLAIN_FIELD.sub(r"\1: >-\n  ", text))
-    except (YAMLError, RecursionError) as error:
+            root = compose(text)
+        except YAMLError:  # Many published skills have an unquoted ": " in their description.
+            root = compose(_PLAIN_FIELD.sub(r"\1: >-\n  ", text))
+    except MaxDepthExceededError:
+        raise LimitExceeded(f"{SKILL_FILE} nests deeper than {nesting} (Limits.nesting).") from None
+    except YAMLError as error:
         raise InvalidInput(f"The front matter of {SKILL_FILE} is not YAML: {error}") from None
     pairs = root.value if isinstance(root, MappingNode) else []
     return {
