@@ -52,6 +52,7 @@ async def test_a_deleted_versions_number_is_never_used_again(app, catalog, tmp_p
 async def test_a_skill_loads_however_it_was_saved(app):
     forms = [
         "\ufeff" + CLEAN,
+        CLEAN.replace(" ", "\xa0"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         "\n" + CLEAN.replace("---\n", "--- \n"),

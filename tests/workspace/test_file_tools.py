@@ -127,6 +127,15 @@ async def test_no_path_and_no_link_leads_out(session, root, tmp_path):
     assert [(p.name, p.read_text()) for p in outside.iterdir()] == [("secret", "swordfish")]
 
 
+async def test_a_local_workspace_does_not_include_the_database(root):
+    async with App(root / "retinue.db") as app:
+        await app.credentials.add("git", "swordfish")
+        session = await app.create_session(worker(), environment=Local(root))
+        assert await ok(session, "glob", pattern="**") == "(no matches)"
+        assert "own data" in await refused(session, "read", file_path="retinue.db-files/secret.key")
+        assert "own data" in await refused(session, "write", file_path="retinue.db-wal", content="")
+
+
 async def test_links_that_stay_inside_are_followed(session, root):
     (root / "a").mkdir()
     (root / "real").write_text("text")

@@ -31,7 +31,7 @@ def read_front_matter(data: bytes, folder: str, limits: Limits) -> tuple[str, st
             f"The front matter of {SKILL_FILE} is over {limits.metadata_bytes:,} bytes "
             "(Limits.metadata_bytes)."
         )
-    fields = _fields(before + rest[0], limits.nesting)
+    fields = _fields((before + rest[0]).replace("\xa0", " "), limits.nesting)
     name, description = fields.get("name") or folder, fields.get("description")
     if not isinstance(description, str) or not description.strip():
         raise InvalidInput(f"{SKILL_FILE} needs a description: it tells a model when to read on.")

@@ -14,7 +14,10 @@ _SYSTEM = (
     *(f"/usr/{name}" for name in ("include", "share")),
     *(f"/usr/local/{name}" for name in ("bin", "sbin", "lib", "libexec", "include", "share", "go")),
     *("/bin", "/sbin", "/lib", "/lib32", "/lib64"),
-    *(f"/etc/{name}" for name in ("alternatives", "fonts", "ld.so.cache", "localtime")),
+    *(
+        f"/etc/{name}"
+        for name in ("alternatives", "fonts", "ld.so.cache", "localtime", "passwd", "group")
+    ),
     *(f"/etc/{name}" for name in ("ssl/certs", "pki/tls/certs", "pki/ca-trust/extracted")),
 )
 _NETWORK = ("/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf")

@@ -75,11 +75,12 @@ class Spot:
 
 @dataclass(frozen=True)
 class Tree:
-    """`home` is the root's absolute path as commands see it."""
+    """`home` is the root's absolute path as commands see it. `hidden` paths are out of bounds."""
 
     root: Path
     home: str
     read_only: Sequence[str] = ()
+    hidden: Sequence[str] = ()
 
     @contextmanager
     def locate(self, path: str, *, write: bool = False, links: bool = True) -> Iterator[Spot]:
@@ -97,7 +98,7 @@ class Tree:
             if (info := spot.info()) is None:
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
             if stat.S_ISDIR(info.st_mode):
-                yield from _below(spot, DEEPEST)
+                yield from _below(spot, DEEPEST, self.hidden)
             elif stat.S_ISREG(info.st_mode):
                 yield spot
 
@@ -117,6 +118,8 @@ class Tree:
                     raise _outside(path)
                 behind.pop()
                 os.close(folders.pop())
+            elif _is_among(spot, self.hidden):
+                raise PathRefused(f"{spot.path} is Retinue's own data, not part of the workspace.")
             elif (target := _link_at(spot)) is not None:
                 if (links := links - 1) < 0:
                     raise PathRefused(f"{spot.path} is a link that cannot be followed.")
@@ -141,13 +144,17 @@ class Tree:
         return [name for name in relative.split("/") if name not in ("", ".")]
 
     def _writable(self, spot: Spot) -> Spot:
-        if any(is_within(spot.path, mount) for mount in self.read_only):
+        if _is_among(spot, self.read_only):
             raise PathRefused(f"{spot.path} is read-only. Write to another path.")
         return spot
 
 
 def _outside(path: str) -> PathRefused:
     return PathRefused(f"{path!r:.300} leads out of the workspace. Use a path inside it.")
+
+
+def _is_among(spot: Spot, paths: Sequence[str]) -> bool:
+    return any(is_within(spot.path, path) for path in paths)
 
 
 def _link_at(spot: Spot) -> str | None:
@@ -159,7 +166,7 @@ def _link_at(spot: Spot) -> str | None:
         raise
 
 
-def _below(spot: Spot, depth: int) -> Iterator[Spot]:
+def _below(spot: Spot, depth: int, hidden: Sequence[str]) -> Iterator[Spot]:
     try:
         folder = spot.open_folder()
     except OSError:  # It is unreadable, or has just been taken away.
@@ -169,10 +176,12 @@ def _below(spot: Spot, depth: int) -> Iterator[Spot]:
             entries = sorted(listing, key=lambda entry: entry.name)
         for entry in entries:
             child = Spot(folder, entry.name, f"{spot.path}/{entry.name}".lstrip("/"))
+            if _is_among(child, hidden):
+                continue
             if entry.is_file(follow_symlinks=False):
                 yield child
             elif entry.is_dir(follow_symlinks=False) and entry.name != ".git" and depth:
-                yield from _below(child, depth - 1)
+                yield from _below(child, depth - 1, hidden)
     finally:
         os.close(folder)
 

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from retinue.catalog.catalog import Catalog
 from retinue.core.manifest import PinnedFile, Sandboxed
@@ -15,6 +15,8 @@ from retinue.workspace.processes import Launch
 from retinue.workspace.sandbox import sandboxed
 from retinue.workspace.tree import PathRefused, Tree
 
+_MOVED = (FileNotFoundError, NotADirectoryError, PathRefused)
+
 
 class Workspace:
     def __init__(self, layout: Layout, ledger: Ledger, catalog: Catalog) -> None:
@@ -22,7 +24,8 @@ class Workspace:
         self._catalog = catalog
         self._files = [entry for entry in ledger.mounted if isinstance(entry, PinnedFile)]
         read_only = [SKILLS, *(entry.mount for entry in self._files)]
-        self.tree: Tree = replace(layout.tree, read_only=read_only)
+        hidden = _own_data(layout.root, catalog.tenancy.folder)
+        self.tree: Tree = replace(layout.tree, read_only=read_only, hidden=hidden)
 
     @contextmanager
     def command(self, argv: Sequence[str], binds: Sequence[str] = ()) -> Iterator[Launch]:
@@ -70,4 +73,10 @@ class Workspace:
         return False
 
 
-_MOVED = (FileNotFoundError, NotADirectoryError, PathRefused)
+def _own_data(root: Path, folder: Path) -> list[str]:
+    """A local workspace may hold the data folder, with its key, and the SQLite file beside it."""
+    if not folder.is_relative_to(root):
+        return []
+    path = folder.relative_to(root).as_posix()
+    database = path.removesuffix("-files")
+    return [path, database, f"{database}-wal", f"{database}-shm"]
