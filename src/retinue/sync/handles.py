@@ -1,42 +1,28 @@
-"""`App`, `Session` and `Turn`, blocking. Each member is one line that names its async original."""
+"""`App`, `Session` and `Turn`, blocking.
+
+A member is one line that names its async original, whose types carry over. Only where a mirrored
+handle or the output type comes back is the signature spelled out.
+"""
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self
+from typing import Any, Concatenate, Generic, ParamSpec, Self, cast
 
 from retinue.app.app import App as AsyncApp
 from retinue.app.session import Session as AsyncSession
 from retinue.app.turn import Turn as AsyncTurn
+from retinue.core.acceptance import PromptContent
 from retinue.core.errors import InvalidInput
+from retinue.definitions.expert import Expert, Output
+from retinue.definitions.team import Team
 from retinue.sync.loop import Loop
 from retinue.sync.mirror import Attribute, Mirror, blocking, iterating
 
 P = ParamSpec("P")
 
-# These differ from `blocking` only in telling a type checker that a handle comes back mirrored.
-_Original = Callable[Concatenate[Any, P], Awaitable[Any]]
 
-
-def _giving_session(method: _Original[P]) -> Callable[Concatenate[Any, P], "Session"]:
-    return blocking(method)
-
-
-def _giving_turn(method: _Original[P]) -> Callable[Concatenate[Any, P], "Turn"]:
-    return blocking(method)
-
-
-def _giving_turns(method: _Original[P]) -> Callable[Concatenate[Any, P], list["Turn"]]:
-    return blocking(method)
-
-
-def _like(
-    original: Callable[Concatenate[Any, P], None],
-) -> Callable[[Callable[..., None]], Callable[Concatenate["App", P], None]]:
-    return wraps(original)
-
-
-class Turn(Mirror, of=AsyncTurn):
+class Turn(Mirror, Generic[Output], of=AsyncTurn):
     """`retinue.Turn`, blocking. Ctrl-C ends a wait, and leaves the turn running."""
 
     id = Attribute[str]()
@@ -44,7 +30,6 @@ class Turn(Mirror, of=AsyncTurn):
     session_id = Attribute[str]()
     get_status = blocking(AsyncTurn.get_status)
     subscribe_output = iterating(AsyncTurn.subscribe_output)
-    result = blocking(AsyncTurn.result)
     settled = blocking(AsyncTurn.settled)
     usage = blocking(AsyncTurn.usage)
     get_usage = blocking(AsyncTurn.get_usage)
@@ -52,32 +37,58 @@ class Turn(Mirror, of=AsyncTurn):
     steer = blocking(AsyncTurn.steer)
     interrupt = blocking(AsyncTurn.interrupt)
 
+    def result(self, *, timeout: float | None = None) -> Output:
+        """Wait for the end, and return the answer. Raises `TurnFailed` or `TurnInterrupted`."""
+        return cast(Output, self._call(AsyncTurn.result, timeout=timeout))
 
-class Session(Mirror, of=AsyncSession):
+
+class Session(Mirror, Generic[Output], of=AsyncSession):
     """`retinue.Session`, blocking."""
 
     id = Attribute[str]()
     expert_id = Attribute[str]()
     metadata = Attribute[dict[str, Any]]()
     get_status = blocking(AsyncSession.get_status)
-    prompt = _giving_turn(AsyncSession.prompt)
-    get_turn = _giving_turn(AsyncSession.get_turn)
-    list_turns = _giving_turns(AsyncSession.list_turns)
     get_message_history = blocking(AsyncSession.get_message_history)
     list_events = blocking(AsyncSession.list_events)
     subscribe_events = iterating(AsyncSession.subscribe_events)
     get_usage = blocking(AsyncSession.get_usage)
+    get_budget = blocking(AsyncSession.get_budget)
+    set_budget = blocking(AsyncSession.set_budget)
     list_tickets = blocking(AsyncSession.list_tickets)
     approve = blocking(AsyncSession.approve)
     deny = blocking(AsyncSession.deny)
     submit_result = blocking(AsyncSession.submit_result)
     close = blocking(AsyncSession.close)
 
-    def branch(self, *, after_turn: str | Turn | None = None) -> Self:
-        """A new session with the root thread's messages as of an ended turn, and nothing else."""
+    def prompt(self, content: PromptContent, *, request_id: str | None = None) -> Turn[Output]:
+        """Returns the turn once the prompt is durable. On a busy session it queues."""
+        return cast(Turn[Output], self._call(AsyncSession.prompt, content, request_id=request_id))
+
+    def get_turn(self, turn_id: str) -> Turn[Output]:
+        """Raises `TurnNotFound` if the session has no such turn."""
+        return cast(Turn[Output], self._call(AsyncSession.get_turn, turn_id))
+
+    def list_turns(self) -> list[Turn[Output]]:
+        """Every turn, oldest first."""
+        return cast(list[Turn[Output]], self._call(AsyncSession.list_turns))
+
+    def branch(self, *, after_turn: str | Turn[Any] | None = None) -> Self:
+        """A new session with the root thread's messages as of an ended turn."""
         turn_id = after_turn.id if isinstance(after_turn, Turn) else after_turn
-        branch: Self = self._call(lambda: self._mirrored.branch(after_turn=turn_id))
-        return branch
+        return cast(Self, self._call(AsyncSession.branch, after_turn=turn_id))
+
+
+def _opening(
+    method: Callable[Concatenate[Any, Any, P], Any],
+) -> Callable[Concatenate[Any, Expert[Output] | Team[Output], P], Session[Output]]:
+    return blocking(method)
+
+
+def _with_arguments_of(
+    original: Callable[Concatenate[Any, P], None],
+) -> Callable[[Callable[..., None]], Callable[Concatenate["App", P], None]]:
+    return wraps(original)
 
 
 class App(Mirror, of=AsyncApp):
@@ -86,7 +97,13 @@ class App(Mirror, of=AsyncApp):
     Its sessions run on a thread of its own, also between calls. Any thread may use it.
     """
 
-    @_like(AsyncApp.__init__)
+    create_session = _opening(AsyncApp.create_session)
+    resume_session = _opening(AsyncApp.resume_session)
+    list_sessions = blocking(AsyncApp.list_sessions)
+    list_tickets = blocking(AsyncApp.list_tickets)
+    delete_session = blocking(AsyncApp.delete_session)
+
+    @_with_arguments_of(AsyncApp.__init__)
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._mirrored = AsyncApp(*args, **kwargs)
 
@@ -100,9 +117,9 @@ class App(Mirror, of=AsyncApp):
         if (loop := self._loop) is not None:
             loop.check_caller()
             try:
-                self._loop = None
-                loop.call(self._mirrored.aclose)
+                self._call(AsyncApp.aclose)
             finally:
+                self._loop = None
                 loop.stop()
 
     def __enter__(self) -> Self:
@@ -110,7 +127,7 @@ class App(Mirror, of=AsyncApp):
             raise InvalidInput("The app is already open.")
         self._loop = Loop()
         try:
-            self._call(self._mirrored.__aenter__)
+            self._call(AsyncApp.__aenter__)
         except BaseException:
             self.close()
             raise
@@ -119,10 +136,10 @@ class App(Mirror, of=AsyncApp):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    create_session = _giving_session(AsyncApp.create_session)
-    resume_session = _giving_session(AsyncApp.resume_session)
-    get_session = _giving_session(AsyncApp.get_session)
-    list_sessions = blocking(AsyncApp.list_sessions)
-    list_tickets = blocking(AsyncApp.list_tickets)
-    run = blocking(AsyncApp.run)
-    delete_session = blocking(AsyncApp.delete_session)
+    def get_session(self, session_id: str) -> Session[Any]:
+        """A handle that needs no definitions: it reads, follows and commits, and never drives."""
+        return cast(Session[Any], self._call(AsyncApp.get_session, session_id))
+
+    def run(self, expert: Expert[Output] | Team[Output], content: PromptContent) -> Output:
+        """The result of one turn in a new session."""
+        return cast(Output, self._call(AsyncApp.run, expert, content))

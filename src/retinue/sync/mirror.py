@@ -25,7 +25,10 @@ class Mirror:
     def __repr__(self) -> str:
         return repr(self._mirrored)
 
-    def _call(self, work: Callable[[], Awaitable[Any]]) -> Any:
+    def _call(self, method: Callable[..., Awaitable[Any]], /, *args: Any, **kwargs: Any) -> Any:
+        return self._wait(lambda: method(self._mirrored, *args, **kwargs))
+
+    def _wait(self, work: Callable[[], Awaitable[Any]]) -> Any:
         if (loop := self._loop) is None:
             raise not_open()
         return self._outward(loop.call(work))
@@ -59,7 +62,7 @@ def blocking(
 ) -> Callable[Concatenate[Any, P], R]:
     @wraps(method)
     def call(self: Mirror, /, *args: Any, **kwargs: Any) -> Any:
-        return self._call(lambda: method(self._mirrored, *args, **kwargs))
+        return self._call(method, *args, **kwargs)
 
     return call
 
@@ -71,7 +74,7 @@ def iterating(
     def iterate(self: Mirror, /, *args: Any, **kwargs: Any) -> Generator[R, None, None]:
         # The loop closes an async generator once nothing refers to it, so leaving early is safe.
         items, end = method(self._mirrored, *args, **kwargs), object()
-        while (item := self._call(lambda: anext(items, end))) is not end:
+        while (item := self._wait(lambda: anext(items, end))) is not end:
             yield item
 
     return iterate

@@ -88,6 +88,7 @@ class ScriptedModel(Model):
     across restarts and concurrent sessions. A reply is text, a `call`, a `think`, a list of those,
     or a function, sync or async, from a `Request` to any of them. A function given alone answers
     every request. It may raise pydantic-ai's errors, such as `ModelHTTPError`, to stage a fault.
+    A summary changes the count, so a conversation that gets summarised needs such a function.
 
     Each reply reports `usage`. With `delay`, text streams word by word, that many seconds apart.
     With `record`, `requests` keeps every request.
@@ -102,6 +103,7 @@ class ScriptedModel(Model):
     ) -> None:
         # `Model.__init__` only loads the price list, which is slow and of no use here.
         self.requests: list[Request] = []
+        self.reports_cost = usage.cost is not None
         self._replies = replies
         self._delay = delay
         self._record = record
@@ -123,6 +125,10 @@ class ScriptedModel(Model):
     @property
     def model_name(self) -> str:
         return "scripted"
+
+    @property
+    def context_window(self) -> None:
+        return None  # The inherited one looks in the price list.
 
     @property
     def _restores_special_tokens(self) -> bool:
