@@ -75,6 +75,14 @@ def test_a_conversation_with_an_approval(database):
             app.get_session("nothing")
 
 
+def test_the_catalog_and_typed_answers(database):
+    expert = Expert("a", model=ScriptedModel('{"n": 1}'), output_type=dict[str, int])
+    with sync.App(database) as app:
+        file = app.files.add(b"Notes", name="notes.txt")
+        assert app.files.list() == [file]
+        assert app.run(expert, "Count") == {"n": 1}
+
+
 def test_many_threads_share_one_app(database):
     with sync.App(database) as app, ThreadPoolExecutor(8) as pool:
         assert "".join(pool.map(lambda text: app.run(ECHO, text), "abcdefgh")) == "ABCDEFGH"

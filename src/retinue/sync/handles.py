@@ -14,10 +14,12 @@ from retinue.app.session import Session as AsyncSession
 from retinue.app.turn import Turn as AsyncTurn
 from retinue.core.acceptance import PromptContent
 from retinue.core.errors import InvalidInput
+from retinue.core.manifest import Manifest
 from retinue.definitions.expert import Expert, Output
 from retinue.definitions.team import Team
 from retinue.sync.loop import Loop
 from retinue.sync.mirror import Attribute, Mirror, blocking, iterating
+from retinue.sync.resources import Credentials, Files, Memories, Skills
 
 P = ParamSpec("P")
 
@@ -48,6 +50,12 @@ class Session(Mirror, Generic[Output], of=AsyncSession):
     id = Attribute[str]()
     expert_id = Attribute[str]()
     metadata = Attribute[dict[str, Any]]()
+    manifest = Attribute[Manifest]()
+    attach = blocking(AsyncSession.attach)
+    detach = blocking(AsyncSession.detach)
+    list_outputs = blocking(AsyncSession.list_outputs)
+    read_output = blocking(AsyncSession.read_output)
+    save_outputs = blocking(AsyncSession.save_outputs)
     get_status = blocking(AsyncSession.get_status)
     get_message_history = blocking(AsyncSession.get_message_history)
     list_events = blocking(AsyncSession.list_events)
@@ -97,6 +105,10 @@ class App(Mirror, of=AsyncApp):
     Its sessions run on a thread of its own, also between calls. Any thread may use it.
     """
 
+    files = Attribute[Files]()
+    skills = Attribute[Skills]()
+    memories = Attribute[Memories]()
+    credentials = Attribute[Credentials]()
     create_session = _opening(AsyncApp.create_session)
     resume_session = _opening(AsyncApp.resume_session)
     list_sessions = blocking(AsyncApp.list_sessions)
