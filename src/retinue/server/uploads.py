@@ -23,7 +23,7 @@ from python_multipart.multipart import parse_options_header
 from retinue.catalog.contents import CHUNK
 from retinue.core.errors import InvalidInput, LimitExceeded
 from retinue.core.limits import Limits
-from retinue.server.errors import explain
+from retinue.server.wire import explain
 from retinue.store.sqlite_file import explain as explain_storage
 
 M = TypeVar("M", bound=BaseModel)
@@ -66,7 +66,7 @@ class Upload:
 
     def fields(self, model: type[M], *, besides: Collection[str]) -> M:
         """The parts that are not files, validated."""
-        values = {}
+        values: dict[str, str] = {}
         for part in self._parts:
             if part.field in besides:
                 continue

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from fastapi import Query, Response
 from pydantic import Field
 
-from retinue.app.edge import inputs_of, live_of
+from retinue.app.edge import current, inputs_of
 from retinue.catalog.files import StoredFile
 from retinue.core.errors import InvalidInput
 from retinue.server.context import Caller
@@ -83,8 +83,7 @@ async def list_files(
     files = call.catalog.files
     await files.delete_expired()
     if scope_id is not None and not page:
-        live = await live_of(await call.app.get_session(scope_id))
-        await inputs_of(call.app).publish_outputs(live)
+        await inputs_of(call.app).publish_outputs(await current(call.app, scope_id))
     if ids:
         named = sorted((await files.shelf.get_many(ids)).values(), key=lambda f: -f.created_at)
         return Page(data=[_show(file) for file in named if scope_id in (None, file.parent)])

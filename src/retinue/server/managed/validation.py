@@ -33,8 +33,7 @@ async def validate(call: Call, credential: Credential) -> Validation:
         status=_verdict(failed, exchange),
         has_refresh_token=sign_in.renewal is not None,
         mcp_probe=failed,
-        refresh=exchange
-        and RefreshOutcome(status=exchange.status, http_response=exchange.rejection),
+        refresh=_outcome(exchange) if exchange else None,
         validated_at=moment(time.time()),
     )
 
@@ -46,6 +45,10 @@ async def _probe(call: Call, credential: Credential) -> FailedProbe | None:
     token = await call.catalog.credentials.secret(credential.id)
     step = await probe(sign_in_of(credential).url, token, options.guard, options.limits)
     return FailedProbe(method=step.method, http_response=step.rejection) if step else None
+
+
+def _outcome(exchange: Exchange) -> RefreshOutcome:
+    return RefreshOutcome(status=exchange.status, http_response=exchange.rejection)
 
 
 def _status_code(step: FailedProbe | None) -> int | None:
