@@ -9,7 +9,7 @@ from retinue.core import steering
 from retinue.core.clipping import page
 from retinue.core.content import Text, ToolResult
 from retinue.core.decision import Decision
-from retinue.core.delegation.results import describe_run
+from retinue.core.delegation.results import abridged, describe_run
 from retinue.core.state import Approved, Join, Run, Started, TurnState
 from retinue.core.status import Status
 
@@ -129,7 +129,8 @@ def _close(d: Decision, run: Run, join: Join, *, timed_out: bool) -> None:
 
 def _describe_end(child: Run, size: int) -> dict[str, Any]:
     if child.error:
-        return {**describe_run(child), "error": child.error}
+        error = f.Failure(child.error.code, abridged(child.error.message))
+        return {**describe_run(child), "error": error}
     shown = page(child.answer, child.id, size)
     whole_json = child.structured and shown == child.answer
     return {**describe_run(child), "output": msgspec.Raw(shown) if whole_json else shown}

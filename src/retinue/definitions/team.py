@@ -75,7 +75,9 @@ class Team(Generic[Output]):
         if self.coordinator.id in ids:
             raise DefinitionError(f"{name}: the coordinator cannot be a member too.")
         for option, grants in ("spawn", self.spawn), ("interact", self.interact):
-            if not isinstance(grants, Mapping) or any(isinstance(v, str) for v in grants.values()):
+            if not isinstance(grants, Mapping) or not all(
+                isinstance(targets, list | tuple | set | frozenset) for targets in grants.values()
+            ):
                 raise DefinitionError(f"{name}: {option} must map a member's id to a list of ids.")
             for id in (*grants, *(target for targets in grants.values() for target in targets)):
                 if id not in ids:

@@ -9,6 +9,8 @@ from retinue.core.state import Run
 
 Result = dict[str, Any]
 
+LONGEST_MESSAGE = 4000
+
 
 def lane_id(turn_id: str, thread_id: str) -> str:
     return "lane_" + sha256(f"{turn_id} {thread_id}".encode()).hexdigest()[:12]
@@ -24,4 +26,10 @@ def describe_run(run: Run) -> Result:
 
 
 def refusal(code: str, message: str) -> str:
-    return msgspec.json.encode({"error": code, "message": message}).decode()
+    return msgspec.json.encode({"error": code, "message": abridged(message)}).decode()
+
+
+def abridged(message: str) -> str:
+    """A message may quote whatever a model wrote. Its way out comes last, so the middle goes."""
+    half = LONGEST_MESSAGE // 2
+    return message if len(message) <= LONGEST_MESSAGE else f"{message[:half]}…{message[-half:]}"

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from retinue.core.delegation import verbs as v
@@ -11,7 +11,14 @@ from retinue.core.status import Delivery
 from retinue.store.ids import new_id
 from retinue.tools.offer import Site
 
-Prose = Annotated[str, StringConstraints(pattern=r"\S")]
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it must not be blank")
+    return text
+
+
+Prose = Annotated[str, AfterValidator(_not_blank)]
 
 
 class Arguments(BaseModel):
