@@ -38,6 +38,7 @@ class MCPServers:
 
     async def _secret(self, site: Site, credential_id: str) -> str:
         from retinue.catalog.catalog import Catalog
+        from retinue.catalog.oauth import Tokens
 
         catalog = Catalog(site.store, site.tenant, self._options.limits, self._options.clock.now)
-        return await catalog.credentials.secret(credential_id)
+        return await Tokens(catalog, self._options.guard.client).current(credential_id)
