@@ -135,3 +135,15 @@ async def test_what_was_missed_while_the_listener_was_cut_off_is_caught_up(url, 
             await (await (await worker.get_session(session.id)).get_turn(turn.id)).result()
         proxy.come_back()
         assert values([item async for item in output]) == ["hello"]
+
+
+async def test_a_process_that_commits_and_leaves_at_once_still_tells_the_others(url, sql):
+    expert = Expert("greeter", model=ScriptedModel("hello"))
+    async with App(url, drive=False, clock=ManualClock()) as front:
+        await until(lambda: sql(LISTENING) == "1")
+        session = await front.create_session(expert)
+        events = session.subscribe_events()
+        await anext(events)
+        async with App(url, drive=False) as passing:
+            await (await passing.get_session(session.id)).prompt("hi")
+        assert (await anext(events)).type == "run.queued"

@@ -54,10 +54,15 @@ class Broadcast:
         self._filled.clear()
         lines = (_encode(p) for each in outbox.values() for notice in each for p in _pieces(notice))
         if payloads := list(_packed(self._sender.encode(), lines)):
-            with suppress(StorageError):
+            try:
                 async with self._pool.connection() as connection:
                     sql = "SELECT pg_notify($1, payload) FROM unnest($2::text[]) AS payload"
                     await connection.execute(sql, CHANNEL, payloads)
+            except StorageError:
+                pass
+            except asyncio.CancelledError:  # The app is closing, and will flush once more.
+                self._outbox = outbox | self._outbox
+                raise
 
     def receive(self, payload: str, hear: Callable[[Notice], None]) -> None:
         sender, *lines = payload.split("\n")
