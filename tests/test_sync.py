@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import multiprocessing
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -113,6 +114,20 @@ def test_an_app_that_cannot_open_leaves_no_thread(tmp_path):
     with pytest.raises(StorageError):
         sync.App.open(tmp_path)
     assert loops() == []
+
+
+@pytest.mark.sqlite
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_is_told_to_open_its_own(database):
+    def use():
+        with pytest.raises(AppClosed, match="forked"):
+            app.list_sessions()
+
+    with sync.App(database) as app:
+        child = multiprocessing.get_context("fork").Process(target=use, daemon=True)
+        child.start()
+        child.join(60)
+        assert child.exitcode == 0
 
 
 def test_it_opens_only_once_at_a_time(database):
