@@ -25,6 +25,6 @@ def schema() -> None:
     """Print the team file's JSON Schema."""
     import json
 
-    from retinue.definitions.team_file.format import json_schema
+    from retinue.definitions.team_file.format.teams import json_schema
 
     typer.echo(json.dumps(json_schema(), indent=2))

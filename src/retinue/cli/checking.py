@@ -1,44 +1,110 @@
 """What `retinue check` looks at."""
 
+import os
+import shutil
+from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rich.text import Text
 
-from retinue import Expert, Limits
+from retinue import App, Expert, Local, MCPServer, Refused, Repository
 from retinue.cli import display
 from retinue.cli.exits import Exit
-from retinue.cli.loading import load
-from retinue.cli.readiness import Finding, check_models, model_name, seats
+from retinue.cli.loading import Loaded, load
+from retinue.cli.readiness import Finding, check_models, model_name, seats, workspace_tools
+from retinue.cli.supplying import CatalogSupplier
 from retinue.cli.text import plain
+from retinue.core.step import Runtime
 from retinue.definitions.expert import DelegationTool, declared_tools
+from retinue.definitions.programs import Command, check_command
 from retinue.definitions.roster import Seat
-from retinue.tools.toolbox import Toolbox
+from retinue.workspace.sandbox import check_sandbox
+
+
+class _Rehearsal(CatalogSupplier):
+    """Notes what is missing, and goes on. No real secret reaches its scratch database."""
+
+    def __init__(self, database: str) -> None:
+        super().__init__(database)
+        self.findings: list[Finding] = []
+
+    def variable(self, name: str) -> str:
+        is_set = bool(os.environ.get(name))
+        self.findings.append(Finding(is_set, f"{name} is {'set' if is_set else 'not set'}."))
+        return "stand-in"
+
+    def harness(self, command: Command, env: Mapping[str, str]) -> Runtime:
+        self.findings.append(_check_program(check_command(command, "ACP")[0]))
+        return super().harness(command, env)
 
 
 async def check_file(file: str, database: str, model: str | None) -> Exit:
-    with TemporaryDirectory() as scratch:
-        loaded = await load(file, str(Path(scratch, "check.db")), model)
-    for seat in seats(loaded):
-        Toolbox(seat, Limits())  # Refuses a function that cannot be described to a model.
+    with TemporaryDirectory() as folder:
+        scratch = str(Path(folder, "check.db"))
+        supplier = _Rehearsal(scratch)
+        loaded = await load(file, scratch, model, supplier)
+        findings = await check_models(loaded)
+        findings[:0] = await _check_session(loaded, scratch, all(each.ok for each in findings))
+    findings += [*supplier.findings, *_check_programs(loaded), await _check_sandbox(loaded)]
+    if "://" in database and not (find_spec("asyncpg") and find_spec("pgqueuer")):
+        findings.append(Finding(False, "PostgreSQL needs an extra: install `retinue[cluster]`."))
+
     console = display.terminal()
     for seat in seats(loaded):
         console.print(_describe(seat, loaded.model), soft_wrap=True)
-    findings = [Finding(True, "The definitions are valid."), *await check_models(loaded)]
-    findings += _check_database(database)
     console.print()
-    for finding in findings:
-        mark = ("✓ ", "green") if finding.ok else ("✗ ", "red")
+    for finding in dict.fromkeys(findings):
+        mark = {True: ("✓ ", "green"), False: ("✗ ", "red"), None: ("- ", "dim")}[finding.ok]
         console.print(Text.assemble(mark, plain(finding.text)), soft_wrap=True)
-    return Exit.SUCCEEDED if all(finding.ok for finding in findings) else Exit.FAILED
+    return Exit.FAILED if any(finding.ok is False for finding in findings) else Exit.SUCCEEDED
+
+
+async def _check_session(loaded: Loaded, scratch: str, has_models: bool) -> list[Finding]:
+    """Creating a session checks tools' signatures, output schemas, mounts and prices."""
+    options = {k: v for k, v in loaded.session_options.items() if has_models or k != "budget"}
+    async with App(scratch, model=loaded.model, drive=False) as app:
+        try:
+            for expert in loaded.experts:
+                await app.create_session(expert, **options)
+        except Refused as refusal:
+            return [Finding(False, str(refusal))]
+    return [Finding(True, "The definitions are valid.")]
+
+
+def _check_programs(loaded: Loaded) -> Iterator[Finding]:
+    experts = [seat.expert for seat in seats(loaded)]
+    inputs = [*loaded.session_options.get("inputs", ()), *(i for e in experts for i in e.inputs)]
+    if any(isinstance(input, Repository) for input in inputs):
+        yield _check_program("git")
+    for tool in (tool for expert in experts for tool in expert.tools):
+        if isinstance(tool, MCPServer) and tool.command:
+            program = tool.command[0]
+            yield _check_program(str(Path(tool.cwd or "", program)) if "/" in program else program)
+
+
+def _check_program(name: str) -> Finding:
+    is_found = shutil.which(name) is not None
+    return Finding(is_found, f"The program {name} is {'' if is_found else 'not '}installed.")
+
+
+async def _check_sandbox(loaded: Loaded) -> Finding:
+    if isinstance(environment := loaded.session_options.get("environment"), Local):
+        return Finding(None, f"There is no sandbox: the workspace is {environment.path}.")
+    try:
+        await check_sandbox()
+    except Refused as refusal:
+        if "bash" in workspace_tools(loaded):
+            return Finding(False, str(refusal))
+        return Finding(None, "The sandbox cannot start, but no expert needs it.")
+    return Finding(True, "The sandbox can start.")
 
 
 def _describe(seat: Seat, default: str | None) -> Text:
     expert = seat.expert
-    text = Text.assemble(
-        (expert.id, "bold"), f"  {plain(model_name(expert, default) or 'no model')}"
-    )
+    model = model_name(expert, default) or "no model"
+    text = Text.assemble((expert.id, "bold"), f"  {plain(model)}")
     for label, names in ("tools", _tool_names(expert)), ("spawns", sorted(seat.role.spawn)):
         if names:
             text.append(f"\n  {label}: ", "dim").append(plain(", ".join(names)))
@@ -47,13 +113,8 @@ def _describe(seat: Seat, default: str | None) -> Text:
 
 def _tool_names(expert: Expert) -> list[str]:
     return [
-        f"{tool.name} (approval)" if getattr(tool, "approval", False) else tool.name
+        (f"mcp__{tool.name}__*" if isinstance(tool, MCPServer) else tool.name)
+        + (" (approval)" if getattr(tool, "approval", False) else "")
         for tool in declared_tools(expert)
         if not isinstance(tool, DelegationTool)
     ]
-
-
-def _check_database(database: str) -> list[Finding]:
-    if "://" in database and not (find_spec("asyncpg") and find_spec("pgqueuer")):
-        return [Finding(False, "PostgreSQL needs an extra: install `retinue[cluster]`.")]
-    return []

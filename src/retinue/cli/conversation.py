@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from retinue import InvalidInput, Session, Turn
+from retinue import Document, Image, InvalidInput, Session, Turn
 from retinue.cli import display
 from retinue.cli.asking import CtrlC, Keyboard, attend
 from retinue.cli.exits import Exit
@@ -19,19 +19,21 @@ Alt-Enter  Start a new line"""
 
 
 async def converse(target: Target) -> Exit:
-    async with open_session(target) as session:
-        chat = _Chat(session)
+    async with open_session(target) as (session, enclosures):
+        chat = _Chat(session, enclosures)
         with suppress(EOFError):
             await chat.catch_up()
             while True:
                 with suppress(CtrlC):
                     await chat.take_line()
+        await target.save_outputs(session)
         chat.note(f"To come back: {target.command('chat', session.id)}")
         return Exit.AWAITING if await session.list_tickets() else Exit.SUCCEEDED
 
 
 class _Chat:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, enclosures: list[Image | Document]) -> None:
+        self._enclosures = enclosures
         self._session = session
         self._keyboard = Keyboard()
         self._console = display.terminal()
@@ -73,9 +75,10 @@ class _Chat:
                 self.note(f"There is no command {word}. Try /help.\n", "yellow")
             case _:
                 try:
-                    turn = await self._session.prompt(line)
+                    turn = await self._session.prompt([line, *self._enclosures])
                 except InvalidInput as error:
                     return self.note(str(error), "red")
+                self._enclosures = []
                 await self._watch(turn)
         return None
 

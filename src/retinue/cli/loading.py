@@ -1,9 +1,11 @@
 """What `FILE` declares: a team file, or Python objects named as `module:attribute`."""
 
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from retinue.cli.supplying import CatalogSupplier
 from retinue.core.errors import DefinitionError
 from retinue.core.limits import Limits
 from retinue.definitions.expert import Expert
@@ -26,14 +28,17 @@ class Loaded:
         return self.experts[0]
 
 
-async def load(file: str | None, database: str, model: str | None) -> Loaded:
+async def load(
+    file: str | None, database: str, model: str | None, supplier: CatalogSupplier | None = None
+) -> Loaded:
+    """The files, skills, stores and secrets that a team file names go into the database."""
     if file is None:
         return Loaded((), model)
     if is_reference(file) and not Path(file).exists():
         return Loaded(_imported(file), model)
     if file.endswith(".py"):
         raise DefinitionError(f"Say which expert or team in {file} to use, as {file}:NAME.")
-    return await _from_team_file(Path(file), database, model)
+    return await _from_team_file(Path(file), model, supplier or CatalogSupplier(database))
 
 
 def _imported(reference: str) -> tuple[Expert | Team, ...]:
@@ -44,9 +49,12 @@ def _imported(reference: str) -> tuple[Expert | Team, ...]:
     return experts
 
 
-async def _from_team_file(path: Path, database: str, model: str | None) -> Loaded:
+async def _from_team_file(path: Path, model: str | None, supplier: CatalogSupplier) -> Loaded:
     from retinue.definitions.team_file.building import Builder
     from retinue.definitions.team_file.reading import read
 
     source = read(path, Limits())
-    return Loaded((Builder(source).root(),), model or source.content.model)
+    async with aclosing(supplier):
+        builder = Builder(source, supplier)
+        root, options = await builder.root(), await builder.session_options()
+    return Loaded((root,), model or source.content.model, options)

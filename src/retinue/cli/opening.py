@@ -4,13 +4,19 @@ import os
 import shlex
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from retinue import App, Expert, NotFound, Session, SessionExists
+import typer
+
+from retinue import App, Document, Expert, Image, NotFound, Session, SessionExists, StorageError
+from retinue.cli.budgets import read_budget
 from retinue.cli.loading import load
+from retinue.cli.material import Material, attach_anew
 from retinue.cli.options import DEFAULT_DATABASE
 from retinue.cli.readiness import require_models
+from retinue.cli.text import one_line
 from retinue.core.status import RestartPolicy
 
 ASSISTANT = Expert("assistant")
@@ -23,14 +29,35 @@ class Target:
     database: str
     model: str | None
     session_id: str | None
+    outputs: Path | None = None
+    budget: str | None = None
     on_restart: RestartPolicy = "interrupt"
+    material: Material = field(default_factory=Material)
 
     def command(self, verb: str, session_id: str) -> str:
         """The command line that comes back to the session."""
         words = [verb, *([self.file] if self.file else []), "--session", session_id]
         if self.model and self.model != os.environ.get("RETINUE_MODEL"):
             words += ["--model", self.model]
+        if self.outputs:
+            words += ["--outputs", str(self.outputs)]
         return command(self.database, *words)
+
+    async def save_outputs(self, session: Session) -> None:
+        if self.outputs:
+            try:
+                saved = await session.save_outputs(self.outputs)
+            except OSError as error:
+                raise StorageError(f"Cannot write to {self.outputs}: {error.strerror}.") from None
+            for line in [f"Saved {path}" for path in saved] or ["There is nothing in outputs/."]:
+                typer.echo(one_line(line, 1000), err=True)
+
+
+class Opened(NamedTuple):
+    """`enclosures` are attached files that are to go with the next prompt."""
+
+    session: Session
+    enclosures: list[Image | Document]
 
 
 def command(database: str, *words: str) -> str:
@@ -49,22 +76,34 @@ def existing(database: str) -> str:
 
 
 @asynccontextmanager
-async def open_session(target: Target, *, create: bool = True) -> AsyncIterator[Session]:
+async def open_session(target: Target, *, create: bool = True) -> AsyncIterator[Opened]:
     database = target.database if create else existing(target.database)
+    budget = None if target.budget is None else read_budget(target.budget)
     loaded = await load(target.file, database, target.model)
     if target.file is None:
         loaded = replace(loaded, experts=(ASSISTANT,))
-    expert, session = loaded.root, None
+    expert, options = loaded.root, dict(loaded.session_options)
     await require_models(loaded)
+    material, enclosures = target.material.split(loaded)
+    inputs = await material.inputs(database)
+    options["inputs"] = [*options.get("inputs", ()), *inputs]
+    if target.budget is not None:
+        options["budget"] = budget
     async with App(
         database, model=loaded.model, on_restart=target.on_restart, drain_timeout=DRAIN_TIMEOUT
     ) as app:
+        session = None
         if create:
             with suppress(SessionExists):
-                session = await app.create_session(
-                    expert, session_id=target.session_id, **loaded.session_options
-                )
-        yield session or await app.resume_session(expert, target.session_id or "")
+                session = await app.create_session(expert, session_id=target.session_id, **options)
+        if session is None:
+            session = await app.get_session(target.session_id or "")
+            if session.expert_id == expert.id:  # These go in first: resuming starts the work.
+                await attach_anew(session, inputs)
+                if target.budget is not None:
+                    await session.set_budget(budget)
+            session = await app.resume_session(expert, session.id)
+        yield Opened(session, enclosures)
 
 
 @asynccontextmanager

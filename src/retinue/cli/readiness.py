@@ -6,18 +6,27 @@ from retinue.cli.loading import Loaded
 from retinue.core.errors import DefinitionError
 from retinue.definitions.expert import Expert
 from retinue.definitions.roster import Seat, compile_roster
+from retinue.definitions.workspace_tools import WorkspaceTool
 from retinue.runtimes.model import ModelRuntime
 
 
 @dataclass(frozen=True)
 class Finding:
-    ok: bool
+    """`ok` is None for a remark."""
+
+    ok: bool | None
     text: str
 
 
 def seats(loaded: Loaded) -> list[Seat]:
     rosters = [compile_roster(definition) for definition in loaded.experts]
     return [seat for roster in rosters for seat in (roster.root, *roster.members.values())]
+
+
+def workspace_tools(loaded: Loaded) -> set[str]:
+    """The names of those that any expert holds."""
+    held = (tool for seat in seats(loaded) for tool in seat.expert.tools)
+    return {tool.name for tool in held if isinstance(tool, WorkspaceTool)}
 
 
 def model_name(expert: Expert, default: str | None) -> str | None:

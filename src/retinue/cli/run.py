@@ -1,5 +1,6 @@
 """`retinue run`, `resume` and `chat`: the commands that drive a session."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -19,6 +20,31 @@ Timeout = Annotated[
     float | None,
     typer.Option(metavar="SECONDS", min=0, help="Interrupt the turn if it takes longer."),
 ]
+Attach = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="PATH",
+        exists=True,
+        dir_okay=False,
+        help="A file for the workspace or, if no expert has a tool to read it, for the prompt.",
+    ),
+]
+Repo = Annotated[
+    list[str] | None,
+    typer.Option(metavar="URL_OR_PATH[@REF]", help="A git repository for the workspace."),
+]
+RepoToken = Annotated[
+    str | None,
+    typer.Option(metavar="VARIABLE", help="The variable that holds the token for --repo."),
+]
+Outputs = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", file_okay=False, help="Copy the workspace's outputs/ here."),
+]
+Budget = Annotated[
+    str | None,
+    typer.Option(metavar="AMOUNT", help="Cap the session: 2.50 (dollars), 200k-tokens, or none."),
+]
 
 
 def run(
@@ -29,6 +55,11 @@ def run(
         str | None,
         typer.Option(metavar="ID", help="Makes a repeat of this command give the same turn."),
     ] = None,
+    attach: Attach = None,
+    repo: Repo = None,
+    repo_token_env: RepoToken = None,
+    outputs: Outputs = None,
+    budget: Budget = None,
     timeout: Timeout = None,
     json: options.Json = False,
     on_restart: OnRestart = "interrupt",
@@ -40,16 +71,20 @@ def run(
     Exits with 0 if it succeeded, 1 if it failed, 2 on misuse, 3 if it awaits an answer to a
     ticket, and 130 if it was interrupted.
     """
+    from retinue.cli.material import Material
     from retinue.cli.opening import Target
     from retinue.cli.turns import Reporting, run_turn
 
-    target = Target(file, db, model, session, on_restart)
+    material = Material(attach or (), repo or (), repo_token_env)
+    target = Target(file, db, model, session, outputs, budget, on_restart, material)
     execute(run_turn(target, prompt, request_id, Reporting(json, timeout)))
 
 
 def resume(
     file: options.File,
     session: Annotated[str, typer.Option(metavar="ID", help="The session to go on with.")],
+    outputs: Outputs = None,
+    budget: Budget = None,
     timeout: Timeout = None,
     json: options.Json = False,
     model: options.Model = None,
@@ -62,12 +97,19 @@ def resume(
     from retinue.cli.opening import Target
     from retinue.cli.turns import Reporting, resume_turn
 
-    execute(resume_turn(Target(file, db, model, session), Reporting(json, timeout)))
+    execute(
+        resume_turn(Target(file, db, model, session, outputs, budget), Reporting(json, timeout))
+    )
 
 
 def chat(
     file: options.OptionalFile = None,
     session: SessionId = None,
+    attach: Attach = None,
+    repo: Repo = None,
+    repo_token_env: RepoToken = None,
+    outputs: Outputs = None,
+    budget: Budget = None,
     on_restart: OnRestart = "interrupt",
     model: options.Model = None,
     db: options.Database = options.DEFAULT_DATABASE,
@@ -77,6 +119,8 @@ def chat(
     Without FILE, it is one expert with no tools. Ctrl-C interrupts a turn and keeps the session.
     """
     from retinue.cli.conversation import converse
+    from retinue.cli.material import Material
     from retinue.cli.opening import Target
 
-    execute(converse(Target(file, db, model, session, on_restart)))
+    material = Material(attach or (), repo or (), repo_token_env)
+    execute(converse(Target(file, db, model, session, outputs, budget, on_restart, material)))

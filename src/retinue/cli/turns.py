@@ -53,13 +53,13 @@ async def run_turn(target: Target, prompt: str, request_id: str | None, how: Rep
         accept_name(request_id, "request id")
         if target.session_id is None:
             raise InvalidInput("A request id belongs to a session. Pass --session too.")
-    async with open_session(target) as session:
-        turn = await session.prompt(content, request_id=request_id)
+    async with open_session(target) as (session, enclosures):
+        turn = await session.prompt([*content, *enclosures], request_id=request_id)
         return await _see_through(target, session, turn, how)
 
 
 async def resume_turn(target: Target, how: Reporting) -> Exit:
-    async with open_session(target, create=False) as session:
+    async with open_session(target, create=False) as (session, _):
         if not (turns := await session.list_turns()):
             raise TurnNotFound(f"Session {session.id} has no turn yet. Start one with `run`.")
         return await _see_through(target, session, turns[-1], how)
@@ -102,12 +102,17 @@ async def _see_through(target: Target, session: Session, turn: Turn, how: Report
         records.emit({**vars(outcome), "usage": records.usage(outcome.usage)})
     else:
         _tell(outcome, target, console)
+    if status.ended:
+        await target.save_outputs(session)
     return outcome.exit
 
 
 def _tell(outcome: Outcome, target: Target, console: Console) -> None:
     if outcome.error:
         complain(f"{outcome.error.message} ({outcome.error.code})")
+        if outcome.error.code == "budget_reached":
+            again = target.command("run", outcome.session_id)
+            display.say(console, f'Raise it with:\n  {again} --budget AMOUNT "Go on"')
     elif outcome.status != "succeeded":
         for ticket in outcome.tickets:
             show_ticket(ticket, target.database, console)

@@ -4,38 +4,36 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from retinue.core.errors import InvalidInput
+from retinue.core.budget import Budget, Price
 from retinue.definitions.expert import Expert
 from retinue.definitions.roster import compile_roster
 from retinue.definitions.team import Launcher, Team
-from retinue.definitions.team_file import format
 from retinue.definitions.team_file.document import Place
+from retinue.definitions.team_file.format.teams import TeamSection
+from retinue.definitions.team_file.parts import Parts, Supplier
 from retinue.definitions.team_file.reading import Source
-from retinue.definitions.team_file.references import is_reference, resolve
 from retinue.definitions.team_file.suggestions import suggest
-from retinue.definitions.tools import ExternalTool, Tool
-
-_POLICY = [key for key in format.UsedTool.model_fields if key != "use"]
 
 
 class Builder:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, supplier: Supplier) -> None:
+        self._parts = Parts(source, supplier)
         self._source = source
         self._file = source.content
         self._mistake = source.document.mistake
         self._built: dict[str, Expert | Team] = {}
         self._building: list[str] = []
 
-    def root(self) -> Expert | Team:
+    async def root(self) -> Expert | Team:
         """The team or, if it would have no members, its one expert."""
         file, id = self._file, self._coordinator()
         if file.experts[id].team:
             message = "The coordinator's team is the file itself. Move these keys to the top."
             raise self._mistake(("experts", id, "team"), message)
-        root = coordinator = self._expert(id)
+        root = coordinator = await self._expert(id)
         if members := self._unplaced(id) if file.members is None else file.members:
-            root = self._team(file.id or id, coordinator, members, file, ())
-        elif keys := file.model_fields_set & {"id", *format.TeamSection.model_fields}:
+            root = await self._team(file.id or id, coordinator, members, file, ())
+        elif keys := file.model_fields_set & {"id", *TeamSection.model_fields}:
             raise self._mistake(
                 [min(keys)], f"`{min(keys)}` is for a team, and {id} has no members."
             )
@@ -43,9 +41,21 @@ class Builder:
             if other != id and other not in self._built:
                 message = f"Nobody can delegate to {other}. Add it to `members` or to a launcher."
                 raise self._mistake(("experts", other), message)
-        with self._at(["experts"]):
+        with self._source.at("experts"):
             compile_roster(root)
         return root
+
+    async def session_options(self) -> dict[str, Any]:
+        """The arguments to `create_session` that the file gives."""
+        file, options = self._file, dict[str, Any]()
+        if file.environment:
+            options["environment"] = self._parts.environment(file.environment)
+        if file.inputs:
+            options["inputs"] = await self._parts.inputs(file.inputs)
+        if file.budget:
+            with self._source.at("budget"):
+                options["budget"] = Budget(**file.budget.model_dump())
+        return options
 
     def _coordinator(self) -> str:
         ids = list(self._file.experts)
@@ -63,22 +73,22 @@ class Builder:
             placed.update(expert.team.members or () if expert.team else ())
         return [id for id in self._file.experts if id not in placed]
 
-    def _team(
-        self, id: str, lead: Expert, members: list[str], team: format.TeamSection, place: Place
+    async def _team(
+        self, id: str, lead: Expert, members: list[str], team: TeamSection, place: Place
     ) -> Team:
-        built = self._members(members, (*place, "members"))
+        built = await self._members(members, (*place, "members"))
         for option, grants in ("spawn", team.spawn), ("interact", team.interact):
             for holder, targets in grants.items():
                 for member in holder, *targets:
                     self._known(member, members, (*place, option, holder), "member")
-        with self._at(place):
+        with self._source.at(*place):
             limits = team.max_concurrency, team.max_depth
             return Team(id, lead, built, team.spawn, team.interact, *limits)
 
-    def _members(self, ids: Sequence[str], place: Place) -> list[Expert | Team]:
-        return [self._member(id, (*place, index)) for index, id in enumerate(ids)]
+    async def _members(self, ids: Sequence[str], place: Place) -> list[Expert | Team]:
+        return [await self._member(id, (*place, index)) for index, id in enumerate(ids)]
 
-    def _member(self, id: str, place: Place) -> Expert | Team:
+    async def _member(self, id: str, place: Place) -> Expert | Team:
         self._known(id, list(self._file.experts), place)
         if id in self._building:
             circle = " -> ".join([*self._building[self._building.index(id) :], id])
@@ -86,27 +96,31 @@ class Builder:
             raise self._mistake(place, message)
         if id not in self._built:
             built: Expert | Team
-            built = expert = self._expert(id)
+            built = expert = await self._expert(id)
             if team := self._file.experts[id].team:
                 with self._inside(id):
-                    built = self._team(
+                    built = await self._team(
                         id, expert, team.members or [], team, ("experts", id, "team")
                     )
             self._built[id] = built
         return self._built[id]
 
-    def _expert(self, id: str) -> Expert:
+    async def _expert(self, id: str) -> Expert:
         section, place = self._file.experts[id], ("experts", id)
         tools: list[Any] = []
         for index, entry in enumerate(section.tools):
-            with self._at((*place, "tools", index)):
-                tools.append(self._tool(entry))
+            with self._source.at(*place, "tools", index):
+                tools.append(await self._parts.tool(entry))
         if launcher := section.launcher:
             with self._inside(id):
-                experts = self._members(launcher.experts, (*place, "launcher", "experts"))
-            with self._at((*place, "launcher")):
+                experts = await self._members(launcher.experts, (*place, "launcher", "experts"))
+            with self._source.at(*place, "launcher"):
                 tools += Launcher(experts, launcher.max_concurrency, launcher.max_depth).tools
-        with self._at(place):
+        inputs = await self._parts.inputs(section.inputs, *place)
+        skills = await self._parts.skills(section.skills, *place)
+        with self._source.at(*place, "runtime"):
+            runtime = self._parts.runtime(section.runtime) if section.runtime else None
+        with self._source.at(*place):
             return Expert(
                 id,
                 model=section.model,
@@ -114,25 +128,13 @@ class Builder:
                 instructions=section.instructions,
                 tools=tools,
                 model_settings=section.model_settings,
+                inputs=inputs,
+                skills=skills,
+                output_schema=section.output_schema,
+                context_window=section.context_window,
+                price=Price(**section.price.model_dump()) if section.price else None,
+                runtime=runtime,
             )
-
-    def _tool(self, entry: format.ToolEntry) -> object:
-        match entry:
-            case str():
-                return self._used(format.UsedTool(use=entry))
-            case format.UsedTool():
-                return self._used(entry)
-            case format.ExternalToolSection():
-                return ExternalTool(entry.external, entry.description, entry.parameters)
-
-    def _used(self, entry: format.UsedTool) -> object:
-        if not is_reference(entry.use):
-            raise InvalidInput(f"There is no tool `{entry.use}`. Name one as module:function.")
-        found: Any = resolve(entry.use, self._source.folder)
-        policy = entry.model_dump(exclude_unset=True, exclude={"use"})
-        if isinstance(found, Tool):
-            return Tool(found, **{key: getattr(found, key) for key in _POLICY} | policy)
-        return Tool(found, **policy) if policy or callable(found) else found
 
     def _known(self, id: str, ids: Sequence[str], place: Place, kind: str = "expert") -> str:
         if id not in ids:
@@ -144,11 +146,3 @@ class Builder:
         self._building.append(id)
         yield
         self._building.pop()
-
-    @contextmanager
-    def _at(self, place: Place) -> Iterator[None]:
-        """Gives a line to the errors of the definitions themselves."""
-        try:
-            yield
-        except InvalidInput as error:
-            raise self._mistake(place, str(error)) from error.__cause__

@@ -1,16 +1,18 @@
 """Checks a team file against its format, and words what is wrong for the person who wrote it."""
 
+import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from retinue.core.errors import DefinitionError
+from retinue.core.errors import DefinitionError, InvalidInput, NotFound
 from retinue.core.limits import Limits
 from retinue.definitions.team_file.document import Document, Place
-from retinue.definitions.team_file.format import TeamFile
+from retinue.definitions.team_file.format.teams import TeamFile
 from retinue.definitions.team_file.suggestions import suggest
 
 MISTAKES_SHOWN = 20
@@ -40,7 +42,18 @@ class Source:
     @property
     def folder(self) -> Path:
         """What the file's paths and modules are relative to."""
-        return self.document.path.parent
+        return self.document.path.parent.absolute()
+
+    def path(self, given: str) -> Path:
+        return self.folder / os.path.expanduser(given)  # noqa: PTH111 (It never raises.)
+
+    @contextmanager
+    def at(self, *place: str | int) -> Iterator[None]:
+        """Gives a line to the errors of the definitions themselves."""
+        try:
+            yield
+        except (InvalidInput, NotFound) as error:
+            raise self.document.mistake(place, str(error)) from error.__cause__
 
 
 def read(path: Path, limits: Limits) -> Source:
@@ -68,6 +81,8 @@ def _explain(error: ErrorDetails) -> Iterator[tuple[Place, str]]:
             yield place, f"{_name(place)} {error['msg']}."
         case "missing":
             yield place, f"The key `{place[-1]}` is missing from {_name(place[:-1])}."
+        case "string_pattern_mismatch":  # What was given may be the secret itself.
+            yield place, f"{_name(place)} takes the name of a variable, not its value."
         case "too_short":
             yield place, f"{_name(place)} is empty."
         case kind:

@@ -1,0 +1,86 @@
+"""`--attach` and `--repo`."""
+
+import mimetypes
+import re
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from retinue import Document, File, Image, InvalidInput, LimitExceeded, Limits, Repository, Session
+from retinue.cli.loading import Loaded
+from retinue.cli.readiness import seats, workspace_tools
+from retinue.cli.supplying import CatalogSupplier
+from retinue.core.acceptance import IMAGE_TYPES
+from retinue.core.manifest import PinnedFile, PinnedRepository
+
+_READERS = {"bash", "read", "grep"}
+_REF = re.compile(r"(?P<location>(?:\w+://[^/]*/|[^/:]+:(?!//)|(?![^/]*:)).+)@(?P<ref>[^@]+)")
+
+
+@dataclass(frozen=True)
+class Material:
+    files: Sequence[Path] = ()
+    repositories: Sequence[str] = ()
+    token_variable: str | None = None
+
+    def split(self, loaded: Loaded) -> tuple["Material", list[Image | Document]]:
+        """What goes into the workspace, and what with the prompt, since nobody could read it."""
+        if self.token_variable and not self.repositories:
+            raise InvalidInput("--repo-token-env goes with --repo.")
+        if workspace_tools(loaded) & _READERS or any(s.expert.runtime for s in seats(loaded)):
+            return self, []
+        if self.repositories:
+            raise InvalidInput("No expert could read a repository. Give one the tool `read`.")
+        limit = Limits().prompt_bytes
+        if sum(path.stat().st_size for path in self.files) > limit:
+            raise LimitExceeded(
+                f"A prompt takes {limit:,} bytes (Limits.prompt_bytes). For larger files, give an "
+                "expert the tool `read`."
+            )
+        return replace(self, files=()), [_enclosure(path) for path in self.files]
+
+    async def inputs(self, database: str) -> list[File | Repository]:
+        inputs: list[File | Repository] = []
+        async with aclosing(CatalogSupplier(database)) as supplier:
+            for given in self.repositories:
+                location, ref = split_ref(given)
+                variable = self.token_variable
+                credential = variable and await supplier.credential(variable, location)
+                inputs.append(Repository(location, ref=ref, credential=credential))
+            for path in self.files:
+                inputs.append(File(await supplier.file(path), mount=path.name))
+        return inputs
+
+
+def split_ref(given: str) -> tuple[str, str | None]:
+    """An `@` before the path is a user's name, as in `git@host:path`. Paths come out absolute."""
+    parts = None if Path(given).exists() else _REF.fullmatch(given)
+    location, ref = (parts["location"], parts["ref"]) if parts else (given, None)
+    if re.match("[^/]+:", location):
+        return location, ref
+    if not Path(location).exists():
+        raise InvalidInput(f"There is no repository at {location}.")
+    return str(Path(location).resolve()), ref
+
+
+async def attach_anew(session: Session, inputs: Sequence[File | Repository]) -> None:
+    """What the session has already is left alone, and a file that has changed is replaced."""
+    for input in inputs:
+        pinned = session.manifest.inputs
+        if isinstance(input, Repository):
+            held = [(p.url, p.ref) for p in pinned if isinstance(p, PinnedRepository)]
+            if (input.url, input.ref) not in held:
+                await session.attach(input)
+        else:
+            files = {p.mount: p.file_id for p in pinned if isinstance(p, PinnedFile)}
+            if (old := files.get(input.mount or "")) != input.id:
+                await session.attach(replace(input, replaces=old and input.mount))
+
+
+def _enclosure(path: Path) -> Image | Document:
+    if not (data := path.read_bytes()):
+        raise InvalidInput(f"{path} is empty.")
+    media_type = mimetypes.guess_type(path)[0] or "text/plain"
+    is_image = media_type in IMAGE_TYPES
+    return Image(data, media_type) if is_image else Document(data, media_type, path.name)

@@ -1,0 +1,94 @@
+"""The entries of an expert's `tools`, and its `runtime`."""
+
+from typing import Annotated, Any
+
+from pydantic import Discriminator, Tag
+
+from retinue.definitions.team_file.format.section import Seconds, Section, Variable, told_by
+
+Command = Annotated[
+    Annotated[str, Tag("<line>")] | Annotated[list[str], Tag("<words>")],
+    Discriminator(lambda given: "<words>" if isinstance(given, list) else "<line>"),
+]
+Verdicts = Annotated[
+    Annotated[bool, Tag("<all>")] | Annotated[dict[str, bool], Tag("<each>")],
+    Discriminator(lambda given: "<each>" if isinstance(given, dict) else "<all>"),
+]
+
+
+class UsedTool(Section):
+    """A tool with a policy. A key that is left out keeps what the tool itself declares."""
+
+    use: str
+    """A workspace tool's name, or a Python function as `module:function`."""
+    name: str | None = None
+    """What the model calls it."""
+    description: str | None = None
+    """What the model reads about it."""
+    approval: bool | None = None
+    """Whether a person must approve each call."""
+    approval_timeout: Seconds | None = None
+    """Seconds after which an unanswered approval is denied."""
+    idempotent: bool | None = None
+    """Whether a call that a crash cut short may be run again."""
+    timeout: Seconds | None = None
+    """Seconds after which a running call is given up."""
+
+
+class ExternalToolSection(Section):
+    """A tool with no body: a call opens a ticket for its result."""
+
+    external: str
+    """The tool's name."""
+    description: str = ""
+    """What the model reads about it."""
+    parameters: dict[str, Any] = {"type": "object"}
+    """A JSON Schema for its arguments."""
+
+
+class ProgramSection(Section):
+    env: dict[str, str] = {}
+    """Variables for the program, which inherits only a few, such as `PATH`."""
+    pass_env: list[Variable] = []
+    """Variables of this process to hand on to it, such as a key."""
+
+
+class MCPSection(ProgramSection):
+    """An MCP server, with either a `command` or a `url`."""
+
+    mcp: str
+    """Its name. Its tools appear as `mcp__<name>__<tool>`."""
+    command: Command | None = None
+    """A program that speaks MCP on stdio. It runs on the host, and no shell reads this."""
+    cwd: str | None = None
+    """The command's working directory. By default, the team file's folder."""
+    url: str | None = None
+    """A streamable HTTP endpoint."""
+    token_env: Variable | None = None
+    """The variable that holds the URL's bearer token, or a secret for the command."""
+    only: list[str] | None = None
+    """The tools to offer, by the server's names for them. By default, all."""
+    without: list[str] = []
+    """Tools to leave out."""
+    approval: Verdicts = False
+    """Whether calls need approval: for all tools, or by name, with "*" for the rest."""
+    idempotent: list[str] = []
+    """The tools whose calls may be sent again after a crash or a lost connection."""
+    timeout: Seconds = 600
+    """Seconds after which a running call is given up."""
+
+
+class RuntimeSection(ProgramSection):
+    """A coding harness that answers in place of a model."""
+
+    acp: Command
+    """A program that speaks the Agent Client Protocol on stdio, such as `opencode acp`."""
+
+
+ToolEntry = Annotated[
+    Annotated[str, Tag("<name>")]
+    | Annotated[UsedTool, Tag("<use>")]
+    | Annotated[ExternalToolSection, Tag("<external>")]
+    | Annotated[MCPSection, Tag("<mcp>")],
+    told_by("use", "external", "mcp", text="name"),
+]

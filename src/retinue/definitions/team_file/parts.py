@@ -1,0 +1,130 @@
+"""A team file's tools, inputs, skills and runtimes, as definitions."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from retinue.core.errors import DefinitionError
+from retinue.core.step import Runtime
+from retinue.definitions.environments import Environment, Local, Sandbox
+from retinue.definitions.inputs import File, Input, Memory, Repository, Skill
+from retinue.definitions.mcp import MCPServer
+from retinue.definitions.programs import Command
+from retinue.definitions.team_file.format import tools, workspace
+from retinue.definitions.team_file.reading import Source
+from retinue.definitions.team_file.references import is_reference, resolve
+from retinue.definitions.team_file.suggestions import suggest
+from retinue.definitions.tools import ExternalTool, Tool
+from retinue.definitions.workspace_tools import WORKSPACE_TOOLS, WorkspaceTool
+
+_POLICY = [key for key in tools.UsedTool.model_fields if key != "use"]
+
+
+class Supplier(Protocol):
+    """What lies outside the file. A file names things by path; definitions do so by id."""
+
+    async def file(self, path: Path) -> str: ...
+
+    async def skill(self, path: Path) -> str: ...
+
+    async def memory(self, name: str) -> str: ...
+
+    async def credential(self, variable: str, user: str) -> str:
+        """Keeps a variable's value for one `user`, such as a URL."""
+
+    def variable(self, name: str) -> str: ...
+
+    def harness(self, command: Command, env: Mapping[str, str]) -> Runtime: ...
+
+
+class Parts:
+    def __init__(self, source: Source, supplier: Supplier) -> None:
+        self._source = source
+        self._supplier = supplier
+
+    async def tool(self, entry: tools.ToolEntry) -> object:
+        match entry:
+            case str():
+                return self._used(tools.UsedTool(use=entry))
+            case tools.UsedTool():
+                return self._used(entry)
+            case tools.ExternalToolSection():
+                return ExternalTool(entry.external, entry.description, entry.parameters)
+            case tools.MCPSection():
+                return await self._server(entry)
+
+    async def inputs(self, entries: Sequence[workspace.InputEntry], *place: str) -> list[Input]:
+        inputs = []
+        for index, entry in enumerate(entries):
+            with self._source.at(*place, "inputs", index):
+                inputs.append(await self._input(entry))
+        return inputs
+
+    async def skills(self, paths: Sequence[str], *place: str) -> list[Skill]:
+        skills = []
+        for index, path in enumerate(paths):
+            with self._source.at(*place, "skills", index):
+                skills.append(Skill(await self._supplier.skill(self._source.path(path))))
+        return skills
+
+    def environment(self, entry: workspace.EnvironmentEntry) -> Environment:
+        match entry:
+            case workspace.LocalSection():
+                return Local(self._source.path(entry.local))
+            case workspace.SandboxSection():
+                return Sandbox(network=entry.sandbox.network)
+        return Sandbox()
+
+    def runtime(self, entry: tools.RuntimeSection) -> Runtime:
+        return self._supplier.harness(entry.acp, self._variables(entry))
+
+    def _used(self, entry: tools.UsedTool) -> object:
+        policy = entry.model_dump(exclude_unset=True, exclude={"use"})
+        if entry.use in WORKSPACE_TOOLS:
+            if others := policy.keys() - {"approval"}:
+                raise DefinitionError(f"A workspace tool takes `approval`, not `{min(others)}`.")
+            return WorkspaceTool(entry.use, entry.approval)
+        if not is_reference(entry.use):
+            raise DefinitionError(
+                f"There is no workspace tool `{entry.use}`. {suggest(entry.use, WORKSPACE_TOOLS)} "
+                "Name a Python function as module:function."
+            )
+        found: Any = resolve(entry.use, self._source.folder)
+        if isinstance(found, Tool):
+            return Tool(found, **{key: getattr(found, key) for key in _POLICY} | policy)
+        is_declared = isinstance(found, ExternalTool | MCPServer | WorkspaceTool)
+        return found if is_declared and not policy else Tool(found, **policy)
+
+    async def _server(self, entry: tools.MCPSection) -> MCPServer:
+        is_program = entry.command is not None
+        folder = "." if entry.cwd is None and is_program else entry.cwd
+        user = entry.url or f"the MCP server {entry.mcp}"
+        return MCPServer(
+            entry.mcp,
+            env=self._variables(entry),
+            cwd=folder and self._source.path(folder),
+            credential=await self._credential(entry.token_env, user),
+            credential_env=entry.token_env if is_program else None,
+            **entry.model_dump(exclude={"mcp", "env", "pass_env", "cwd", "token_env"}),
+        )
+
+    async def _input(self, entry: workspace.InputEntry) -> Input:
+        place = entry.model_dump(include={"mount", "replaces"})
+        match entry:
+            case workspace.FileSection():
+                return File(await self._supplier.file(self._source.path(entry.file)), **place)
+            case workspace.MemorySection():
+                id = await self._supplier.memory(entry.memory)
+                return Memory(id, access=entry.access, instructions=entry.instructions, **place)
+            case workspace.RepositorySection(repository=url):
+                is_path = not re.match("[^/]+:", url)  # As git tells them apart.
+                location = self._source.path(url) if is_path else url
+                credential = await self._credential(entry.token_env, url)
+                return Repository(location, ref=entry.ref, credential=credential, **place)
+
+    async def _credential(self, variable: str | None, user: str) -> str | None:
+        return variable and await self._supplier.credential(variable, user)
+
+    def _variables(self, entry: tools.ProgramSection) -> dict[str, str]:
+        return {name: self._supplier.variable(name) for name in entry.pass_env} | entry.env
