@@ -1,4 +1,5 @@
 from tests.cli.support import retinue
+from tests.support.programs import require
 
 
 def test_a_ready_team_is_described_and_nothing_is_stored_or_sent(model, folder):
@@ -23,3 +24,29 @@ def test_a_function_that_cannot_be_a_tool_is_a_mistake(model, folder):
     result = retinue("check", "odd.yaml")
     assert result.exit_code == 2
     assert "Tool add has a signature that cannot be described" in result.stderr
+
+
+def test_it_says_whether_the_sandbox_can_start(model, folder, monkeypatch):
+    require("bwrap")
+    (folder / "shell.yaml").write_text("experts: {a: {tools: [bash]}}")
+    assert "✓ The sandbox can start." in retinue("check", "shell.yaml").stdout
+    monkeypatch.setenv("PATH", str(folder))
+    result = retinue("check", "shell.yaml")
+    assert (result.exit_code, "bubblewrap is not installed" in result.stdout) == (1, True)
+    assert retinue("check", "solo.yaml").exit_code == 0
+
+
+def test_all_that_is_missing_is_listed_at_once(provider, folder):
+    (folder / "t.yaml").write_text("""
+        coordinator: a
+        model: openai-chat:unpriced
+        budget: {usd: 1}
+        experts:
+          a: {tools: [{mcp: docs, command: ./no-server, token_env: NO_TOKEN}]}
+          b: {runtime: {acp: no-harness acp, pass_env: [NO_KEY]}}
+    """)
+    result = retinue("check", "t.yaml")
+    missing = "".join(line for line in result.stdout.splitlines() if line.startswith("✗"))
+    assert result.exit_code == 1
+    for name in "no known price", "no-server", "NO_TOKEN", "no-harness", "NO_KEY":
+        assert name in missing

@@ -81,6 +81,8 @@ async def attach_anew(session: Session, inputs: Sequence[File | Repository]) -> 
 def _enclosure(path: Path) -> Image | Document:
     if not (data := path.read_bytes()):
         raise InvalidInput(f"{path} is empty.")
-    media_type = mimetypes.guess_type(path)[0] or "text/plain"
-    is_image = media_type in IMAGE_TYPES
-    return Image(data, media_type) if is_image else Document(data, media_type, path.name)
+    media_type = mimetypes.guess_type(path)[0] or "application/octet-stream"
+    if media_type in IMAGE_TYPES:
+        return Image(data, media_type)
+    is_text = media_type != "application/pdf" and b"\0" not in data  # A .ts file is no video.
+    return Document(data, "text/plain" if is_text else media_type, path.name)

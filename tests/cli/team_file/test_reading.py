@@ -127,6 +127,17 @@ PAIR = "coordinator: lead\nexperts:\n  lead:\n  scout:\n"
         (f"{TOOL}uses: trip_tools:book", 5, "Did you mean `use`?"),
         (f"{TOOL}use: trip_tools:book\n        aproval: true", 6, "Did you mean `approval`?"),
         (f"{TOOL}external: two words", 5, "cannot name a tool"),
+        (f"{TOOL}gerp", 5, "Did you mean `grep`?"),
+        (f"{TOOL}{{use: bash, timeout: 5}}", 5, "takes `approval`, not `timeout`"),
+        (f"{TOOL}mcp: docs", 5, "either a command or a url"),
+        (f"{TOOL}{{mcp: d, command: x, pass_env: [NOT_SET]}}", 5, "NOT_SET is not set"),
+        (f"{TOOL}{{mcp: d, command: x, token_env: sk-1.2}}", 5, "name of a variable, not its"),
+        (f"{PAIR}inputs:\n  - repo: x", 6, "Did you mean `repository`?"),
+        (f"{PAIR}inputs:\n  - file: nope.pdf", 6, "nope.pdf"),
+        (f"{PAIR}inputs:\n  - {{memory: m, access: rw}}", 6, "'read_only' or 'read_write'"),
+        (f"{PAIR}    skills:\n      - nowhere", 6, "nowhere"),
+        (f"{PAIR}environment: docker", 5, "to be 'sandbox', not 'docker'"),
+        (f"{PAIR}budget: {{}}", 5, "needs usd or tokens"),
     ],
 )
 async def test_a_mistake_names_its_file_and_line(source, line, message):

@@ -28,9 +28,9 @@ class TeamSection(DelegationLimits):
 
     members: list[str] | None = None
     """The members' ids. At the top, by default, every expert that has no other place."""
-    spawn: dict[str, list[str]] = {}
+    spawn: dict[str, list[str]] = Field(default={})
     """For a member, the members that it may spawn. The coordinator may spawn any."""
-    interact: dict[str, list[str]] = {}
+    interact: dict[str, list[str]] = Field(default={})
     """For a member, the members whose threads it may continue and steer."""
 
 
@@ -63,11 +63,11 @@ class ExpertSection(Section):
     """A model as `provider:name`, such as `anthropic:claude-haiku-4-5`."""
     model_settings: dict[str, Any] | None = None
     """pydantic-ai's model settings, such as `max_tokens`."""
-    tools: list[ToolEntry] = []
+    tools: list[ToolEntry] = Field(default=[])
     """Workspace tools, Python functions, external tools and MCP servers."""
-    inputs: list[InputEntry] = []
+    inputs: list[InputEntry] = Field(default=[])
     """What every session of this expert has in its workspace."""
-    skills: list[str] = []
+    skills: list[str] = Field(default=[])
     """The paths of skills: folders or zips that hold a SKILL.md."""
     output_schema: dict[str, Any] | None = None
     """A JSON Schema that its final answer must be JSON for."""
@@ -96,7 +96,7 @@ class TeamFile(TeamSection):
     """The model of experts that name none. `--model` replaces it."""
     environment: EnvironmentEntry | None = None
     """Where a new session's workspace is. By default, a sandbox with no network."""
-    inputs: list[InputEntry] = []
+    inputs: list[InputEntry] = Field(default=[])
     """What a new session has in its workspace."""
     budget: BudgetSection | None = None
     """What a new session may spend."""

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import Discriminator, Tag
+from pydantic import Discriminator, Field, Tag
 
 from retinue.definitions.team_file.format.section import Seconds, Section, Variable, told_by
 
@@ -42,14 +42,14 @@ class ExternalToolSection(Section):
     """The tool's name."""
     description: str = ""
     """What the model reads about it."""
-    parameters: dict[str, Any] = {"type": "object"}
+    parameters: dict[str, Any] = Field(default={"type": "object"})
     """A JSON Schema for its arguments."""
 
 
 class ProgramSection(Section):
-    env: dict[str, str] = {}
+    env: dict[str, str] = Field(default={})
     """Variables for the program, which inherits only a few, such as `PATH`."""
-    pass_env: list[Variable] = []
+    pass_env: list[Variable] = Field(default=[])
     """Variables of this process to hand on to it, such as a key."""
 
 
@@ -68,11 +68,11 @@ class MCPSection(ProgramSection):
     """The variable that holds the URL's bearer token, or a secret for the command."""
     only: list[str] | None = None
     """The tools to offer, by the server's names for them. By default, all."""
-    without: list[str] = []
+    without: list[str] = Field(default=[])
     """Tools to leave out."""
     approval: Verdicts = False
     """Whether calls need approval: for all tools, or by name, with "*" for the rest."""
-    idempotent: list[str] = []
+    idempotent: list[str] = Field(default=[])
     """The tools whose calls may be sent again after a crash or a lost connection."""
     timeout: Seconds = 600
     """Seconds after which a running call is given up."""
