@@ -15,7 +15,8 @@ def scratch(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
 
 
-def test_with_no_terminal_and_no_key_it_survives_a_kill_and_reports_real_files(folder):
+def test_with_no_terminal_and_no_key_it_survives_a_kill_and_reports_real_files(folder, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     (folder / "README.md").write_text("# Tide tables\nMore.")
     before = sorted(folder.iterdir())
     shown = subprocess.check_output([*PROGRAM, "demo"], stdin=subprocess.DEVNULL, text=True)

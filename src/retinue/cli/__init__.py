@@ -3,5 +3,7 @@
 
 def main() -> None:
     from retinue.cli.commands import commands
+    from retinue.cli.text import guard_stdout
 
+    guard_stdout()
     commands(prog_name="retinue")

@@ -25,7 +25,7 @@ class Keyboard:
     """Lines with editing and history at a terminal, and as they come from a pipe."""
 
     def __init__(self) -> None:
-        self.is_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+        self.is_terminal = sys.stdin.isatty() and (sys.stdout.isatty() or sys.stderr.isatty())
         self._editor: PromptSession[str] | None = None
 
     async def read(self, prompt: str) -> str:
@@ -52,10 +52,12 @@ class Keyboard:
 def _editor() -> "PromptSession[str]":
     from prompt_toolkit import PromptSession
     from prompt_toolkit.key_binding import KeyBindings
+    from prompt_toolkit.output import create_output
 
     keys = KeyBindings()
     keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
-    return PromptSession(key_bindings=keys, interrupt_exception=CtrlC)
+    output = create_output(always_prefer_tty=True)
+    return PromptSession(key_bindings=keys, output=output, interrupt_exception=CtrlC)
 
 
 async def attend(view: View, session: Session, console: Console, keyboard: Keyboard) -> None:

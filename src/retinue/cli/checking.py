@@ -80,7 +80,7 @@ def _check_programs(loaded: Loaded) -> Iterator[Finding]:
         yield _check_program("git")
     for tool in (tool for expert in experts for tool in expert.tools):
         if isinstance(tool, MCPServer) and tool.command:
-            program = tool.command[0]
+            program = str(tool.command[0])
             yield _check_program(str(Path(tool.cwd or "", program)) if "/" in program else program)
 
 

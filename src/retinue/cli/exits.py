@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from retinue.cli.text import plain
+from retinue.cli.text import guard_logs, plain
 
 
 class Exit(IntEnum):
@@ -23,6 +23,7 @@ def execute(command: Coroutine[Any, Any, int | None]) -> None:
 
     from retinue.core.errors import RetinueError
 
+    guard_logs()
     try:
         code = asyncio.run(command)
     except RetinueError as error:

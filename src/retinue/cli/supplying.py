@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 
-from retinue import ACP, App, InvalidInput
+from retinue import App, InvalidInput
 from retinue.core.step import Runtime
 from retinue.definitions.programs import Command
 
@@ -38,6 +38,8 @@ class CatalogSupplier:
         return value
 
     def harness(self, command: Command, env: Mapping[str, str]) -> Runtime:
+        from retinue.runtimes.acp import ACP
+
         return ACP(command, env=env)
 
     async def aclose(self) -> None:

@@ -1,6 +1,8 @@
 """Text from models, tools and users, made safe for a terminal."""
 
+import io
 import re
+import sys
 
 # Control codes but tab and newline, the marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -15,3 +17,21 @@ def one_line(text: str, width: int = 200) -> str:
     """The start of the text, with no line breaks."""
     line = plain(" ".join(text[: width * 4].split()))
     return line if len(line) <= width and len(text) <= width * 4 else f"{line[: width - 1]}…"
+
+
+def guard_stdout() -> None:
+    """What its encoding cannot hold is spelled out, as on stderr."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def guard_logs() -> None:
+    """Warnings can quote a model, a tool or a server."""
+    import logging
+
+    class Plain(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return plain(f"{record.levelname.lower()}: {super().format(record)}")
+
+    if logging.lastResort:
+        logging.lastResort.setFormatter(Plain())

@@ -112,6 +112,7 @@ PAIR = "coordinator: lead\nexperts:\n  lead:\n  scout:\n"
         ("experts: {}", 1, "`experts` is empty"),
         ("experts:\n  a:\n    tools: read", 3, "to be a list, such as [a, b], not 'read'"),
         ("experts:\n  a:\n  a:", 3, 'found duplicate key "a"'),
+        ("id:\xa0x\nexperts:\n  a:", 1, "no-break space"),
         ("experts:\n\ta:", 2, "Indent with spaces"),
         ("experts:\n  a:\n    instructions: Do this: now", 3, "quote text"),
         ("experts: !!python/object/apply:os.getcwd []", 1, "could not determine a constructor"),

@@ -15,6 +15,7 @@ from retinue.cli.demo.team import PROMPT, survey_team
 from retinue.cli.exits import Exit, complain, execute
 from retinue.cli.loading import Loaded
 from retinue.cli.readiness import require_models
+from retinue.cli.text import guard_stdout
 from retinue.cli.watching import View, interrupted_by_ctrl_c
 from retinue.core import facts as f
 from retinue.core.output import OutputItem, RunItem, TicketItem
@@ -100,6 +101,7 @@ def _audit(before: list[f.Fact], whole: list[f.Fact]) -> str:
 
 
 if __name__ == "__main__":
+    guard_stdout()
     try:
         execute(perform(*sys.argv[1:]))
     except typer.Exit as ending:

@@ -30,6 +30,7 @@ class Builder:
         if file.experts[id].team:
             message = "The coordinator's team is the file itself. Move these keys to the top."
             raise self._mistake(("experts", id, "team"), message)
+        root: Expert | Team
         root = coordinator = await self._expert(id)
         if members := self._unplaced(id) if file.members is None else file.members:
             root = await self._team(file.id or id, coordinator, members, file, ())

@@ -17,6 +17,8 @@ from retinue.core.limits import Limits
 Place = Sequence[str | int]
 """The keys and indexes that lead from the top of a document to one of its values."""
 
+_NO_BREAK = "\N{NO-BREAK SPACE}".encode()
+
 
 class _Constructor(SafeConstructor):
     """Leaves as text the scalars that JSON has no type for."""
@@ -44,7 +46,7 @@ class Document:
         except MaxDepthExceededError as error:
             raise self._too_deep(error.problem_mark.line) from None
         except MarkedYAMLError as error:
-            raise self._unreadable(error) from None
+            raise self._unreadable(error, source) from None
         except ReaderError as error:
             raise DefinitionError(
                 f"{path} is not text that YAML allows ({error.reason}, at position "
@@ -116,11 +118,14 @@ class Document:
             "(Limits.nesting)."
         )
 
-    def _unreadable(self, error: MarkedYAMLError) -> DefinitionError:
+    def _unreadable(self, error: MarkedYAMLError, source: bytes) -> DefinitionError:
         line = (error.problem_mark or error.context_mark).line + 1
+        lines = source.splitlines()
         problem = str(error.problem or error.context)
         if isinstance(error, DuplicateKeyError):
             problem = problem.partition(" with value ")[0]
+        elif spaced := [n for n in (line - 1, line) if _NO_BREAK in b"".join(lines[n - 1 : n])]:
+            line, problem = spaced[0], "found a no-break space. Type an ordinary one"
         elif "'\\t'" in problem:
             problem = "found a tab. Indent with spaces"
         elif problem.startswith("mapping values are not allowed"):

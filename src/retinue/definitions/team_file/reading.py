@@ -75,10 +75,10 @@ def _explain(error: ErrorDetails) -> Iterator[tuple[Place, str]]:
                 yield [*place, key], f"Unknown key `{key}` in {_name(place)}. {hint}"
         case "unknown_kind" if isinstance(given, dict) and given:
             first = next(iter(given))
-            hint = suggest(first, context["keys"].split())
+            hint = suggest(first, error["msg"].split(", "))
             yield place, f"`{first}` does not say what {_name(place)} is. {hint}"
         case "unknown_kind":
-            yield place, f"{_name(place)} {error['msg']}."
+            yield place, f"{_name(place)} needs one of the keys {error['msg']}."
         case "missing":
             yield place, f"The key `{place[-1]}` is missing from {_name(place[:-1])}."
         case "string_pattern_mismatch":  # What was given may be the secret itself.

@@ -43,6 +43,5 @@ def told_by(*keys: str, text: str | None = None) -> Discriminator:
     return Discriminator(
         tag,
         custom_error_type="unknown_kind",
-        custom_error_message=f"needs one of the keys {', '.join(keys)}",
-        custom_error_context={"keys": " ".join(keys)},
+        custom_error_message=", ".join(keys),
     )
