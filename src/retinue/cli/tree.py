@@ -101,7 +101,7 @@ class RunTree:
             case "running":
                 words = one_line(activity.words, _WORDS_KEPT * 6)
                 return Text(f"…{words[-40:]}" if len(words) > 40 else words or "working", "dim")
-        detail = node.error.message if node.error else activity.task
+        detail = node.error.message if node.error and node.status == "failed" else activity.task
         return Text.assemble((f"{node.status}  ", style), (one_line(detail), "dim"))
 
 
