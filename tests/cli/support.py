@@ -12,7 +12,6 @@ import termios
 from typer.testing import CliRunner
 
 from retinue.cli.commands import commands
-from tests.support.programs import require
 
 PROGRAM = [sys.executable, "-m", "retinue.cli"]
 
@@ -67,14 +66,3 @@ class Terminal:
 
     def type(self, keys):
         os.write(self._own, keys.encode())
-
-
-def commit(folder, **files):
-    """Writes and commits files, in a git repository that is made if need be."""
-    folder.mkdir(exist_ok=True)
-    for name, text in files.items():
-        (folder / name).write_text(text)
-    git = [require("git"), "-C", folder, "-c", "user.name=T", "-c", "user.email=t@example.invalid"]
-    for command in ["init", "-b", "main"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Add"]:
-        subprocess.run([*git, *command], check=True, capture_output=True)
-    return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()

@@ -7,9 +7,10 @@ import pytest
 from retinue import Budget, InvalidInput
 from retinue.cli.budgets import read_budget
 from retinue.cli.material import split_ref
-from tests.cli.support import commit, retinue
+from tests.cli.support import retinue
 from tests.support.programs import require
 from tests.support.provider import Call
+from tests.workspace.servers import commit
 
 READER = "experts: {a: {tools: [read, write]}}\n"
 

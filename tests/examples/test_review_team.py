@@ -1,7 +1,10 @@
 from pathlib import Path
 
-from tests.cli.support import commit, retinue
+import pytest
+
+from tests.cli.support import retinue
 from tests.support.provider import MODELS, Call
+from tests.workspace.servers import commit, git_backend, serve
 
 TEAM = Path(__file__).parents[2] / "examples/review-team.yaml"
 NOTE = "memory/review-notes/shop.md"
@@ -22,9 +25,19 @@ def reviewing(request):
     ]
 
 
-def test_it_reviews_a_repository_and_the_next_review_remembers(provider, tmp_path):
+@pytest.fixture
+def private_repository(tmp_path, monkeypatch):
     commit(tmp_path / "shop", **{"cart.py": "total = eval(amount)\n"})
-    command = "run", TEAM, "Review it", "--repo", tmp_path / "shop", "--model", MODELS["chat"]
+    monkeypatch.setenv("GIT_TOKEN", "open-sesame-0123")
+    with serve(git_backend(tmp_path, "open-sesame-0123")) as server:
+        yield f"{server.url}/shop"
+
+
+def test_it_reviews_a_repository_and_the_next_review_remembers(
+    provider, private_repository, tmp_path
+):
+    command = "run", TEAM, "Review it", "--repo", private_repository, "--model", MODELS["chat"]
+    command += "--repo-token-env", "GIT_TOKEN"
     command += "--db", tmp_path / "r.db"
 
     provider.script(reviewing)
