@@ -43,10 +43,10 @@ def test_all_that_is_missing_is_listed_at_once(provider, folder):
         budget: {usd: 1}
         experts:
           a: {tools: [{mcp: docs, command: ./no-server, token_env: NO_TOKEN}]}
-          b: {runtime: {acp: no-harness acp, pass_env: [NO_KEY]}}
+          b: {}
     """)
     result = retinue("check", "t.yaml")
     missing = "".join(line for line in result.stdout.splitlines() if line.startswith("✗"))
     assert result.exit_code == 1
-    for name in "no known price", "no-server", "NO_TOKEN", "no-harness", "NO_KEY":
+    for name in "no known price", "no-server", "NO_TOKEN":
         assert name in missing

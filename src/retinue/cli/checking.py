@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,9 +16,7 @@ from retinue.cli.loading import Loaded, load
 from retinue.cli.readiness import Finding, check_models, model_name, seats, workspace_tools
 from retinue.cli.supplying import CatalogSupplier
 from retinue.cli.text import plain
-from retinue.core.step import Runtime
 from retinue.definitions.expert import DelegationTool, declared_tools
-from retinue.definitions.programs import Command, check_command
 from retinue.definitions.roster import Seat
 from retinue.workspace.sandbox import check_sandbox
 
@@ -34,10 +32,6 @@ class _Rehearsal(CatalogSupplier):
         is_set = bool(os.environ.get(name))
         self.findings.append(Finding(is_set, f"{name} is {'set' if is_set else 'not set'}."))
         return "stand-in"
-
-    def harness(self, command: Command, env: Mapping[str, str]) -> Runtime:
-        self.findings.append(_check_program(check_command(command, "ACP")[0]))
-        return super().harness(command, env)
 
 
 async def check_file(file: str, database: str, model: str | None) -> Exit:

@@ -1,13 +1,10 @@
 """Puts what a team file or an option names into the catalog. Doing so again adds nothing."""
 
 import os
-from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 
 from retinue import App, InvalidInput
-from retinue.core.step import Runtime
-from retinue.definitions.programs import Command
 
 
 class CatalogSupplier:
@@ -36,11 +33,6 @@ class CatalogSupplier:
         if not (value := os.environ.get(name)):
             raise InvalidInput(f"The environment variable {name} is not set.")
         return value
-
-    def harness(self, command: Command, env: Mapping[str, str]) -> Runtime:
-        from retinue.runtimes.acp import ACP
-
-        return ACP(command, env=env)
 
     async def aclose(self) -> None:
         app, self._app = self._app, None
