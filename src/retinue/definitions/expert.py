@@ -75,6 +75,12 @@ class Expert(Generic[Output]):
         accept_name(self.id, "expert id")
         if not isinstance(self.instructions, str) and not callable(self.instructions):
             raise DefinitionError(f"Expert {self.id}: instructions must be text or a function.")
+        if not isinstance(self.model, str | None) and not hasattr(self.model, "request_stream"):
+            raise DefinitionError(
+                f'Expert {self.id}: model must be "provider:name" or a pydantic-ai model.'
+            )
+        if not isinstance(self.model_settings, Mapping | None):
+            raise DefinitionError(f"Expert {self.id}: model_settings must be a mapping.")
         if self.runtime is not None and not hasattr(self.runtime, "step"):
             raise DefinitionError(f"Expert {self.id}: {self.runtime!r:.80} is not a runtime.")
         if not isinstance(self.tools, list | tuple):

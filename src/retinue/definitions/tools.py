@@ -3,8 +3,10 @@
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from functools import update_wrapper
+from types import MethodType
 from typing import Any, Generic, ParamSpec, overload
 
 from typing_extensions import TypeVar
@@ -76,6 +78,14 @@ class Tool(Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
+        """On a method, the same policy around the bound method."""
+        if instance is None or not inspect.isfunction(self.function):
+            return self
+        bound: Tool[..., R] = copy(self)
+        bound.function = MethodType(self.function, instance)
+        return bound
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"

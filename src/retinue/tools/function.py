@@ -1,6 +1,8 @@
 """A Python function as a tool."""
 
 import inspect
+from collections.abc import Collection
+from functools import partial
 from typing import Any, get_origin, get_type_hints
 
 from pydantic import ValidationError
@@ -45,6 +47,8 @@ class FunctionTool:
 
     async def run(self, call: ToolCall, site: Site) -> Content:
         arguments = self._validate(call)
+        for name in _fixed_names(self._declared.function):
+            arguments.pop(name, None)  # `**kwargs` would let it through.
         first = [site.context] if self._takes_context else []
         first += [arguments.pop(name) for name in self._positional]
         return as_content(await call_user(self._declared.function, *first, **arguments))
@@ -56,10 +60,16 @@ class FunctionTool:
             raise ToolError(explain_invalid(error)) from None
 
 
+def _fixed_names(function: object) -> Collection[str]:
+    """What a `partial` has set by keyword is its author's choice, and not the model's."""
+    return function.keywords if isinstance(function, partial) else ()
+
+
 def _facade(declared: Tool[..., Any]) -> tuple[bool, Any]:
     """Whether the tool takes the context, and a function that looks like it, less that."""
     function = declared.function
-    parameters = list(inspect.signature(function).parameters.values())
+    fixed = _fixed_names(function)
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in fixed]
     if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
         raise TypeError("*args has no name for a model to use")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
