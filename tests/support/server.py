@@ -1,16 +1,18 @@
 """A real `retinue serve` process, and the official SDK pointed at it.
 
-`server` is one process for the whole test run, on a loopback provider of its own. Each test gets
+`server` is one process for each database engine, on a loopback provider of its own. Each test gets
 a fresh tenant, so it sees only what it made. A test that must stop a server starts its own, with
 `ServerProcess`.
 """
 
 import asyncio
+import functools
 import os
 import subprocess
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -102,8 +104,8 @@ class ServerProcess:
 
 
 @pytest.fixture(scope="session")
-def shared_server(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("server")
+def shared_server(tmp_path_factory, new_database):
+    """Gives the server for a database engine, which starts when it is first asked for."""
     settings = {
         "model": MODEL,
         "model_aliases": f'{{"quick": "{MODELS["chat"]}"}}',
@@ -111,17 +113,22 @@ def shared_server(tmp_path_factory):
         "requests_per_minute": 10**6,
         "upload_bytes": 48 * 2**20,
     }
-    database = str(folder / "retinue.db")
-    with (
-        Provider() as provider,
-        ServerProcess(database, provider, folder, EXPERTS, **settings) as server,
-    ):
-        yield server
+
+    @functools.cache
+    def on(engine):
+        folder = tmp_path_factory.mktemp("server")
+        database = running.enter_context(new_database(engine, folder))
+        provider = running.enter_context(Provider())
+        return running.enter_context(ServerProcess(database, provider, folder, EXPERTS, **settings))
+
+    with ExitStack() as running:
+        yield on
 
 
 @pytest.fixture
-def server(shared_server):
+def server(shared_server, database_engine):
     """Script its model with `server.provider.script(...)`."""
+    shared_server = shared_server(database_engine)
     provider = shared_server.provider
     provider.script()
     provider.requests.clear()

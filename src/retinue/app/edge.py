@@ -2,27 +2,32 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from copy import copy
+from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
 from retinue.app.app import App
+from retinue.app.inputs import Inputs
 from retinue.app.requests import looked_up
 from retinue.app.session import Session
 from retinue.app.tenancy import Tenancy
 from retinue.app.wiring import Wiring
-from retinue.core.binding import STORED
+from retinue.core.binding import STORED, Binding
+from retinue.core.budget import Budget
 from retinue.core.commands import Answer, Batch, Command
-from retinue.core.facts import Fact
+from retinue.core.facts import BudgetSet, Fact
+from retinue.core.manifest import Manifest
 from retinue.core.state import State
-from retinue.definitions.expert import Expert
-from retinue.definitions.team import Team
+from retinue.definitions.environments import Environment
+from retinue.definitions.inputs import Input
+from retinue.definitions.team import Definition
 from retinue.engine.lineup import Lineup
 from retinue.engine.live import Also, LiveSession
 from retinue.store.database import Statement
 
-Loader = Callable[[LiveSession], Awaitable[Expert | Team]]
+Loader = Callable[[LiveSession], Awaitable[Definition]]
 
 
 def wiring_of(app: App) -> Wiring:
@@ -36,9 +41,9 @@ def as_tenant(app: App, tenant: str) -> App:
     return view
 
 
-async def live_of(session: Session) -> LiveSession:
+async def current(app: App, session_id: str) -> LiveSession:
     """The session, up to date, for reading its state and following it."""
-    return await session._current()
+    return await app._tenancy.current(session_id)
 
 
 def drive_stored(app: App, load: Loader) -> None:
@@ -55,21 +60,59 @@ def drive_stored(app: App, load: Loader) -> None:
     wiring.engine.take_route(STORED, source)
 
 
-async def create_session(
+@dataclass(frozen=True)
+class Opening:
+    """A session that is checked and resolved, and not yet stored. `state` is how it will begin."""
+
+    binding: Binding
+    manifest: Manifest
+    facts: Sequence[Fact]
+    state: State
+
+
+async def prepare_session(
     app: App,
-    expert: Expert | Team,
+    expert: Definition,
     session_id: str,
     *,
     stored: bool,
+    environment: Environment | None = None,
+    inputs: Sequence[Input] = (),
     metadata: Mapping[str, Any] | None = None,
-    also: Sequence[Statement] = (),
-) -> Session:
-    """A session for whichever process holds its route. A conflict in `also` is `SessionExists`."""
+    budget: Budget | None = None,
+) -> Opening:
     tenancy = app._tenancy
     lineup = await tenancy.wiring.outfitter.lineup(expert)
     binding = replace(tenancy.binding(lineup, metadata), stored=stored)
-    live = await tenancy.create(session_id, binding, lineup.root_thread(), None, also=also)
-    return Session(tenancy, live, None)
+    await lineup.check_budget(budget)
+    manifest = await tenancy.inputs.resolve(session_id, lineup, environment, inputs)
+    facts = [BudgetSet(budget)] if budget else []
+    state = State(session_id, lineup.root_thread(), head=1 + len(facts), budget=budget)
+    return Opening(binding, manifest, facts, state)
+
+
+async def create_session(app: App, opening: Opening, also: Sequence[Statement] = ()) -> LiveSession:
+    """A session for whichever process holds its route. A conflict in `also` is `SessionExists`."""
+    id, root = opening.state.session_id, opening.state.root
+    return await app._tenancy.create(
+        id, opening.binding, root, None, opening.facts, also, opening.manifest
+    )
+
+
+async def branch_session(
+    session: Session[Any], after_turn: str | None, branch_id: str, also: Sequence[Statement]
+) -> None:
+    await session._branch(after_turn, branch_id, also)
+
+
+def inputs_of(app: App) -> Inputs:
+    return app._tenancy.inputs
+
+
+async def manifest_of(app: App, state: State) -> Manifest:
+    wiring = wiring_of(app)
+    manifests = wiring.outfitter.access.manifests
+    return await manifests.get(wiring.store.db, state.session_id, state.revision)
 
 
 async def delete_session(app: App, session_id: str, also: Sequence[Statement]) -> None:
@@ -77,10 +120,9 @@ async def delete_session(app: App, session_id: str, also: Sequence[Statement]) -
 
 
 async def commit(
-    session: Session, build: Callable[[State], Sequence[Command]], also: Also | None = None
+    live: LiveSession, build: Callable[[State], Sequence[Command]], also: Also | None = None
 ) -> list[Fact]:
     """Commit the commands that `build` makes of the latest state, whole or not at all."""
-    live = await session._open()
 
     async def batch() -> Command:
         built = build(live.state)

@@ -13,6 +13,10 @@ Host = Annotated[
 Port = Annotated[
     int | None, typer.Option(min=0, max=65535, help="0 takes a free one. [default: 8420]")
 ]
+Drive = Annotated[
+    bool | None,
+    typer.Option("--drive/--no-drive", help="Whether to run sessions, or leave that to workers."),
+]
 
 
 def serve(
@@ -21,27 +25,26 @@ def serve(
     port: Port = None,
     db: options.Database = options.DEFAULT_DATABASE,
     model: options.Model = None,
+    drive: Drive = None,
 ) -> None:
     """Serve the Managed Agents API and the console.
 
     The experts in FILE appear as agents. Other settings are RETINUE_ variables.
     """
-    execute(_serve(file, host, port, db, model))
+    execute(_serve(file, db, model, host=host, port=port, drive=drive))
 
 
-async def _serve(
-    file: str | None, host: str | None, port: int | None, db: str, model: str | None
-) -> None:
+async def _serve(file: str | None, db: str, model: str | None, **given: object) -> None:
     import logging
 
     from retinue.cli.loading import load
     from retinue.server import serving
-    from retinue.server.context import Declared
+    from retinue.server.hosting import Declared
     from retinue.server.settings import Settings
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     loaded = await load(file, db, model)
-    settings = Settings.load(host=host, port=port, model=loaded.model)
+    settings = Settings.load(model=loaded.model, **given)
     await serving.serve(db, settings, Declared(loaded.experts, loaded.session_options), _announce)
 
 

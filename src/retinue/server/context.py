@@ -1,23 +1,24 @@
 """What a route works with: the server, and the call that it is answering."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from hmac import compare_digest
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
-from pydantic_core import to_json
 
 from retinue.app.app import App
-from retinue.app.edge import as_tenant, wiring_of
+from retinue.app.edge import as_tenant, current, wiring_of
+from retinue.catalog.catalog import Catalog
 from retinue.catalog.keys import Key, Keys, digest
-from retinue.definitions.expert import Expert
-from retinue.definitions.team import Team
+from retinue.engine.live import LiveSession
 from retinue.server.errors import ApiError
+from retinue.server.hosting import Declared
 from retinue.server.idempotency import Claim, Idempotency
 from retinue.server.metrics import Metrics
 from retinue.server.quotas import Quotas
+from retinue.server.responses import encode
 from retinue.server.settings import Settings
 from retinue.store.database import Statement
 from retinue.store.sessions import DEFAULT_TENANT
@@ -25,17 +26,6 @@ from retinue.store.sessions import DEFAULT_TENANT
 T = TypeVar("T")
 
 _ENVIRONMENT_KEY = Key("RETINUE_API_KEY", DEFAULT_TENANT)
-
-
-@dataclass(frozen=True)
-class Declared:
-    """What the operator's file holds. `session_options` are arguments to `create_session`."""
-
-    experts: Sequence[Expert | Team] = ()
-    session_options: Mapping[str, Any] = field(default_factory=dict)
-
-    def find(self, id: str) -> Expert | Team | None:
-        return next((expert for expert in self.experts if expert.id == id), None)
 
 
 class Server:
@@ -81,9 +71,17 @@ class Call:
         """The library, confined to the key's tenant."""
         return as_tenant(self.server.app, self.tenant)
 
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(self.server.store, self.tenant, self.server.limits)
+
+    async def session(self, id: str) -> LiveSession:
+        """Up to date. Another tenant's is not found."""
+        return await current(self.app, id)
+
     def receipt(self, response: object) -> list[Statement]:
         """What a POST must write with its effect, so that a repeat gets this response."""
-        return [self.claim.statement(to_json(response))] if self.claim else []
+        return [self.claim.statement(encode(response))] if self.claim else []
 
     def also(self, respond: Callable[[T], object]) -> Callable[[T], list[Statement]]:
         """The receipt, for a write whose outcome the response is made from."""

@@ -1,7 +1,7 @@
 """Every failure as the one error envelope."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from fastapi import FastAPI, Request
@@ -13,10 +13,12 @@ from starlette.requests import ClientDisconnect
 
 from retinue.core import errors as e
 from retinue.core.content import storable
+from retinue.server.wire import explain
 from retinue.store.database import Conflict
 
 log = logging.getLogger(__name__)
 
+_MISTAKES = "ticket_wrong_kind", "price_unknown"
 _TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -26,7 +28,6 @@ _TYPES = {
     500: "api_error",
     503: "overloaded_error",
 }
-_SHOWN_FAULTS = 3
 
 
 class ErrorDetail(BaseModel):
@@ -105,16 +106,4 @@ def _translate(error: Exception) -> ApiError:
 def _status_of(error: e.RetinueError) -> int:
     if isinstance(error, e.NotFound) or error.code == "ticket_not_found":
         return 404
-    return 400 if isinstance(error, e.InvalidInput) or error.code == "ticket_wrong_kind" else 409
-
-
-def explain(faults: Sequence[Mapping[str, Any]]) -> str:
-    """Names each field at fault, and never repeats its value, which may be a secret."""
-    lines = []
-    for fault in faults[:_SHOWN_FAULTS]:
-        place = ".".join(f"{part!s:.64}" for part in fault["loc"]).removeprefix("body.")
-        why = fault["msg"].removeprefix("Value error, ")
-        if fault["type"] == "extra_forbidden":
-            why = "Retinue does not implement this field"
-        lines.append(f"{place}: {why:.400}".removesuffix(".") + ".")
-    return " ".join(lines)
+    return 400 if isinstance(error, e.InvalidInput) or error.code in _MISTAKES else 409

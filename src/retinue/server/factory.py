@@ -9,11 +9,34 @@ from retinue.server import health
 from retinue.server.context import Server
 from retinue.server.errors import ApiError, handle_errors
 from retinue.server.gate import admit
+from retinue.server.managed import (
+    agents,
+    catalog_routers,
+    environments,
+    events,
+    resources,
+    sessions,
+    threads,
+)
 from retinue.server.metrics import Observed
+from retinue.server.native import events as native_events
+from retinue.server.native import sessions as native_sessions
+from retinue.server.native import tickets, turns
 
 ROUTERS = [
     health.probes,
     health.router,
+    agents.router,
+    environments.router,
+    sessions.router,
+    events.router,
+    threads.router,
+    resources.router,
+    *catalog_routers.ROUTERS,
+    native_sessions.router,
+    native_events.router,
+    tickets.router,
+    turns.router,
 ]
 
 

@@ -14,12 +14,13 @@ from retinue.server.bodies import BoundedRequest
 from retinue.server.context import Call, server_of
 from retinue.server.errors import ErrorEnvelope, unsupported
 from retinue.server.idempotency import Claim
+from retinue.server.uploads import spooled
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
 def keyed_router(prefix: str, tag: str, *, uploads: bool = False) -> APIRouter:
-    """With `uploads`, a multipart body has the upload limit, and is left for the route to read."""
+    """With `uploads`, a multipart body has the upload limit, and comes as `Uploaded`."""
     return APIRouter(
         prefix=prefix,
         tags=[tag],
@@ -51,9 +52,14 @@ class _KeyedRoute(APIRoute):
             _drop_brackets(unbounded)
             request = BoundedRequest(unbounded, call.server.settings, may_upload=self.uploads)
             _check_address(request, declared)
-            body = b"" if request.is_upload else await request.body()
-            if body:
+            if request.is_upload:
+                async with spooled(request, call.server.store.folder, call.server.limits) as upload:
+                    return await once(call, request, upload.fingerprint)
+            if body := await request.body():
                 await request.json()
+            return await once(call, request, body)
+
+        async def once(call: Call, request: Request, body: bytes) -> Response:
             name = request.headers.get("idempotency-key")
             if request.method != "POST" or name is None:
                 return await handle(request)

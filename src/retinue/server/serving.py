@@ -4,15 +4,15 @@ import asyncio
 import resource
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import uvicorn
 
-from retinue.app.app import App
 from retinue.core.errors import InvalidInput
-from retinue.server.context import Declared, Server
+from retinue.server.context import Server
 from retinue.server.factory import create_api
+from retinue.server.hosting import Declared, open_app
 from retinue.server.settings import Settings
 
 REQUEST_GRACE = 5
@@ -22,20 +22,7 @@ KEEP_ALIVE = 75
 """Longer than clients and proxies keep an idle connection, so that it is they who close it."""
 
 
-@asynccontextmanager
-async def open_server(
-    database: str, settings: Settings, declared: Declared
-) -> AsyncIterator[Server]:
-    """It drives sessions from now on, whether or not it is made to listen."""
-    async with App(
-        database,
-        experts=declared.experts,
-        model=settings.model,
-        on_restart=settings.on_restart,
-        drive=settings.drive,
-        drain_timeout=settings.drain_timeout,
-    ) as app:
-        yield Server(app, settings, declared)
+open_server = open_app
 
 
 async def serve(
@@ -47,7 +34,8 @@ async def serve(
     """Until SIGTERM or SIGINT. `ready` gets the URL and, on the first start, a new key."""
     _allow_many_sockets()
     with _listen(settings.host, settings.port) as listener:
-        async with open_server(database, settings, declared) as server:
+        async with open_app(database, settings, declared) as app:
+            server = Server(app, settings, declared)
             config = uvicorn.Config(
                 create_api(server),
                 lifespan="off",

@@ -17,16 +17,19 @@ class Settings(BaseSettings):
     model: str | None = None
     model_aliases: dict[str, str] = {}
     allow_addresses: list[str] = []
+    sandbox_network: bool = True
     on_restart: Literal["interrupt", "continue"] = "continue"
     drive: bool = True
     drain_timeout: NonNegativeFloat = 30
+    heartbeat_timeout: Annotated[float, Field(ge=1, le=3600)] = 15
+    concurrency: PositiveInt = 100
 
     requests_per_minute: PositiveInt = 6000
     open_streams: PositiveInt = 1000
     body_bytes: PositiveInt = 32 * 2**20
     body_values: PositiveInt = 100_000
     body_nesting: Annotated[int, Field(ge=8, le=200)] = 64
-    upload_bytes: PositiveInt = 500 * 2**20
+    upload_bytes: PositiveInt = 501 * 2**20
     idempotency_hours: PositiveFloat = 24
     ping_interval: PositiveFloat = 15
 

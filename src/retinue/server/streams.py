@@ -4,8 +4,10 @@ import logging
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from typing import Any
 
 import msgspec
+from fastapi import Response
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.types import Receive, Scope, Send
 
@@ -16,6 +18,12 @@ log = logging.getLogger(__name__)
 
 STALLED_FOR = 60
 """Seconds that a client may leave a full socket unread before it is cut off."""
+
+STREAMING: dict[str, Any] = {
+    "response_class": Response,
+    "responses": {200: {"content": {"text/event-stream": {}}}},
+}
+"""For the decorator of a route that streams."""
 
 _encode = msgspec.json.Encoder().encode
 

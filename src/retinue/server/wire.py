@@ -1,15 +1,23 @@
 """What request and response models have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, NoReturn
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+)
 
 from retinue.core.acceptance import accept_name
 from retinue.core.errors import InvalidInput
 
 METADATA_PAIRS = 16
+_SHOWN_FAULTS = 3
 
 
 class Wire(BaseModel):
@@ -32,6 +40,13 @@ def refuse_option(what: str, way_out: str = "") -> NoReturn:
     raise ValueError(f"Retinue does not implement {what}. {way_out}".strip())
 
 
+Absent = Annotated[
+    None,
+    BeforeValidator(lambda value: None if value is None else refuse_option("this field")),
+    Field(exclude=True),
+]
+"""A field that is not implemented, but that a client may send back as null."""
+
 Id = Annotated[str, AfterValidator(lambda id: accept_name(id, "id"))]
 """An id in a body, safe to look up."""
 
@@ -53,3 +68,15 @@ def patched(metadata: Mapping[str, str], patch: Mapping[str, str | None] | None)
 
 def moment(at: float) -> datetime:
     return datetime.fromtimestamp(at, UTC)
+
+
+def explain(faults: Sequence[Mapping[str, Any]]) -> str:
+    """Names each field at fault, and never repeats its value, which may be a secret."""
+    lines = []
+    for fault in faults[:_SHOWN_FAULTS]:
+        place = ".".join(f"{part!s:.64}" for part in fault["loc"]).removeprefix("body.")
+        why = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            why = "Retinue does not implement this field"
+        lines.append(f"{place}: {why:.400}".removesuffix(".") + ".")
+    return " ".join(lines)

@@ -1,0 +1,216 @@
+"""`/v1/agents`: stored, versioned agents, and after them the experts of the operator's file."""
+
+from typing import Annotated
+
+from fastapi import Query
+
+from retinue.app.edge import wiring_of
+from retinue.catalog.experts import Experts, StoredExpert, check_latest
+from retinue.core.errors import InvalidInput, NotFound, Refused
+from retinue.definitions.expert import Expert
+from retinue.definitions.team import Team
+from retinue.server.context import Call, Caller
+from retinue.server.gate import keyed_router
+from retinue.server.managed.agent_models import (
+    Agent,
+    AgentChange,
+    AgentDefinition,
+    AgentOverrides,
+    AgentReference,
+    Coordinator,
+    RosterEntry,
+    SessionAgent,
+    ThreadAgent,
+    given,
+    members_of,
+    recast,
+    roster_of,
+)
+from retinue.server.managed.translation import agent_of, definition_of, skill_of
+from retinue.server.paging import Created, Limit, Page, position
+from retinue.server.wire import moment, patched
+from retinue.store.ids import new_id
+
+router = keyed_router("/v1/agents", "agents")
+
+_FILE_PAGE = "file-"
+
+
+@router.post("")
+async def create_agent(call: Caller, body: AgentDefinition) -> Agent:
+    id = new_id("agent", 24)
+    definition = await _accepted(call, body, id, 1)
+    return _show(await _experts(call).add(id, definition, also=call.also(_show)))
+
+
+@router.get("")
+async def list_agents(
+    call: Caller,
+    created: Created,
+    include_archived: bool = False,
+    limit: Limit = 20,
+    page: str | None = None,
+) -> Page[Agent]:
+    stored, start = [], 0
+    if page and page.startswith(_FILE_PAGE):
+        start = position(page.removeprefix(_FILE_PAGE)) or 0
+    else:
+        found = await _experts(call).shelf.page(
+            archived=include_archived,
+            since=created.start,
+            until=created.end,
+            cursor=page or None,
+            limit=limit,
+        )
+        stored = [_show(each) for each in found.items]
+        if found.next:
+            return Page(data=stored, next_page=found.next)
+    experts = call.server.declared.experts if 0 in created else ()
+    end = start + limit - len(stored)
+    data = [*stored, *(_show_declared(call, each) for each in experts[start:end])]
+    return Page(data=data, next_page=f"{_FILE_PAGE}{end}" if end < len(experts) else None)
+
+
+@router.get("/{agent_id}")
+async def get_agent(
+    call: Caller, agent_id: str, version: Annotated[int | None, Query(ge=1)] = None
+) -> Agent:
+    if expert := _declared(call, agent_id, version):
+        return _show_declared(call, expert)
+    return _show(await _experts(call).get(agent_id, version))
+
+
+@router.post("/{agent_id}")
+async def update_agent(call: Caller, agent_id: str, body: AgentChange) -> Agent:
+    """A change makes a new version. With `version`, it applies only to that one."""
+    _refuse_declared(call, agent_id, "changed")
+    while True:
+        latest = await _experts(call).get(agent_id)
+        check_latest(latest, body.version or latest.version)
+        old = AgentDefinition.model_validate_json(latest.definition)
+        changes = given(body, "version") | {"metadata": patched(old.metadata, body.metadata)}
+        if body.model and "effort" not in body.model.model_fields_set:
+            body.model.effort = old.model.effort
+        new = recast(AgentDefinition, old, **changes)
+        if await _accepted(call, new, agent_id, latest.version) == latest.definition:
+            return _show(latest)
+        definition = await _accepted(call, new, agent_id, latest.version + 1)
+        try:
+            return _show(await _experts(call).revise(latest, definition, also=call.also(_show)))
+        except Refused:
+            continue  # Another change came between; `check_latest` says whether that matters.
+
+
+@router.post("/{agent_id}/archive")
+async def archive_agent(call: Caller, agent_id: str) -> Agent:
+    """Its sessions go on, and no new one can begin."""
+    _refuse_declared(call, agent_id, "archived")
+    return _show(await _experts(call).shelf.archive(agent_id, also=call.also(_show)))
+
+
+@router.get("/{agent_id}/versions")
+async def list_agent_versions(
+    call: Caller, agent_id: str, limit: Limit = 20, page: str | None = None
+) -> Page[Agent]:
+    if expert := _declared(call, agent_id):
+        return Page(data=[_show_declared(call, expert)])
+    versions, next_page = await _experts(call).history(agent_id, page or None, limit)
+    return Page(data=[_show(each) for each in versions], next_page=next_page)
+
+
+async def chosen_agent(call: Call, choice: AgentOverrides) -> SessionAgent | Expert | Team:
+    """What a new session is to run: a snapshot of a stored agent, or the operator's expert."""
+    overrides = given(choice, "type", "id", "version")
+    if overrides and choice.type == "agent":
+        raise InvalidInput("agent: to override fields, use the type agent_with_overrides.")
+    if overrides:
+        _refuse_declared(call, choice.id, "overridden")
+    if expert := _declared(call, choice.id, choice.version):
+        return expert
+    agent = await _usable(call, choice.id, choice.version)
+    definition = recast(AgentDefinition, agent, **overrides)
+    return await _snapshot(call, definition, agent.id, agent.version)
+
+
+async def check_runs(call: Call, agent: SessionAgent) -> None:
+    """Has the library check the agent now, so that no session finds out later."""
+    definition = definition_of(agent, call.server.settings, {})
+    await wiring_of(call.app).outfitter.lineup(definition)
+
+
+async def _accepted(call: Call, definition: AgentDefinition, id: str, version: int) -> bytes:
+    """The definition as it is stored, with its roster pinned."""
+    agent = await _snapshot(call, definition, id, version)
+    await check_runs(call, agent)
+    for skill in map(skill_of, agent.skills):
+        await call.catalog.skills.version(skill.id, skill.version)
+    pinned = [AgentReference(id=m.id, version=m.version) for m in members_of(agent.multiagent)]
+    stored = recast(AgentDefinition, definition, multiagent=roster_of(agent.multiagent, pinned))
+    return stored.model_dump_json().encode()
+
+
+async def _snapshot(call: Call, definition: AgentDefinition, id: str, version: int) -> SessionAgent:
+    itself = recast(ThreadAgent, definition, id=id, version=version)
+    members: dict[str, ThreadAgent] = {}
+    for entry in members_of(definition.multiagent):
+        member = await _member(call, entry, itself)
+        if member.id in members:
+            raise InvalidInput(f"multiagent: the roster names {member.id} twice.")
+        members[member.id] = member
+    roster = roster_of(definition.multiagent, list(members.values()))
+    return recast(SessionAgent, itself, multiagent=roster)
+
+
+async def _member(call: Call, entry: RosterEntry, owner: ThreadAgent) -> ThreadAgent:
+    if not isinstance(entry, AgentReference) or entry.id == owner.id:
+        return owner
+    _refuse_declared(call, entry.id, "put in a roster")
+    member = await _usable(call, entry.id, entry.version)
+    if members_of(member.multiagent):
+        raise InvalidInput(f"multiagent: {member.id} has a roster of its own, so cannot be in one.")
+    return recast(ThreadAgent, member)
+
+
+async def _usable(call: Call, id: str, version: int | None) -> Agent:
+    stored = await _experts(call).get(id, version)
+    if stored.archived_at is not None:
+        raise InvalidInput(f"The agent {id} is archived. Use another.", code="archived")
+    return _show(stored)
+
+
+def _experts(call: Call) -> Experts:
+    return Experts(call.catalog.tenancy)
+
+
+def _declared(call: Call, id: str, version: int | None = None) -> Expert | Team | None:
+    expert = call.server.declared.find(id)
+    if expert and version not in (None, 1):
+        raise NotFound(f"The agent {id} comes from the server's file, and has only version 1.")
+    return expert
+
+
+def _refuse_declared(call: Call, id: str, how: str) -> None:
+    if call.server.declared.find(id):
+        raise InvalidInput(f"The agent {id} comes from the server's file, and cannot be {how}.")
+
+
+def _show(stored: StoredExpert) -> Agent:
+    return Agent(
+        **dict(AgentDefinition.model_validate_json(stored.definition)),
+        id=stored.id,
+        version=stored.version,
+        created_at=moment(stored.created_at),
+        updated_at=moment(stored.updated_at),
+        archived_at=moment(stored.archived_at) if stored.archived_at else None,
+    )
+
+
+def _show_declared(call: Call, expert: Expert | Team) -> Agent:
+    """It is older than every stored agent, and the same on every server."""
+    agent = agent_of(expert, call.server.settings)
+    members = [AgentReference(id=each.id, version=1) for each in members_of(agent.multiagent)]
+    roster = Coordinator[RosterEntry].model_construct(type="coordinator", agents=members)
+    fields = dict(agent) | {"multiagent": roster if members else None}
+    return Agent.model_construct(
+        **fields, metadata={"source": "file"}, created_at=moment(0), updated_at=moment(0)
+    )

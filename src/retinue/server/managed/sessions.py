@@ -1,0 +1,154 @@
+"""`/v1/sessions`."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Annotated, Any, Literal
+
+from fastapi import Query
+
+from retinue.app.edge import commit, delete_session, wiring_of
+from retinue.core.apply import apply
+from retinue.core.commands import Close, Command, SetBudget
+from retinue.core.errors import InvalidInput, Refused, SessionClosed
+from retinue.core.facts import Fact
+from retinue.core.scheduling import has_work
+from retinue.core.state import State
+from retinue.engine.live import LiveSession
+from retinue.server.context import Call, Caller
+from retinue.server.errors import unsupported
+from retinue.server.gate import keyed_router
+from retinue.server.managed.agent_models import SessionAgent, given, recast
+from retinue.server.managed.agents import check_runs
+from retinue.server.managed.details import Details, removal
+from retinue.server.managed.session_list import Filter, read_snapshot, session_page
+from retinue.server.managed.session_models import (
+    DeletedSession,
+    NewSession,
+    Session,
+    SessionChange,
+    SessionPage,
+    Snapshot,
+)
+from retinue.server.managed.session_start import check_details, forget_tokens, start_session
+from retinue.server.managed.spending import budget_of
+from retinue.server.managed.standing import Phase
+from retinue.server.managed.translation import definition_of
+from retinue.server.paging import Created, LongLimit
+from retinue.server.wire import patched
+from retinue.store.database import Statement
+
+router = keyed_router("/v1/sessions", "sessions")
+
+
+@router.post("")
+async def create_session(call: Caller, body: NewSession) -> Session:
+    return await start_session(call, body)
+
+
+@router.get("")
+async def list_sessions(
+    call: Caller,
+    created: Created,
+    agent_id: str | None = None,
+    agent_version: int | None = None,
+    memory_store_id: str | None = None,
+    deployment_id: Annotated[str | None, Query(include_in_schema=False)] = None,
+    statuses: Annotated[list[Phase] | None, Query()] = None,
+    include_archived: bool = False,
+    order: Literal["asc", "desc"] = "desc",
+    limit: LongLimit = 20,
+    page: str | None = None,
+) -> SessionPage:
+    if deployment_id is not None:
+        raise unsupported("deployments (deployment_id)")
+    store, statuses = memory_store_id or None, statuses or []
+    wanted = Filter(created, agent_id, agent_version, store, statuses, include_archived)
+    return await session_page(call, wanted, order == "asc", limit, page)
+
+
+@router.get("/{session_id}")
+async def get_session(call: Caller, session_id: str) -> Session:
+    return (await _read(call, session_id))[1].show(call.server)
+
+
+@router.post("/{session_id}")
+async def update_session(call: Caller, session_id: str, body: SessionChange) -> Session:
+    live, snapshot = await _read(call, session_id)
+    details, changes = snapshot.details, given(body, "budget", "agent", "vault_ids")
+    if "metadata" in changes:
+        changes["metadata"] = patched(snapshot.metadata, body.metadata)
+    if body.agent is not None:
+        changes["agent"] = await _with_tools(call, details.agent, given(body.agent))
+    details = details.model_copy(update=changes)
+    check_details(details)
+    if body.budget is not None:
+        await _check_priced(call, snapshot, body)
+
+    def build(state: State) -> list[Command]:
+        if state.closed:
+            raise SessionClosed(f"Session {session_id} is archived, and cannot be changed.")
+        if body.agent is not None and has_work(state):
+            message = "A running session's tools cannot be changed. Wait for it, or interrupt it."
+            raise Refused(message, code="session_running")
+        budget = budget_of(body.budget, state.budget)
+        return [SetBudget(budget)] if "budget" in given(body) and budget != state.budget else []
+
+    return await _change(call, live, replace(snapshot, details=details), build)
+
+
+@router.post("/{session_id}/archive")
+async def archive_session(call: Caller, session_id: str) -> Session:
+    """Stops its work, for good. Its events stay readable."""
+    live, snapshot = await _read(call, session_id)
+    if snapshot.details.archived_at is not None:
+        return snapshot.show(call.server)
+    details = snapshot.details.model_copy(update={"archived_at": time.time()})
+    return await _change(call, live, replace(snapshot, details=details), lambda _: [Close()])
+
+
+@router.delete("/{session_id}", operation_id="delete_session")
+async def remove_session(call: Caller, session_id: str) -> DeletedSession:
+    """Stops its work, and removes its events, its workspace and its outputs."""
+    await call.session(session_id)
+    await forget_tokens(call, session_id)
+    await delete_session(call.app, session_id, [removal(session_id)])
+    return DeletedSession(id=session_id)
+
+
+async def _read(call: Call, session_id: str) -> tuple[LiveSession, Snapshot]:
+    live = await call.session(session_id)
+    return live, await read_snapshot(call, live.id, await Details.read(live.store.db, live.id))
+
+
+async def _change(
+    call: Call, live: LiveSession, new: Snapshot, build: Callable[[State], Sequence[Command]]
+) -> Session:
+    """Stores the snapshot's details, in one commit with what `build` gives."""
+    shown: list[Session] = []
+
+    def statements(facts: list[Fact]) -> list[Statement]:
+        state = reduce(apply, facts, live.state)
+        shown.append(replace(new, state=state, updated_at=time.time()).show(call.server))
+        return [new.details.saving(live.id), *call.receipt(shown[-1])]
+
+    await commit(live, build, statements)
+    return shown[-1]
+
+
+async def _with_tools(call: Call, old: SessionAgent | None, fields: dict[str, Any]) -> SessionAgent:
+    if old is None:
+        raise InvalidInput("agent: only a stored agent's tools can be changed.")
+    new = recast(SessionAgent, old, **fields)
+    await check_runs(call, new)
+    return new
+
+
+async def _check_priced(call: Call, snapshot: Snapshot, body: SessionChange) -> None:
+    """If this server does not hold the expert, its driver checks before the next model call."""
+    server, agent = call.server, snapshot.details.agent
+    declared = server.declared.find(snapshot.binding.expert_id)
+    if definition := definition_of(agent, server.settings, {}) if agent else declared:
+        lineup = await wiring_of(call.app).outfitter.lineup(definition)
+        await lineup.check_budget(budget_of(body.budget, None))
