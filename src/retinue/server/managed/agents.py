@@ -1,6 +1,6 @@
 """`/v1/agents`: stored, versioned agents, and after them the experts of the operator's file."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query
 
@@ -210,7 +210,7 @@ def _show_declared(call: Call, expert: Expert | Team) -> Agent:
     agent = agent_of(expert, call.server.settings)
     members = [AgentReference(id=each.id, version=1) for each in members_of(agent.multiagent)]
     roster = Coordinator[RosterEntry].model_construct(type="coordinator", agents=members)
-    fields = dict(agent) | {"multiagent": roster if members else None}
+    fields: dict[str, Any] = dict(agent) | {"multiagent": roster if members else None}
     return Agent.model_construct(
         **fields, metadata={"source": "file"}, created_at=moment(0), updated_at=moment(0)
     )

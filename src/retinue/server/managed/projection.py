@@ -27,10 +27,10 @@ class Place(NamedTuple):
     """The cursor of a commit's first fact, and a number among that commit's events."""
 
     commit: int
-    index: int
+    number: int
 
     def __str__(self) -> str:
-        return f"{self.commit}.{self.index}"
+        return f"{self.commit}.{self.number}"
 
 
 @dataclass(frozen=True, slots=True)

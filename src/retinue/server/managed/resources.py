@@ -55,7 +55,7 @@ async def rotate_token(call: Caller, session_id: str, resource_id: str, body: Ne
             "Only a repository that was given an authorization_token can get another."
         )
     response, token = shown_resource(pinned), body.authorization_token.get_secret_value()
-    await call.catalog.credentials.rotate(id, token, also=call.receipt(response))
+    await call.catalog.credentials.change(id, {"": token}, also=call.receipt(response))
     return response
 
 

@@ -111,7 +111,7 @@ async def find_thread(live: LiveSession, id: str) -> f.Thread:
 async def _agents(call: Call, live: LiveSession) -> dict[str | None, ThreadAgent]:
     """Each member by its expert id, and the root's agent under None."""
     agent = agent_in(call.server, live.binding, await Details.read(live.store.db, live.id))
-    return {None: agent, **seats_of(agent)}
+    return dict([(None, agent), *seats_of(agent).items()])
 
 
 async def _tally(live: LiveSession, thread: f.Thread) -> _Tally:
