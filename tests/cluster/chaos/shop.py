@@ -1,0 +1,62 @@
+"""The team that the workers run. Its tools write to a ledger that no commit can undo."""
+
+import asyncio
+import json
+import os
+import random
+from pathlib import Path
+
+from retinue import Expert, Team, ToolContext, tool
+from retinue.testing import ScriptedModel, call
+
+
+async def _enter(context, name, order):
+    """The pauses leave room for a fault before the effect, and after it."""
+    await asyncio.sleep(random.uniform(0, 0.3))
+    with Path(os.environ["RETINUE_LEDGER"]).open("a") as ledger:
+        ledger.write(f"{context.session_id} {context.call_id} {name} {order}\n")
+    await asyncio.sleep(random.uniform(0, 0.3))
+    return "entered"
+
+
+async def ship(context: ToolContext, order: str) -> str:
+    """Ship an order."""
+    return await _enter(context, "ship", order)
+
+
+@tool(idempotent=True)
+async def reserve(context: ToolContext, order: str) -> str:
+    """Reserve an order's stock."""
+    return await _enter(context, "reserve", order)
+
+
+@tool(approval=True)
+async def charge(context: ToolContext, order: str) -> str:
+    """Take payment for an order."""
+    return await _enter(context, "charge", order)
+
+
+def _lead(asked):
+    order = asked.prompt
+    match [result.name for result in asked.results]:
+        case []:
+            return [
+                call("spawn_expert", expertId="cashier", task=order),
+                call("reserve", order=order),
+                call("ship", order=order),
+            ]
+        case ["spawn_expert", *_]:
+            spawned = json.loads(asked.results[0].text)
+            return call("wait_experts", invocationIds=[spawned["invocationId"]])
+    return f"All done with {order}"
+
+
+def _cashier(asked):
+    return "That is paid for" if asked.results else call("charge", order=asked.prompt)
+
+
+SHOP = Team(
+    "shop",
+    Expert("lead", model=ScriptedModel(_lead, delay=0.05), tools=[reserve, ship]),
+    [Expert("cashier", model=ScriptedModel(_cashier, delay=0.05), tools=[charge])],
+)
