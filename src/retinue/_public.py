@@ -46,9 +46,11 @@ from retinue.definitions.mcp import MCPServer
 from retinue.definitions.team import Launcher, Team
 from retinue.definitions.tools import ExternalTool, ToolContext, tool
 from retinue.definitions.workspace_tools import workspace_tools
+from retinue.runtimes.acp import ACP
 from retinue.workspace.outputs import OutputFile
 
 __all__ = [
+    "ACP",
     "App",
     "AppClosed",
     "BindingMismatch",

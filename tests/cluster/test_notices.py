@@ -18,7 +18,7 @@ LISTENING = """SELECT count(*) FROM pg_stat_activity
 class Dictation:
     """A runtime that shows what the test says, until the test gives it the step's outcome."""
 
-    kind, name, steerable = "dictation", "dictation", False
+    kind, name, steerable, stateful = "dictation", "dictation", False, False
 
     def __init__(self):
         self.said = asyncio.Queue()

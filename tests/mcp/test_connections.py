@@ -11,6 +11,8 @@ from retinue.testing import call
 PID, SLOW = call("mcp__t__pid"), call("mcp__t__slow")
 LEGACY = {"LEGACY": "1"}
 
+pytestmark = pytest.mark.sqlite
+
 
 async def halfway(turn):
     async for item in turn.subscribe_output():

@@ -1,5 +1,9 @@
+import pytest
+
 from retinue import App
 from retinue.testing import call
+
+pytestmark = pytest.mark.sqlite
 
 
 async def test_a_command_gets_its_secret_and_no_other_and_the_model_gets_none(

@@ -8,6 +8,8 @@ from retinue.testing import call
 from tests.mcp.server import ODD, PNG
 from tests.support.provider import MODELS, Call
 
+pytestmark = pytest.mark.sqlite
+
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 async def test_pages_changed_lists_and_every_kind_of_result(app, attach, serve, transport):

@@ -214,6 +214,9 @@ class Session(Generic[Output]):
         self, after_turn: str | Turn[Any] | None, id: str, also: Sequence[Statement]
     ) -> "Session[Output]":
         live = await self._current()
+        if live.state.root.stateful:
+            why = f"The {live.state.root.runtime} runtime keeps its own conversation, which cannot"
+            raise Refused(f"{why} be branched. Start a new session.", code="runtime_unsupported")
         until = live.state.head
         if after_turn is not None:
             turn_id = after_turn.id if isinstance(after_turn, Turn) else after_turn

@@ -3,10 +3,12 @@
 import os
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from retinue.app.location import is_postgres, require_cluster_extra, shared_folder, sqlite_paths
 from retinue.app.options import Options
 from retinue.app.outfitter import Outfitter
+from retinue.app.workplaces import open_workplace
 from retinue.core.errors import InvalidInput
 from retinue.dispatch.dispatcher import Dispatcher
 from retinue.dispatch.embedded import Embedded
@@ -38,7 +40,7 @@ async def wire(options: Options) -> Wiring:
     async with AsyncExitStack() as closing:
         outfitter = Outfitter(options)
         closing.push_async_callback(outfitter.aclose)
-        staff = Staff(options.deps)
+        staff = Staff(options.deps, partial(open_workplace, outfitter.access))
         staff.admissions.append(outfitter.access.admit)
         for expert in options.experts:
             staff.by_route[expert.id] = _always(await outfitter.lineup(expert))

@@ -110,7 +110,11 @@ def _apply_to_run(run: Run, fact: Fact) -> Run:
         case f.RunMoved():
             return replace(run, status=fact.status, woken=fact.cursor)
         case f.RunRecovered():
-            return replace(run, step=run.step + 1)
+            return replace(run, step=run.step + 1, in_step=False)
+        case f.StepOpened():
+            return replace(run, in_step=True)
+        case f.ModelReplied(interim=True, calls=[call]):
+            return replace(run, calls={**run.calls, call.id: Made(call)}, last_call=call.id)
         case f.RunEnded():
             assert not run.calls and not run.steers, f"{run.id} ended with loose ends"
             return replace(run, status=fact.status, error=fact.error, joins={})
@@ -132,7 +136,7 @@ def _apply_to_run(run: Run, fact: Fact) -> Run:
 
 
 def _apply_to_steps(run: Run, fact: f.Spending) -> Run:
-    run = replace(run, usage=run.usage + fact.usage, step=run.step + 1)
+    run = replace(run, usage=run.usage + fact.usage, step=run.step + 1, in_step=False)
     if isinstance(fact, f.ModelFailed):
         return replace(run, faults=run.faults + 1, retry_at=fact.retry_at)
     run = replace(run, replies=run.replies + 1, faults=0, retry_at=None)

@@ -45,7 +45,7 @@ def accept_budget(given: Budget | None) -> Budget | None:
 
 
 def at_price(usage: Usage, price: Price | None) -> Usage:
-    if price is None:
+    if price is None or (usage.partial and usage.cost):  # A harness knows its cost best.
         return usage
     read, written = usage.cache_read_tokens, usage.cache_write_tokens
     rated = (

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from retinue.core.budget import Budget
-from retinue.core.content import Content, Outcome
+from retinue.core.content import Content, Outcome, Text, Thinking, ToolCall
 from retinue.core.delegation.authority import Role
 from retinue.core.delegation.verbs import Verb
 from retinue.core.facts import (
@@ -171,6 +171,42 @@ class RecordFault(Struct, frozen=True):
     jitter: float = 0.0
 
 
+class OpenStep(Struct, frozen=True):
+    run_id: str
+    step: int
+
+
+class RecordCall(Struct, frozen=True):
+    """An open step makes a call, after what it has `said`. An observed one has no plan."""
+
+    run_id: str
+    step: int
+    said: tuple[Text | Thinking, ...]
+    call: ToolCall
+    plan: Plan | None
+    role: Role
+    model: str
+    opaque: str
+
+
+class AskApproval(Struct, frozen=True):
+    """For an observed call, whose arguments here are the ones to show."""
+
+    run_id: str
+    step: int
+    call: ToolCall
+
+
+class EndCall(Struct, frozen=True):
+    """An open step has the result of a call that it ran or, with no `content`, gives one up."""
+
+    run_id: str
+    step: int
+    call_id: str
+    content: Content | None = None
+    outcome: Outcome = "ok"
+
+
 class RecordResult(Struct, frozen=True):
     run_id: str
     call_id: str
@@ -188,7 +224,8 @@ class Fail(Struct, frozen=True):
 
 ThreadCommand = Instruct | InterruptThread | ArchiveThread
 StepCommand = BeginStep | RecordReply | RecordSummary | RecordFault
-DriverCommand = Recover | StepCommand | RecordResult | Fail
+OpenStepCommand = OpenStep | RecordCall | AskApproval | EndCall
+DriverCommand = Recover | StepCommand | OpenStepCommand | RecordResult | Fail
 SessionCommand = SetBudget | Revise | Observe | Close
 Command = (
     Prompt

@@ -49,12 +49,16 @@ class Thinking(_Part, frozen=True, tag="thinking"):
 
 
 class ToolCall(_Part, frozen=True, tag="tool_call"):
-    """A model's request to run a tool. `id` is ours, and stays the same across retries."""
+    """A model's request to run a tool. `id` is ours, and stays the same across retries.
+
+    An `observed` call is to a harness's own tool, which the harness runs.
+    """
 
     id: str
     name: str
     arguments_json: str
     opaque: str | None = None
+    observed: bool = False
 
     @property
     def arguments(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from retinue.core import commands as c
 from retinue.core import facts as f
-from retinue.core import steering, steps, threads, tickets
+from retinue.core import open_steps, steering, steps, threads, tickets
 from retinue.core.commands import Command, Moment
 from retinue.core.decision import INDETERMINATE, Decision
 from retinue.core.errors import LimitExceeded, Refused, SessionClosed
@@ -55,8 +55,11 @@ def _decide(d: Decision, command: Command) -> None:
         case c.Recover():
             _recover(d, command.policy)
         case c.BeginStep() | c.RecordReply() | c.RecordSummary() | c.RecordFault():
-            if (run := state.running(command.run_id)) and run.step == command.step:
+            if run := state.at_step(command.run_id, command.step):
                 steps.decide(d, run, command)
+        case c.OpenStep() | c.RecordCall() | c.AskApproval() | c.EndCall():
+            if run := state.at_step(command.run_id, command.step):
+                open_steps.decide(d, run, command)
         case c.RecordResult():
             if (run := state.running(command.run_id)) and (held := run.calls.get(command.call_id)):
                 d.finish_call(run, held.call, command.content, command.outcome)
@@ -103,12 +106,15 @@ def _close(d: Decision) -> None:
 
 def _recover(d: Decision, policy: RestartPolicy) -> None:
     """Afterwards, a call that is still `Started` is one that the new driver may run."""
-    abandoned = [run for run in d.state.active() if run.status is Status.RUNNING]
+    abandoned = [run for run in d.state.active() if run.driven]
     if abandoned and policy == "interrupt":
         why = "The process that drove the turn stopped, and the session's policy is to interrupt."
         d.stop(d.turn_of(abandoned[0]).root, Failure("restarted", why))
         return
     for run in abandoned:
+        if run.in_step:
+            open_steps.recover(d, run)
+            continue
         d.emit(run, f.RunRecovered())
         for held in run.calls.values():
             if isinstance(held, Started) and not held.idempotent:

@@ -7,7 +7,7 @@ from retinue.core.apply import apply
 from retinue.core.commands import Moment
 from retinue.core.content import Content, Outcome, Text, ToolCall, ToolResult, text_of
 from retinue.core.facts import Fact, Failure
-from retinue.core.state import Run, Started, State, Ticketed, TurnState
+from retinue.core.state import Made, OpenCall, Run, Started, State, Ticketed, TurnState
 from retinue.core.status import Status
 
 INDETERMINATE = (
@@ -55,6 +55,22 @@ class Decision:
         shown = limit if len(text_of(content).encode()) > limit else None
         self.emit(run, f.CallFinished(ToolResult(call.id, call.name, content, outcome, shown)))
 
+    def close_call(
+        self, run: Run, held: OpenCall, content: str | Content, outcome: Outcome
+    ) -> None:
+        """Finish a call that may still be waiting for a ticket, or in mid-step for a join."""
+        if isinstance(held, Ticketed):
+            self.emit(run, f.TicketClosed(held.ticket.id, "revoked"))
+        if run.in_step and held.call.id in run.joins:
+            self.emit(run, f.JoinClosed(held.call.id, ()))
+        self.finish_call(run, held.call, content, outcome)
+
+    def abandon_call(self, run: Run, held: OpenCall, why: str) -> None:
+        if isinstance(held, Started) or (isinstance(held, Made) and held.call.observed):
+            self.close_call(run, held, INDETERMINATE, "indeterminate")
+        else:
+            self.close_call(run, held, why, "cancelled")
+
     def stop(self, run: Run, error: Failure, by: str | None = None) -> Status:
         status = Status.CANCELLED if run.status is Status.QUEUED else Status.INTERRUPTED
         self.end(run, status, error, by)
@@ -68,12 +84,7 @@ class Decision:
             self.stop(child, Failure("parent_ended", "The run that delegated this one has ended."))
         run = self.latest(run)
         for held in run.calls.values():
-            if isinstance(held, Ticketed):
-                self.emit(run, f.TicketClosed(held.ticket.id, "revoked"))
-            if isinstance(held, Started):
-                self.finish_call(run, held.call, INDETERMINATE, "indeterminate")
-            else:
-                self.finish_call(run, held.call, "The run was stopped first.", "cancelled")
+            self.abandon_call(run, held, "The run was stopped first.")
         for steer in run.steers:
             self.emit(run, f.SteerUndelivered(steer.cursor))
         self.emit(run, f.RunEnded(status, error, by))

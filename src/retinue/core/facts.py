@@ -21,6 +21,7 @@ class Thread(Struct, frozen=True, omit_defaults=True):
     runtime: str
     steerable: bool
     owners: tuple[str, ...] = ()
+    stateful: bool = False
 
 
 class Ticket(Struct, frozen=True):
@@ -137,14 +138,22 @@ class RunEnded(_Fact, frozen=True, tag="run.ended"):
     by: str | None = None
 
 
+class StepOpened(_Fact, frozen=True, tag="model.step_opened"):
+    """A harness is about to be prompted. From here on, the step may have had effects."""
+
+
 class ModelReplied(_Fact, frozen=True, tag="model.replied"):
-    """A step's whole answer. `output` is the JSON in it, if it has the structure asked for."""
+    """A step's whole answer or, if `interim`, what an open step has said up to one of its calls.
+
+    `output` is the JSON in it, if it has the structure asked for.
+    """
 
     parts: tuple[ReplyPart, ...]
     usage: Usage
     model: str
     opaque: str | None = None
     output: str | None = None
+    interim: bool = False
 
     @property
     def message(self) -> Message:
@@ -324,6 +333,7 @@ Fact = (
     | RunTraced
     | RunEnded
     | Spending
+    | StepOpened
     | NoteAdded
     | AnswerRejected
     | CallStarted

@@ -56,6 +56,8 @@ class History:
     def _insert(self, message: Message, fact: Fact) -> None:
         position = len(self.messages)
         match message.parts:
+            case (ToolResult(call_id=call_id),) if call_id not in self._calls:
+                pass  # An open step has spoken again since it made this call.
             case (ToolResult(call_id=call_id),):
                 finished = list(self._calls.values())
                 position -= sum(finished[list(self._calls).index(call_id) :])

@@ -10,7 +10,7 @@ from retinue.core.clipping import page
 from retinue.core.content import Text, ToolResult
 from retinue.core.decision import Decision
 from retinue.core.delegation.results import abridged, describe_run
-from retinue.core.state import Approved, Join, Run, Started, TurnState
+from retinue.core.state import Approved, Join, Run, TurnState, runs_here
 from retinue.core.status import Status
 
 BARRIER_TIMEOUT = 600.0
@@ -96,7 +96,7 @@ def _is_stuck(turn: TurnState, run: Run, stuck: dict[str, bool]) -> bool:
 
 def waiting_status(run: Run) -> Status | None:
     """What an active run waits for, or None if it has a tool to run or a step to take."""
-    if any(isinstance(held, Started | Approved) for held in run.calls.values()):
+    if any(isinstance(held, Approved) or runs_here(held) for held in run.calls.values()):
         return None
     if run.tickets():
         return Status.AWAITING

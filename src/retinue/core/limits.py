@@ -19,6 +19,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     runs_per_turn: int = 500
     shown_output_bytes: int = 32 * 2**10
     model_silence: float = 300
+    harness_silence: float = 1800
     model_attempts: int = 6
     mcp_answer: float = 30
     mcp_idle: float = 60

@@ -76,12 +76,17 @@ def has_unstarted_work(state: State) -> bool:
 
 
 def has_work(state: State) -> bool:
-    """Whether the session needs a driver now."""
+    """Whether a run is going on, or could."""
     turn = state.turn
     if turn is None:
         return False
     running = any(run.status is Status.RUNNING for run in turn.active.values())
     return running or next_to_start(turn) is not None
+
+
+def needs_driver(state: State) -> bool:
+    """An open step needs one even while it waits."""
+    return has_work(state) or any(run.in_step for run in state.active())
 
 
 def next_deadline(state: State) -> float | None:

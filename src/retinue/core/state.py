@@ -14,7 +14,7 @@ from retinue.core.usage import Usage
 
 
 class Made(Struct, frozen=True, tag=True):
-    """A call that the engine itself answers, at once or when its join closes."""
+    """A call that the engine itself answers, at once or when its join closes, or only observes."""
 
     call: ToolCall
 
@@ -38,6 +38,11 @@ class Started(Struct, frozen=True, tag=True):
 
 
 OpenCall = Made | Ticketed | Approved | Started
+
+
+def runs_here(held: OpenCall) -> bool:
+    """Whether the call's tool is for the driver to be running."""
+    return isinstance(held, Started) and not held.call.observed
 
 
 class Join(Struct, frozen=True):
@@ -64,6 +69,8 @@ class Run(Struct, frozen=True):
     woken: int = 0  # the cursor at which it last changed its status
 
     step: int = 0  # names the next step, so that a late or repeated answer to another is ignored
+    in_step: bool = False  # that step is open
+    last_call: str = ""  # of an open step, so that a repeat of it is ignored
     replies: int = 0
     faults: int = 0  # since the last reply
     retry_at: float | None = None
@@ -79,6 +86,11 @@ class Run(Struct, frozen=True):
     children: tuple[str, ...] = ()
     told: frozenset[str] = frozenset()  # children whose end it knows of
     lapsed: bool = False  # its barrier timed out, so its next answer is final
+
+    @property
+    def driven(self) -> bool:
+        """Whether it counts on a driver, and so must be recovered if that one stops."""
+        return self.status is Status.RUNNING or self.in_step
 
     def tickets(self) -> list[Ticket]:
         return [call.ticket for call in self.calls.values() if isinstance(call, Ticketed)]
@@ -142,6 +154,11 @@ class State(Struct, frozen=True, omit_defaults=True):
     def running(self, run_id: str) -> Run | None:
         run = turn.active.get(run_id) if (turn := self.turn) else None
         return run if run and run.status is Status.RUNNING else None
+
+    def at_step(self, run_id: str, step: int) -> Run | None:
+        """The run, if that is the step that it is taking."""
+        run = turn.active.get(run_id) if (turn := self.turn) else None
+        return run if run and run.driven and run.step == step else None
 
     def tickets(self) -> list[Ticket]:
         return [ticket for run in self.active() for ticket in run.tickets()]

@@ -26,12 +26,13 @@ class Status(StrEnum):
 
 
 S = Status
+# Only an open step makes calls while it is joining or ready, and so may begin another wait.
 MOVES = {
     S.QUEUED: {S.RUNNING, S.CANCELLED},
     S.RUNNING: {S.JOINING, S.AWAITING, S.SUCCEEDED, S.FAILED, S.INTERRUPTED},
-    S.JOINING: {S.READY, S.FAILED, S.INTERRUPTED},
+    S.JOINING: {S.READY, S.AWAITING, S.FAILED, S.INTERRUPTED},
     S.AWAITING: {S.READY, S.JOINING, S.FAILED, S.INTERRUPTED},
-    S.READY: {S.RUNNING, S.FAILED, S.INTERRUPTED},
+    S.READY: {S.RUNNING, S.JOINING, S.AWAITING, S.FAILED, S.INTERRUPTED},
 }
 
 SessionPhase = Literal["idle", "running", "awaiting", "closed"]

@@ -1,11 +1,12 @@
 """The seam between the engine and a runtime: what one step is given, and what it gives back."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
-from retinue.core.content import Message, ReplyPart
+from retinue.core.content import Message, Outcome, ReplyPart, Text, Thinking, ToolCall, ToolResult
 from retinue.core.usage import Usage
 
 OVERFLOW = "context_overflow"
@@ -57,6 +58,55 @@ class TranscriptView(Protocol):
     def messages(self) -> Sequence[Message]: ...
 
 
+class Confined(Struct, frozen=True):
+    """A command, wrapped so that it runs in a sandbox."""
+
+    argv: Sequence[str]
+    pass_fds: Sequence[int]
+
+
+class Workplace(Protocol):
+    """Where a runtime may run a program of its own."""
+
+    @property
+    def folder(self) -> str:
+        """The session's workspace, on the host."""
+
+    @property
+    def home(self) -> str:
+        """A folder of the thread's own, which lasts as long as the session."""
+
+    @property
+    def has_sandbox(self) -> bool: ...
+
+    def confine(
+        self, argv: Sequence[str], readable: Sequence[str]
+    ) -> AbstractContextManager[Confined]:
+        """The command in the sandbox, with the network, `home` and the `readable` paths added."""
+
+
+class OpenStep(Protocol):
+    """What a step can do before it answers. Each returns once its facts are durable."""
+
+    async def call(self, said: Sequence[Text | Thinking], call: ToolCall, opaque: str) -> str:
+        """Record a call, which is run unless it is only observed. Returns its id. One at a time."""
+
+    async def result(self, call_id: str) -> ToolResult:
+        """Wait for the result of a call that the engine runs."""
+
+    async def abandon(self, call_id: str) -> None:
+        """Stop waiting for a call. A tool that is already running finishes."""
+
+    async def ask(self, call: ToolCall) -> None:
+        """Open a ticket for an observed call. A call has one at most."""
+
+    async def allowed(self, call_id: str) -> bool:
+        """Wait for the answer to that ticket."""
+
+    async def finish(self, call_id: str, text: str, outcome: Outcome) -> None:
+        """Record the result of an observed call, unless it has one."""
+
+
 class Host(Protocol):
     """The engine, as a runtime sees it during one step."""
 
@@ -71,6 +121,12 @@ class Host(Protocol):
 
     def progress(self, usage: Usage | None = None) -> None:
         """Say that the step has not stalled, and what it has used so far, if that has changed."""
+
+    async def workplace(self) -> Workplace:
+        """Opens the workspace, if need be."""
+
+    async def open(self) -> OpenStep:
+        """Call this before the step has any effect. If it then fails, it is not taken again."""
 
 
 class Runtime(Protocol):
@@ -87,6 +143,10 @@ class Runtime(Protocol):
     @property
     def steerable(self) -> bool:
         """Whether an instruction can go in between its model calls."""
+
+    @property
+    def stateful(self) -> bool:
+        """Whether it keeps the conversation itself, where we can neither summarise nor copy it."""
 
     async def traits(self) -> Traits: ...
 

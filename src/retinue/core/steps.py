@@ -7,11 +7,12 @@ from retinue.core import commands as c
 from retinue.core import facts as f
 from retinue.core.content import ToolCall
 from retinue.core.decision import Decision
+from retinue.core.delegation.authority import Role
 from retinue.core.delegation.perform import perform
 from retinue.core.facts import Failure
 from retinue.core.state import Run, State
 from retinue.core.status import Status
-from retinue.core.step import OVERFLOW
+from retinue.core.step import OVERFLOW, Fault
 
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 30.0
@@ -87,10 +88,10 @@ def _reply(d: Decision, run: Run, command: c.RecordReply) -> None:
                 plan = c.Reject(f"Not run: a reply may make {most} calls. Make this one next.")
             elif reply.stop == "length" and call is calls[-1]:
                 plan = c.Reject("Not run: the token limit cut this call off. Make it shorter.")
-            _open_call(d, run, call, plan, command)
+            open_call(d, run, call, plan, command.role)
 
 
-def _open_call(d: Decision, run: Run, call: ToolCall, plan: c.Plan, reply: c.RecordReply) -> None:
+def open_call(d: Decision, run: Run, call: ToolCall, plan: c.Plan, role: Role) -> None:
     match plan:
         case c.Execute():
             d.emit(run, f.CallStarted(call.id, plan.idempotent))
@@ -99,7 +100,7 @@ def _open_call(d: Decision, run: Run, call: ToolCall, plan: c.Plan, reply: c.Rec
         case c.Reject():
             d.finish_call(run, call, plan.message, "error")
         case _:
-            perform(d, d.latest(run), reply.role, call, plan)
+            perform(d, d.latest(run), role, call, plan)
 
 
 def _conclude(d: Decision, run: Run, objection: str | None) -> None:
@@ -116,8 +117,13 @@ def _conclude(d: Decision, run: Run, objection: str | None) -> None:
         d.end(run, Status.FAILED, Failure("invalid_output", why))
 
 
+def _indeterminate(fault: Fault) -> Fault:
+    why = f"{fault.message}\nWhat it had begun may or may not have taken effect."
+    return Fault("step_indeterminate", why, replace(fault.usage, partial=True))
+
+
 def _fault(d: Decision, run: Run, command: c.RecordFault) -> None:
-    fault = command.fault
+    fault = _indeterminate(command.fault) if run.in_step else command.fault
     error = Failure(fault.code, fault.message)
     if fault.retryable and fault.code == OVERFLOW:  # The next request is smaller, so this ends.
         d.emit(run, f.ModelFailed(error, fault.usage, d.now))

@@ -8,7 +8,8 @@ from msgspec import Struct
 class Usage(Struct, frozen=True, omit_defaults=True):
     """A sum over model requests. `input_tokens` includes those read from and written to a cache.
 
-    `cost` is in US dollars. It is None, not zero, if the price of any request is unknown.
+    `cost` is in US dollars. It is None, not zero, if the price of any request is unknown. If
+    `partial`, a harness reported some of this, and more may have been used.
     """
 
     input_tokens: int = 0
@@ -17,6 +18,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     cache_write_tokens: int = 0
     requests: int = 0
     cost: Decimal | None = Decimal(0)
+    partial: bool = False
 
     @property
     def total_tokens(self) -> int:
@@ -30,4 +32,5 @@ class Usage(Struct, frozen=True, omit_defaults=True):
             self.cache_write_tokens + other.cache_write_tokens,
             self.requests + other.requests,
             None if self.cost is None or other.cost is None else self.cost + other.cost,
+            self.partial or other.partial,
         )

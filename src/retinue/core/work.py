@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from retinue.core.state import Started, State
+from retinue.core.state import State, runs_here
 from retinue.core.status import Status
 
 
@@ -23,9 +23,9 @@ def work_due(state: State) -> list[Work]:
     """An item stays due until its outcome is committed, and is never due again."""
     due: list[Work] = []
     for run in state.active():
-        if run.status is not Status.RUNNING:
-            continue
-        if not run.calls:
+        running = run.status is Status.RUNNING
+        if run.in_step or (running and not run.calls):
             due.append(TakeStep(run.id, run.step))
-        due += [RunCall(run.id, id) for id, held in run.calls.items() if isinstance(held, Started)]
+        if running:
+            due += [RunCall(run.id, id) for id, held in run.calls.items() if runs_here(held)]
     return due

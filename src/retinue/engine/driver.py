@@ -13,6 +13,7 @@ from retinue.core.facts import Failure, Observation
 from retinue.core.limits import Limits
 from retinue.core.output import Delta
 from retinue.core.state import Run
+from retinue.core.step import Workplace
 from retinue.definitions.tools import ToolContext
 from retinue.engine.clock import sleep_until
 from retinue.engine.lineup import ReadyExpert
@@ -82,6 +83,9 @@ class Driver:
                 await admission(site, expert.expert)
             self._admitted.add((run.id, run.woken))
         return expert, site
+
+    async def workplace(self, site: Site) -> Workplace:
+        return await self.persist(lambda: self._staff.workplace(site))
 
     def _context(self, run: Run, call_id: str | None) -> ToolContext:
         def show(text: str) -> None:

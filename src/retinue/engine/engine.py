@@ -11,7 +11,7 @@ from retinue.core.decision import Decision
 from retinue.core.errors import AppClosed
 from retinue.core.facts import Fact, Thread, ThreadOpened
 from retinue.core.limits import Limits
-from retinue.core.scheduling import has_work, next_deadline
+from retinue.core.scheduling import needs_driver, next_deadline
 from retinue.core.state import State
 from retinue.dispatch.dispatcher import Claim, Dispatcher
 from retinue.dispatch.notices import Moved, Notice
@@ -196,7 +196,7 @@ class Engine:
 
     def _schedule(self, session: LiveSession) -> None:
         if not session.holding and self.may_drive(session.id, session.binding.route):
-            if has_work(session.state):
+            if needs_driver(session.state):
                 self.dispatcher.expect_work()
             elif (deadline := next_deadline(session.state)) is not None:
                 self._reconciler.nudge(deadline)

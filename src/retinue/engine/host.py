@@ -8,13 +8,15 @@ from msgspec.structs import replace
 
 from retinue.core.budget import at_price
 from retinue.core.content import storable
+from retinue.core.errors import RetinueError
 from retinue.core.output import Delta
 from retinue.core.state import Run
-from retinue.core.step import Fault, Reply, ToolSpec, TranscriptView
+from retinue.core.step import Fault, Reply, ToolSpec, TranscriptView, Workplace
 from retinue.core.usage import Usage
 from retinue.engine.clock import Expired, expire_at
 from retinue.engine.driver import Driver
 from retinue.engine.lineup import ReadyExpert
+from retinue.engine.open_step import OpenedStep
 from retinue.tools.user_code import call_user, describe
 
 log = logging.getLogger(__name__)
@@ -27,25 +29,36 @@ class StepHost:
         run: Run,
         instructions: str,
         tools: Sequence[ToolSpec],
-        *,
-        live: bool = True,
+        step: OpenedStep | None,
     ) -> None:
+        """Without a `step`, the request is an aside: it is not shown, and may have no effects."""
         self.instructions = instructions
         self.tools = tools
         self._usage = Usage(requests=1)
-        self._driver, self._run, self._live = driver, run, live
+        self._driver, self._run, self._step = driver, run, step
+        self._opened: OpenedStep | None = None
         self._heard_at = driver.session.clock.now()
 
     def show(self, channel: Literal["message", "thought"], text: str) -> None:
         self.progress()
         run = self._run
-        if text and self._live and self._driver.running(run.id):
+        if text and self._step and self._driver.running(run.id):
             delta = Delta(channel, storable(text), run.turn_id, run.thread_id, run.id)
             self._driver.session.show(delta)
 
     def progress(self, usage: Usage | None = None) -> None:
         self._heard_at = self._driver.session.clock.now()
         self._usage = usage or self._usage
+
+    async def workplace(self) -> Workplace:
+        assert self._step is not None
+        return await self._driver.workplace(self._step.site)
+
+    async def open(self) -> OpenedStep:
+        assert self._step is not None
+        self._opened = self._step
+        await self._opened.open()
+        return self._opened
 
     async def ask(self, expert: ReadyExpert, transcript: TranscriptView) -> Reply | Fault:
         traces = self._driver.traces
@@ -55,18 +68,32 @@ class StepHost:
             outcome = await self._watch(expert, transcript)
             outcome = replace(outcome, usage=at_price(outcome.usage, expert.expert.price))
             end(outcome)
+        if self._opened and isinstance(outcome, Reply):
+            await self._opened.close()
         return outcome
 
     async def _watch(self, expert: ReadyExpert, transcript: TranscriptView) -> Reply | Fault:
-        silence = self._driver.limits.model_silence
         self.progress()
         try:
-            async with expire_at(self._driver.session.clock, lambda: self._heard_at + silence):
+            async with expire_at(self._driver.session.clock, self._stalls_at):
                 outcome: Reply | Fault = await call_user(expert.runtime.step, transcript, self)
         except Expired:
-            why = f"The model was silent for {silence:g} s (Limits.model_silence)."
+            who, silence = self._patience()
+            why = f"The {who} was silent for {silence:g} s (Limits.{who}_silence)."
             return Fault("model_stalled", why, self._usage, retryable=True)
+        except RetinueError as refusal:
+            return Fault(refusal.code, str(refusal))
         except Exception as error:
             log.exception("The runtime of %s failed", self._run.expert_id)
             return Fault("runtime_failed", describe(error), self._usage)
         return outcome
+
+    def _patience(self) -> tuple[str, float]:
+        limits = self._driver.limits
+        return (
+            ("harness", limits.harness_silence) if self._opened else ("model", limits.model_silence)
+        )
+
+    def _stalls_at(self) -> float:
+        excused = self._opened.kept_waiting_until if self._opened else 0
+        return max(self._heard_at, excused) + self._patience()[1]

@@ -52,7 +52,8 @@ class ReadyExpert:
     async def traits(self) -> Traits:
         """Its runtime's, with what the expert overrides."""
         traits, expert = await self.runtime.traits(), self.expert
-        return Traits(expert.context_window or traits.window, traits.priced or bool(expert.price))
+        window = None if self.runtime.stateful else expert.context_window or traits.window
+        return Traits(window, traits.priced or bool(expert.price))
 
 
 class Lineup:
@@ -84,4 +85,6 @@ class Lineup:
 
 
 def _thread(expert_id: str, runtime: Runtime) -> Thread:
-    return Thread(new_id("thr"), expert_id, runtime.kind, runtime.steerable)
+    return Thread(
+        new_id("thr"), expert_id, runtime.kind, runtime.steerable, stateful=runtime.stateful
+    )

@@ -14,9 +14,8 @@ from retinue.core.errors import RetinueError, SessionNotFound, StorageError
 from retinue.core.facts import Fact
 from retinue.core.limits import Limits
 from retinue.core.output import Delta
-from retinue.core.scheduling import has_work
+from retinue.core.scheduling import needs_driver
 from retinue.core.state import State, TurnState
-from retinue.core.status import Status
 from retinue.core.transcript import Transcript
 from retinue.core.work import RunCall, Work, work_due
 from retinue.dispatch.dispatcher import Claim, Dispatcher
@@ -211,7 +210,7 @@ class LiveSession:
         beside = also(decision.facts) if also else ()
         if hold.holder is None:
             successor, dispatching = process.dispatcher.hand_on(
-                self.id, self.binding.route, held, runnable=has_work(decision.state)
+                self.id, self.binding.route, held, runnable=needs_driver(decision.state)
             )
             hold = Hold(successor, held.epoch + 1) if successor else hold
             beside = [*beside, *dispatching]
@@ -238,8 +237,7 @@ class LiveSession:
 
     def _is_free(self) -> bool:
         """Unheld, with nothing left running that would have to be recovered first."""
-        running = any(run.status is Status.RUNNING for run in self.state.active())
-        return self.hold.holder is None and not running
+        return self.hold.holder is None and not any(run.driven for run in self.state.active())
 
     async def _catch_up(self) -> bool:
         """Says whether anything had changed.

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from retinue.core.errors import Refused
+from retinue.core.step import Workplace
 from retinue.definitions.expert import Expert
 from retinue.engine.lineup import Lineup
 from retinue.engine.live import LiveSession
@@ -16,8 +17,9 @@ Admission = Callable[[Site, Expert[Any]], Awaitable[None]]
 
 
 class Staff:
-    def __init__(self, deps: Any = None) -> None:
+    def __init__(self, deps: Any, workplace: Callable[[Site], Awaitable[Workplace]]) -> None:
         self.deps = deps
+        self.workplace = workplace
         self.by_route: dict[str, LineupSource] = {}  # It drives every session on these routes,
         self.by_session: dict[str, Lineup] = {}  # and each of these.
         self.admissions: list[Admission] = []

@@ -14,6 +14,7 @@ from retinue.engine.clock import sleep_until
 from retinue.engine.driver import Driver
 from retinue.engine.host import StepHost
 from retinue.engine.lineup import ReadyExpert
+from retinue.engine.open_step import OpenedStep
 from retinue.engine.window import Window
 from retinue.store.ids import new_id
 from retinue.tools.offer import Site
@@ -52,7 +53,10 @@ async def _ask(
     except Exception as error:
         why = f"The instructions function of {run.expert_id} failed. {describe(error)}"
         return Fault("instructions_failed", why)
-    host = StepHost(driver, run, instructions, toolbox.on_offer(site.transcript))
+    # A stateful runtime reads its results in mid-step, when it is too late to offer more.
+    paging = bool(site.transcript.clipped or (expert.runtime.stateful and toolbox.specs))
+    step = OpenedStep(driver, run, expert, toolbox, site)
+    host = StepHost(driver, run, instructions, toolbox.on_offer(paging=paging), step)
     overhead = toolbox.tokens + tokens_in_text(instructions)
     window = Window(site.transcript, expert, size, overhead)
     if summary := window.summary_due():

@@ -42,7 +42,7 @@ class Window:
         return next_summary(self._transcript, self._overhead, self._size)
 
     async def summarise(self, driver: Driver, run: Run, step: SummaryStep) -> RecordSummary | Fault:
-        host = StepHost(driver, run, step.instructions, (), live=False)
+        host = StepHost(driver, run, step.instructions, (), None)
         outcome = await host.ask(self._expert, _Aside([step.prompt]))
         if isinstance(outcome, Fault):
             return self._shrink(outcome, tokens_in(step.prompt) + tokens_in_text(step.instructions))

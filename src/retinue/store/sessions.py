@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from retinue.core.acceptance import is_name
 from retinue.core.binding import Binding, Hold
 from retinue.core.errors import SessionNotFound
-from retinue.core.scheduling import next_deadline, session_phase
+from retinue.core.scheduling import needs_driver, next_deadline, session_phase
 from retinue.core.state import State
 from retinue.core.status import SessionPhase
 from retinue.store.database import Database, Row, Statement
@@ -82,7 +82,7 @@ def not_found(session_id: str) -> SessionNotFound:
 def _standing(state: State, now: float) -> Row:
     floor = state.turn.root.cursor - 1 if state.turn else state.head
     phase = session_phase(state)
-    wake_at = 0.0 if phase == "running" else next_deadline(state)
+    wake_at = 0.0 if needs_driver(state) else next_deadline(state)
     return state.head, floor, _encode(replace(state, turns={})), phase, wake_at, now
 
 

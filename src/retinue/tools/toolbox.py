@@ -15,7 +15,6 @@ from retinue.core.errors import DefinitionError, StorageError
 from retinue.core.limits import Limits
 from retinue.core.step import ToolSpec
 from retinue.core.tokens import BYTES_PER_TOKEN
-from retinue.core.transcript import Transcript
 from retinue.definitions.expert import declared_tools
 from retinue.definitions.roster import Seat
 from retinue.definitions.tools import ExternalTool, Tool
@@ -61,8 +60,8 @@ class Toolbox:
         more.instructions = [*self.instructions, equipment.instructions]
         return more
 
-    def on_offer(self, transcript: Transcript) -> list[ToolSpec]:
-        return [*self.specs, ReadOutput.spec] if transcript.clipped else self.specs
+    def on_offer(self, *, paging: bool) -> list[ToolSpec]:
+        return [*self.specs, ReadOutput.spec] if paging else self.specs
 
     def get(self, name: str) -> Offer:
         if name not in self._offers:

@@ -28,7 +28,9 @@ class Workspace:
         self.tree: Tree = replace(layout.tree, read_only=read_only, hidden=hidden)
 
     @contextmanager
-    def command(self, argv: Sequence[str], binds: Sequence[str] = ()) -> Iterator[Launch]:
+    def command(
+        self, argv: Sequence[str], binds: Sequence[str] = (), *, network: bool = False
+    ) -> Iterator[Launch]:
         """Start it before leaving this block. `binds` are more of bubblewrap's options."""
         if not isinstance(self._environment, Sandboxed):
             env = {k: v for k, v in os.environ.items() if not k.startswith("RETINUE_")}
@@ -39,7 +41,7 @@ class Workspace:
             yield sandboxed(
                 argv,
                 [*self._binds(folders), *binds],
-                network=self._environment.network,
+                network=network or self._environment.network,
                 hidden=self._catalog.tenancy.folder.parent,
                 pass_fds=list(folders.values()),
             )

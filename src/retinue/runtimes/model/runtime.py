@@ -20,6 +20,7 @@ class ModelRuntime:
 
     kind = "model"
     steerable = True
+    stateful = False
 
     def __init__(self, model: "str | Model", settings: Mapping[str, Any] | None = None) -> None:
         self._model = model

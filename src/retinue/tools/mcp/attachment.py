@@ -11,11 +11,10 @@ from typing import Literal
 from mcp.types import Tool
 
 from retinue.core.content import storable
-from retinue.core.errors import RetinueError
 from retinue.core.facts import AttachmentMoved
 from retinue.core.limits import Limits
 from retinue.definitions.mcp import MCPServer
-from retinue.tools.mcp.connection import Connection, Unreachable
+from retinue.tools.mcp.connection import Connection, Unreachable, explain
 from retinue.tools.offer import Site
 from retinue.workspace.addresses import AddressGuard
 
@@ -113,8 +112,10 @@ class Attachment:
         except TimeoutError:
             waited = self._limits.mcp_answer
             await self._fail(f"It gave no answer in {waited:g} s (Limits.mcp_answer).", began)
-        except (Unreachable, RetinueError) as error:
+        except Unreachable as error:
             await self._fail(storable(str(error)), began)
+        except Exception as error:  # The credential could not be had.
+            await self._fail(explain(error), began)
 
     async def _secret(self) -> str | None:
         """Read each time, so that a rotated credential is used, and a revoked one is not."""

@@ -1,0 +1,88 @@
+"""The engine, as a runtime sees it once it has opened its step."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from retinue.core import commands as c
+from retinue.core.content import Outcome, Text, Thinking, ToolCall, ToolResult
+from retinue.core.state import Run, Started
+from retinue.core.status import Status
+from retinue.engine.driver import Driver
+from retinue.engine.lineup import ReadyExpert
+from retinue.store.ids import new_id
+from retinue.tools.offer import Site
+from retinue.tools.toolbox import Toolbox
+
+
+class OpenedStep:
+    """It only commits and waits. Our tools run where they always do: in the run loop."""
+
+    def __init__(
+        self, driver: Driver, run: Run, expert: ReadyExpert, toolbox: Toolbox, site: Site
+    ) -> None:
+        self._driver, self._expert, self._toolbox, self.site = driver, expert, toolbox, site
+        self._at = run.id, run.step
+        self._waits = 0
+        self._waited_until = 0.0
+
+    @property
+    def kept_waiting_until(self) -> float:
+        """A runtime that is waiting for us is not stalled."""
+        return self._driver.session.clock.now() if self._waits else self._waited_until
+
+    async def open(self) -> None:
+        await self._driver.commit(c.OpenStep(*self._at))
+        await self._until(lambda run: run.in_step)
+
+    async def call(self, said: Sequence[Text | Thinking], call: ToolCall, opaque: str) -> str:
+        call, expert = replace(call, id=new_id("call", 16)), self._expert
+        planning = partial(self._toolbox.plan, call, self.site.of_call(call.id))
+        plan = None if call.observed else await self._driver.persist(planning)
+        await self._driver.commit(
+            c.RecordCall(
+                *self._at, tuple(said), call, plan, expert.role, expert.runtime.name, opaque
+            )
+        )
+        return call.id
+
+    async def result(self, call_id: str) -> ToolResult:
+        await self._until(lambda run: call_id not in run.calls and run.status is not Status.READY)
+        parts = (part for m in reversed(self.site.transcript.messages) for part in m.parts)
+        return next(p for p in parts if isinstance(p, ToolResult) and p.call_id == call_id)
+
+    async def ask(self, call: ToolCall) -> None:
+        await self._driver.commit(c.AskApproval(*self._at, call))
+
+    async def allowed(self, call_id: str) -> bool:
+        run = await self._until(
+            lambda run: call_id not in run.calls or isinstance(run.calls[call_id], Started)
+        )
+        return call_id in run.calls and await self._driver.admit(run, call_id) is not None
+
+    async def finish(self, call_id: str, text: str, outcome: Outcome) -> None:
+        await self._driver.commit(c.EndCall(*self._at, call_id, (Text(text),), outcome))
+
+    async def abandon(self, call_id: str) -> None:
+        await self._driver.commit(c.EndCall(*self._at, call_id))
+
+    async def close(self) -> None:
+        """Leave the run as a reply expects to find it: running, with a result for every call."""
+        for call_id in (await self._until(lambda run: True)).calls:
+            await self.abandon(call_id)
+        await self._until(lambda run: not run.calls and run.status is Status.RUNNING)
+
+    async def _until(self, ready: Callable[[Run], bool]) -> Run:
+        """Once the step is over this never returns: the run loop is about to cancel it."""
+        session = self._driver.session
+        self._waits += 1
+        try:
+            while True:
+                run = session.state.at_step(*self._at) if self._driver.holds else None
+                if run is not None and ready(run):
+                    return run
+                await session.feed.committed.wait(session.clock)
+        finally:
+            self._waits -= 1
+            self._waited_until = session.clock.now()
