@@ -6,10 +6,10 @@ from pathlib import Path
 import anthropic
 import psutil
 import pytest
-from tests.server.flows import TOOLSET, calling, exchange, new_agent, new_session
 
 from retinue.app.edge import wiring_of
 from retinue.catalog.catalog import Catalog
+from tests.server.flows import TOOLSET, calling, exchange, new_agent, new_session
 from tests.support.provider import Call
 
 MULTIPART = {"content-type": "multipart/form-data; boundary=b"}

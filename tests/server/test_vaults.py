@@ -6,9 +6,9 @@ from pathlib import Path
 
 import anthropic
 import pytest
-from tests.server.flows import exchange, new_agent, new_session, said
 
 from tests.mcp.conftest import Http
+from tests.server.flows import exchange, new_agent, new_session, said
 from tests.support.oauth import TokenEndpoint
 
 URL = "https://mcp.example/mcp"
