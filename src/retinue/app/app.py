@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, get_args
 
+from retinue.app.limits import default_limits
 from retinue.app.listing import (
     Page,
     SessionInfo,
@@ -84,7 +85,7 @@ class App:
             heartbeat_timeout=heartbeat_timeout,
             folder=folder,
             allow_addresses=allow_addresses,
-            limits=limits or Limits(),
+            limits=limits or default_limits(),
             clock=clock or SystemClock(),
         )
         self._opened: Tenancy | None = None

@@ -35,6 +35,6 @@ async def require_cluster_extra() -> None:
             await asyncio.to_thread(import_module, package)
     except ModuleNotFoundError as error:
         raise InvalidInput(
-            "PostgreSQL needs the cluster extra: pip install 'retinue[cluster]'",
+            "PostgreSQL needs the cluster extra. In Retinue's clone: pip install '.[cluster]'",
             code="extra_missing",
         ) from error

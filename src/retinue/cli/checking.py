@@ -43,7 +43,7 @@ async def check_file(file: str, database: str, model: str | None) -> Exit:
         findings[:0] = await _check_session(loaded, scratch, all(each.ok for each in findings))
     findings += [*supplier.findings, *_check_programs(loaded), await _check_sandbox(loaded)]
     if "://" in database and not (find_spec("asyncpg") and find_spec("pgqueuer")):
-        findings.append(Finding(False, "PostgreSQL needs an extra: install `retinue[cluster]`."))
+        findings.append(Finding(False, "PostgreSQL needs an extra: pip install '.[cluster]'"))
 
     console = display.terminal()
     for seat in seats(loaded):

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from retinue.app.limits import default_limits
 from retinue.cli.supplying import CatalogSupplier
 from retinue.core.errors import DefinitionError
-from retinue.core.limits import Limits
 from retinue.definitions.expert import Expert
 from retinue.definitions.team import Team
 from retinue.definitions.team_file.references import is_reference, resolve
@@ -53,7 +53,7 @@ async def _from_team_file(path: Path, model: str | None, supplier: CatalogSuppli
     from retinue.definitions.team_file.building import Builder
     from retinue.definitions.team_file.reading import read
 
-    source = read(path, Limits())
+    source = read(path, default_limits())
     async with aclosing(supplier):
         builder = Builder(source, supplier)
         root, options = await builder.root(), await builder.session_options()

@@ -7,7 +7,8 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from retinue import Document, File, Image, InvalidInput, LimitExceeded, Limits, Repository, Session
+from retinue import Document, File, Image, InvalidInput, LimitExceeded, Repository, Session
+from retinue.app.limits import default_limits
 from retinue.cli.loading import Loaded
 from retinue.cli.readiness import seats, workspace_tools
 from retinue.cli.supplying import CatalogSupplier
@@ -32,7 +33,7 @@ class Material:
             return self, []
         if self.repositories:
             raise InvalidInput("No expert could read a repository. Give one the tool `read`.")
-        limit = Limits().prompt_bytes
+        limit = default_limits().prompt_bytes
         if sum(path.stat().st_size for path in self.files) > limit:
             raise LimitExceeded(
                 f"A prompt takes {limit:,} bytes (Limits.prompt_bytes). For larger files, give an "

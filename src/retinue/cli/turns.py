@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import typer
 from rich.console import Console
 
-from retinue import InvalidInput, Limits, Session, Status, Ticket, Turn, TurnNotFound
+from retinue import InvalidInput, Session, Status, Ticket, Turn, TurnNotFound
+from retinue.app.limits import default_limits
 from retinue.cli import display, records
 from retinue.cli.exits import Exit, complain
 from retinue.cli.opening import Target, command, open_session
@@ -48,7 +49,7 @@ class Outcome:
 
 
 async def run_turn(target: Target, prompt: str, request_id: str | None, how: Reporting) -> Exit:
-    content = accept_prompt(_standard_input() if prompt == "-" else prompt, Limits())
+    content = accept_prompt(_standard_input() if prompt == "-" else prompt, default_limits())
     if request_id is not None:
         accept_name(request_id, "request id")
         if target.session_id is None:
@@ -66,7 +67,7 @@ async def resume_turn(target: Target, how: Reporting) -> Exit:
 
 
 def _standard_input() -> str:
-    limit = Limits().prompt_bytes
+    limit = default_limits().prompt_bytes
     if len(data := sys.stdin.buffer.read(limit + 1)) > limit:
         raise LimitExceeded(f"The prompt is over {limit:,} bytes (Limits.prompt_bytes).")
     try:

@@ -5,7 +5,7 @@ from msgspec import Struct
 from retinue.core.errors import InvalidInput
 
 
-class Limits(Struct, frozen=True, kw_only=True):
+class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Pass `App(limits=Limits(...))` to change any of these. Times are in seconds."""
 
     prompt_bytes: int = 32 * 2**20
