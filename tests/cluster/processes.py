@@ -5,6 +5,7 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
+from signal import SIGKILL
 
 ROOT = Path(__file__).parents[2]
 READY = ("Driving ", "Listening on ")
@@ -66,7 +67,7 @@ class Process:
         with suppress(ProcessLookupError):
             self._process.send_signal(number)
 
-    async def stop(self, number=signal.SIGKILL):
+    async def stop(self, number=SIGKILL):
         """Its exit code."""
         self.url = None
         self.signal(number)
