@@ -35,8 +35,7 @@ async def _work(file: str | None, db: str, model: str | None, **given: Any) -> N
     from retinue.app.location import is_postgres
     from retinue.cli.loading import load
     from retinue.core.errors import InvalidInput
-    from retinue.server.context import Declared
-    from retinue.server.serving import open_server
+    from retinue.server.hosting import Declared, open_app
     from retinue.server.settings import Settings
 
     if not is_postgres(db):
@@ -50,7 +49,7 @@ async def _work(file: str | None, db: str, model: str | None, **given: Any) -> N
     stopped = asyncio.Event()
     for stop in signal.SIGINT, signal.SIGTERM:
         asyncio.get_running_loop().add_signal_handler(stop, stopped.set)
-    async with open_server(db, settings, Declared(loaded.experts, loaded.session_options)):
+    async with open_app(db, settings, Declared(loaded.experts, loaded.session_options)):
         typer.echo(f"Driving up to {settings.concurrency} sessions at once")
         await stopped.wait()
         typer.echo(f"Draining for up to {settings.drain_timeout:g} s")
