@@ -105,8 +105,9 @@ async def idle_cost(server):
             worker = await running.enter_async_context(App(url, experts=[quick]))
             await front.run(quick, "go")
             if crowded:
-                await asyncio.to_thread(server.sql, f"{_MULTIPLY} ANALYZE", url)
-                await asyncio.to_thread(server.sql, "CHECKPOINT")
+                await asyncio.to_thread(server.sql, _MULTIPLY, url)
+            for upkeep in "VACUUM ANALYZE", "CHECKPOINT":  # as the server would, sooner or later
+                await asyncio.to_thread(server.sql, upkeep, url)
             sides.append((front, worker, [], []))
         for _ in range(SAMPLES):
             for front, worker, dispatches, passes in sides:

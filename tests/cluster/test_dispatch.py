@@ -82,6 +82,20 @@ async def test_a_worker_drives_no_more_sessions_than_its_limit(url, sql):
         assert [await turn.result() for turn in turns] == ["ok"] * 8
 
 
+async def test_a_worker_goes_through_a_backlog_without_waiting_to_poll(url, sql, monkeypatch):
+    monkeypatch.setattr("retinue.dispatch.cluster.worker.POLL_INTERVAL", 3600)
+    gate = Gate()
+    expert = labourer(gate)
+    async with App(url, drive=False) as front:
+        for _ in range(40):
+            await prompted(front, expert)
+    async with App(url, experts=[expert], limits=Limits(driven_sessions=12)):
+        await gate.reached(12)
+        gate.opened.set()
+        await until(lambda: sql(JOBS) == "0")
+    assert gate.calls == 40
+
+
 async def test_a_hundred_sessions_share_ten_connections(url, sql):
     gate = Gate()
     expert = labourer(gate)

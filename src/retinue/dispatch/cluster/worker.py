@@ -78,7 +78,9 @@ class Worker:
         if self._cut_off_at is not None:
             await self._beat()
         if wholly and (room := self._room()):
-            self._deliver(await self._jobs.dequeue(wholly, room, self._stale_after()))
+            self._deliver(picked := await self._jobs.dequeue(wholly, room, self._stale_after()))
+            if len(picked) == room:
+                self.wake()  # There may be more, and jobs may have ended meanwhile.
         if partly and (room := self._room()):
             mine: list[Job] = []
             async with aclosing(self._jobs.unattended(partly, self._stale_after())) as waiting:
@@ -88,17 +90,14 @@ class Worker:
                         break
             if mine:
                 self._deliver(await self._jobs.pick(mine, self._stale_after()))
+                self.wake()
 
     def _deliver(self, picked: Iterable[Job]) -> None:
-        full = self._room()
         for job in picked:
-            full -= 1
             if job.holder not in self._in_hand:  # After a late heartbeat, its own job comes back.
                 self._in_hand[job.holder], self._taking[job.holder] = job, asyncio.Event()
                 self._deliveries.add(delivery := asyncio.create_task(self._see_through(job)))
                 delivery.add_done_callback(self._deliveries.discard)
-        if not full:
-            self.wake()  # There may be more.
 
     async def _see_through(self, job: Job) -> None:
         """If this fails the job is left to go stale, and is then delivered again."""
