@@ -1,4 +1,8 @@
 import asyncio
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -69,6 +73,49 @@ async def test_everything_comes_across_and_work_goes_on(source, blank):
         assert await (await prompted(app, PAYER)).settled() == "awaiting"  # New keys are free.
         assert await wiring_of(app).store.db.read("SELECT tenant FROM api_keys") == [("acme",)]
     assert gate.calls == 1
+
+
+async def test_every_row_of_every_table_arrives_unchanged(source, blank):
+    async with App(source):
+        pass
+    samples = {"INTEGER": 2**62, "REAL": 1 / 3, "TEXT": "é\t'\\", "BLOB": b"\0\xff"}
+    with closing(sqlite3.connect(source, isolation_level=None)) as file:
+        tables = file.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        rows = {
+            table: tuple(
+                samples[type] for _, _, type, *_ in file.execute(f"PRAGMA table_info({table})")
+            )
+            for (table,) in tables
+        }
+        for table, row in rows.items():
+            file.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+
+    assert f"Copied {len(rows)} rows" in (await copy(source, blank)).stdout
+    async with App(blank, drive=False) as app:
+        read = wiring_of(app).store.db.read
+        there = await read("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")
+        ours = [name for (name,) in there if not name.startswith(("pgqueuer", "installation"))]
+        assert {name: (await read(f"SELECT * FROM {name}"))[0] for name in ours} == rows
+
+
+async def test_files_are_copied_as_they_are_over_an_earlier_attempt(
+    source, blank, tmp_path, monkeypatch
+):
+    async with App(source):
+        pass
+    monkeypatch.setenv("RETINUE_FOLDER", str(shared := tmp_path / "shared"))
+    for folder, text in (Path(f"{source}-files"), "whole"), (shared, "who"):
+        (work := folder / "sessions" / "work").mkdir(parents=True)
+        (work / "script").write_text(text)
+        (work / "script").chmod(0o555)
+        (work / "link").symlink_to("nowhere")
+        work.chmod(0o555)
+    os.mkfifo(Path(f"{source}-files", "sessions", "pipe"))
+
+    assert (await copy(source, blank)).exit_code == 0
+    assert [path.name for path in work.parent.iterdir()] == ["work"]
+    assert ((work / "script").read_text(), (work / "link").readlink().name) == ("whole", "nowhere")
+    assert {path.stat().st_mode & 0o777 for path in (work, work / "script")} == {0o555}
 
 
 async def test_a_database_that_is_in_use_is_not_copied(source, blank):

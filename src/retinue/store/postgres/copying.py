@@ -79,12 +79,24 @@ async def _carry_on(connection: Connection, tables: list[str]) -> None:
 
 
 def _copy_files(source: Path, target: Path) -> None:
-    def locks(folder: str, names: list[str]) -> list[str]:
-        return ["drivers", "open.lock"] if Path(folder) == source else []
-
     try:
         if not source.samefile(target):
-            shutil.copytree(source, target, symlinks=True, ignore=locks, dirs_exist_ok=True)
+            _copy_into(source, target, skip={source / "drivers", source / "open.lock", target})
             os.sync()
     except OSError as error:
-        raise explain(target, error) from error
+        raise explain(Path(error.filename or target), error) from error
+
+
+def _copy_into(source: Path, target: Path, skip: set[Path]) -> None:
+    """Unlike `copytree`, this writes over an earlier attempt's links and read-only files, and
+    leaves out the pipes and sockets that commands left in workspaces."""
+    for path in set(source.iterdir()) - skip:
+        copy = target / path.name
+        if path.is_dir() and not path.is_symlink():
+            copy.mkdir(exist_ok=True)
+            copy.chmod(0o700)
+            _copy_into(path, copy, skip)
+            shutil.copystat(path, copy)
+        elif path.is_symlink() or path.is_file():
+            copy.unlink(missing_ok=True)
+            shutil.copy2(path, copy, follow_symlinks=False)
