@@ -1,0 +1,28 @@
+"""What a worker reads when it is given a long session that others have been driving."""
+
+from retinue import App, Expert
+from retinue.store.facts import Facts
+from retinue.testing import ScriptedModel
+
+CHAT = Expert("chat", model=ScriptedModel(lambda _: "ok"), context_window=1000)
+
+
+async def test_a_worker_reads_a_thread_from_its_last_summary_on(url, monkeypatch):
+    read, decode = [], Facts.decode
+
+    async def counted(self, session_id, row):
+        read.append(row[0])
+        return await decode(self, session_id, row)
+
+    async with App(url) as worker:
+        async with App(url) as other:
+            session = await other.create_session(CHAT)
+            for _ in range(70):
+                await (await session.prompt("word " * 70)).result()
+            events = await session.list_events(limit=1000)
+        last = [event for event in events if event.type == "thread.summarised"][-1]
+
+        monkeypatch.setattr(Facts, "decode", counted)
+        resumed = await worker.resume_session(CHAT, session.id)
+        assert await (await resumed.prompt("And?")).result() == "ok"
+    assert min(read) == last.since + 1 > len(events) / 2
