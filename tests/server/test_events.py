@@ -10,6 +10,7 @@ from tests.server.flows import (
     after,
     calling,
     confirmation,
+    delegating,
     exchange,
     frames,
     history,
@@ -148,6 +149,25 @@ def test_after_a_partial_answer_idle_comes_again_with_what_is_left(server, clien
     assert history(client, session) == stored
 
 
+def test_an_answer_may_come_while_the_session_is_still_running(server, client):
+    def coordinator_is_slow(request):
+        if "Delegate." in request.instructions and request.of("call") and request.results:
+            return Stream("Started.", end="stall")
+        return delegating("clerk", calling(Call("ask_user")))(request)
+
+    server.provider.script(coordinator_is_slow)
+    session = new_session(client, "office")
+    with client.beta.sessions.events.stream(session.id) as stream:
+        send(client, session, message("Go"))
+        events = until(stream, "agent.custom_tool_use")
+        assert client.beta.sessions.retrieve(session.id).status == "running"
+        send(client, session, tool_result(events[-1].id, "Blue."))
+        server.provider.release()
+        events += until(stream)
+    assert of(events, "agent.thread_message_received")[0].content[0].text == "Blue."
+    assert events[-1].stop_reason.type == "end_turn"
+
+
 def test_a_batch_commits_whole_or_not_at_all(server, client):
     server.provider.script(calling(Call("book", {"city": "Oslo"})))
     session = new_session(client, "clerk")
@@ -156,6 +176,8 @@ def test_a_batch_commits_whole_or_not_at_all(server, client):
     for bad in (confirmation("call_unknown"), tool_result(ticket, "Wrong kind"), message(" ")):
         with pytest.raises(anthropic.APIStatusError):
             send(client, session, message("Lost"), confirmation(ticket), bad)
+    with pytest.raises(anthropic.BadRequestError, match="queued_prompts"):  # RETINUE_LIMITS has 50.
+        send(client, session, *[message("Lost")] * 52)
     assert history(client, session) == stored
 
 
@@ -202,6 +224,14 @@ def test_a_retry_shows_as_rescheduled_and_a_failure_as_an_error(server, client):
     )
     assert lasting.error.retry_status.type == "exhausted" and "API key" in lasting.error.message
     assert failed[-1].stop_reason.type == "retries_exhausted"
+
+
+@pytest.mark.sqlite
+def test_a_models_refusal_is_the_stop_reason(server, client):
+    server.provider.script(Stream("No.", end="refusal"))
+    events = exchange(client, new_session(client), "Hi")
+    assert events[-1].stop_reason.type == events[-1].stop_details.type == "refusal"
+    assert not of(events, "session.error")
 
 
 def test_a_system_message_applies_to_its_turn_and_those_after(server, client):

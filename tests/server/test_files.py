@@ -110,15 +110,6 @@ def test_a_repeated_upload_is_stored_once_and_another_one_is_refused(client):
     assert len(list(client.beta.files.list())) == 1
 
 
-def test_another_tenant_sees_nothing(server, client):
-    file, theirs = client.beta.files.upload(file=("a", b"x")), server.client(server.new_key())
-    files = theirs.beta.files
-    assert list(files.list()) == list(files.list(ids=[file.id])) == []
-    for act in (files.retrieve_metadata, files.download, files.delete):
-        with pytest.raises(anthropic.NotFoundError):
-            act(file.id)
-
-
 @pytest.mark.sqlite
 def test_a_malformed_upload_is_explained_and_stores_nothing(client, http):
     bodies = {

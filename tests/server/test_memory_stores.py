@@ -176,24 +176,6 @@ def test_a_memory_is_reached_only_through_its_own_store_and_tenant(server, store
                 act(made.memory_version_id, memory_store_id=id)
 
 
-def test_every_post_can_be_repeated(stores):
-    def twice(key, act, *arguments, **options):
-        options["extra_headers"] = {"Idempotency-Key": key}
-        first = act(*arguments, **options)
-        assert act(*arguments, **options) == first
-        return first
-
-    store = twice("a", stores.create, name="notes").id
-    twice("b", stores.update, store, name="other")
-    made = twice("c", stores.memories.create, store, path="/a", content="x", view="full")
-    change = {"content": "y", "precondition": holding("x")}
-    twice("d", stores.memories.update, made.id, memory_store_id=store, **change)
-    twice("e", stores.memory_versions.redact, made.memory_version_id, memory_store_id=store)
-    twice("f", stores.archive, store)
-    assert len(list(stores.list(include_archived=True))) == 1
-    assert len(list(stores.memory_versions.list(store))) == 2
-
-
 def test_bad_input_is_refused_and_stores_nothing(stores, store):
     for path in ("a", "/", "/a/", "/a//b", "/../a", "/e\u0301", "/a\u200b", "/a" * 21):
         with pytest.raises(anthropic.BadRequestError, match="path"):

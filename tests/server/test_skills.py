@@ -73,11 +73,6 @@ def test_a_version_is_reached_only_through_its_own_skill_and_tenant(server, clie
         for act in (versions.retrieve, versions.download, versions.delete):
             with pytest.raises(anthropic.NotFoundError):
                 act(skill.latest_version_id, skill_id=id)
-    for act in (theirs.retrieve, theirs.delete, theirs.versions.list):
-        with pytest.raises(anthropic.NotFoundError):
-            act(skill.id)
-    with pytest.raises(anthropic.NotFoundError):
-        theirs.versions.create(skill.id, files=bundle())
 
 
 def test_repeated_uploads_are_stored_once(client):

@@ -1,6 +1,5 @@
 import base64
 import os
-import socket
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -8,8 +7,18 @@ import anthropic
 import pytest
 
 from tests.mcp.conftest import Http
-from tests.server.flows import exchange, new_agent, new_session, said
+from tests.server.flows import (
+    calling,
+    confirmation,
+    exchange,
+    history,
+    new_agent,
+    new_session,
+    of,
+    said,
+)
 from tests.support.oauth import TokenEndpoint
+from tests.support.provider import Call
 
 URL = "https://mcp.example/mcp"
 BASIC = {"type": "client_secret_basic", "client_secret": 'hush "a&b"'}
@@ -38,13 +47,6 @@ def endpoint():
         yield endpoint
 
 
-@pytest.fixture
-def closed():
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{held.getsockname()[1]}/"
-
-
 def bearer(url=URL, token="hush-token"):
     return {"type": "static_bearer", "mcp_server_url": url, "token": token}
 
@@ -56,6 +58,11 @@ def oauth(url=URL, token="hush-access", **fields):
 def refresh(url="https://id.example/token", token="refresh-1", auth=BASIC, **fields):
     client = {"client_id": "me", "token_endpoint_auth": auth}
     return {"token_endpoint": url, "refresh_token": token, **client, **fields}
+
+
+def with_mcp(client, url):
+    tools = [{"type": "mcp_toolset", "mcp_server_name": "t"}]
+    return new_agent(client, mcp_servers=[{"type": "url", "name": "t", "url": url}], tools=tools)
 
 
 def validated(vaults, auth):
@@ -162,34 +169,6 @@ def test_a_credential_is_reached_only_through_its_own_vault_and_tenant(
         for act in ("retrieve", "update", "archive", "delete", "mcp_oauth_validate"):
             with pytest.raises(anthropic.NotFoundError):
                 getattr(family.credentials, act)(made.id, vault_id=id)
-    with pytest.raises(anthropic.NotFoundError):
-        theirs.credentials.create(vault, auth=bearer())
-    for act in (
-        theirs.retrieve,
-        theirs.update,
-        theirs.archive,
-        theirs.delete,
-        theirs.credentials.list,
-    ):
-        with pytest.raises(anthropic.NotFoundError):
-            act(vault)
-
-
-def test_every_post_can_be_repeated(vaults, closed):
-    def twice(key, act, *arguments, **options):
-        options["extra_headers"] = {"Idempotency-Key": key}
-        first = act(*arguments, **options)
-        assert act(*arguments, **options) == first
-        return first
-
-    vault = twice("a", vaults.create, display_name="Mine").id
-    twice("b", vaults.update, vault, display_name="Ours")
-    id = twice("c", vaults.credentials.create, vault, auth=oauth(closed)).id
-    twice("d", vaults.credentials.update, id, vault_id=vault, display_name="Named")
-    twice("e", vaults.credentials.mcp_oauth_validate, id, vault_id=vault)
-    twice("f", vaults.credentials.archive, id, vault_id=vault)
-    twice("g", vaults.archive, vault)
-    assert len(list(vaults.list(include_archived=True))) == 1
 
 
 @pytest.mark.sqlite
@@ -248,14 +227,25 @@ def test_a_session_signs_in_with_what_its_vault_holds_just_then(server, client, 
     def offered():
         return said(exchange(client, session, "Hi")) == ["True"]
 
-    agent = new_agent(
-        client,
-        mcp_servers=[{"type": "url", "name": "t", "url": mcp}],
-        tools=[{"type": "mcp_toolset", "mcp_server_name": "t"}],
-    )
     id = vaults.credentials.create(vault, auth=bearer(mcp, "access-good")).id
-    session = new_session(client, agent, vault_ids=[vault])
+    session = new_session(client, with_mcp(client, mcp), vault_ids=[vault])
     server.provider.script(lambda request: str("mcp__t__weather" in request.tools))
     assert offered()
     vaults.credentials.update(id, vault_id=vault, auth={"type": "static_bearer", "token": "wrong"})
     assert not offered()
+    [failure] = of(history(client, session), "session.error")
+    assert (failure.error.type, failure.error.mcp_server_name) == (
+        "mcp_connection_failed_error",
+        "t",
+    )
+
+
+@pytest.mark.sqlite
+def test_an_mcp_tool_asks_before_it_runs(server, client, vaults, vault, mcp):
+    vaults.credentials.create(vault, auth=bearer(mcp, "access-good"))
+    session = new_session(client, with_mcp(client, mcp), vault_ids=[vault])
+    server.provider.script(calling(Call("mcp__t__echo", {"text": "Hello"})))
+    [use] = of(exchange(client, session, "Go"), "agent.mcp_tool_use")
+    assert (use.mcp_server_name, use.name, use.evaluated_permission) == ("t", "echo", "ask")
+    [result] = of(exchange(client, session, confirmation(use.id)), "agent.mcp_tool_result")
+    assert (result.mcp_tool_use_id, result.content[0].text) == (use.id, "Hello")

@@ -85,7 +85,7 @@ class ServerProcess:
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(asyncio.run, run()).result()
 
-    def client(self, key, kind="Anthropic"):
+    def client(self, key, kind="Anthropic", **options):
         import anthropic
 
         return getattr(anthropic, kind)(
@@ -94,17 +94,20 @@ class ServerProcess:
             max_retries=0,
             timeout=60,
             _strict_response_validation=True,
+            **options,
         )
 
-    def http(self, key=None):
+    def http(self, key=None, **options):
         import httpx2
 
         headers = {"x-api-key": key} if key else {}
-        return httpx2.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
+        return httpx2.Client(
+            base_url=self.url, headers=headers, timeout=60, trust_env=False, **options
+        )
 
 
 @pytest.fixture(scope="session")
-def shared_server(tmp_path_factory, new_database):
+def shared_server(request, tmp_path_factory):
     """Gives the server for a database engine, which starts when it is first asked for."""
     settings = {
         "model": MODEL,
@@ -112,12 +115,16 @@ def shared_server(tmp_path_factory, new_database):
         "allow_addresses": '["127.0.0.1"]',
         "requests_per_minute": 10**6,
         "upload_bytes": 48 * 2**20,
+        "limits": '{"queued_prompts": 50}',
     }
 
     @functools.cache
     def on(engine):
         folder = tmp_path_factory.mktemp("server")
-        database = running.enter_context(new_database(engine, folder))
+        database = str(folder / "retinue.db")
+        if engine == "postgres":  # The database goes when its server does.
+            postgres = request.getfixturevalue("postgres")
+            database = postgres.url(postgres.create())
         provider = running.enter_context(Provider())
         return running.enter_context(ServerProcess(database, provider, folder, EXPERTS, **settings))
 

@@ -68,7 +68,7 @@ def handle_errors(api: FastAPI) -> None:
 
 
 async def _respond(request: Request, raised: Exception) -> JSONResponse:
-    error = _translate(raised)
+    error = translate(raised)
     status, request_id = error.status_code, request.state.request_id
     headers = {"request-id": request_id, **(error.headers or {})}
     if status == 409:  # The SDK would otherwise retry it.
@@ -81,7 +81,7 @@ async def _respond(request: Request, raised: Exception) -> JSONResponse:
     return JSONResponse(body, status, headers)
 
 
-def _translate(error: Exception) -> ApiError:
+def translate(error: Exception) -> ApiError:
     match error:
         case ApiError():
             return error

@@ -5,9 +5,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.structs import replace
+
 from retinue.app.app import App
 from retinue.app.edge import drive_stored
-from retinue.core.limits import Limits
+from retinue.app.limits import default_limits
 from retinue.definitions.expert import Expert
 from retinue.definitions.team import Team
 from retinue.server.managed.details import Loader
@@ -37,7 +39,7 @@ async def open_app(database: str, settings: Settings, declared: Declared) -> Asy
         drain_timeout=settings.drain_timeout,
         heartbeat_timeout=settings.heartbeat_timeout,
         allow_addresses=settings.allow_addresses,
-        limits=Limits(driven_sessions=settings.concurrency),
+        limits=replace(default_limits(), driven_sessions=settings.concurrency),
     ) as app:
         drive_stored(app, Loader(settings))
         yield app

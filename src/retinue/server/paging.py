@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from math import inf
+from fractions import Fraction
+from math import inf, nextafter
 from typing import Annotated, Generic, TypeVar
 
 from fastapi import Depends, Query
@@ -17,7 +18,7 @@ R = TypeVar("R")
 Limit = Annotated[int, Query(ge=1, le=100)]
 LongLimit = Annotated[int, Query(ge=1, le=1000)]
 
-_HALF_A_TICK = timedelta.resolution.total_seconds() / 2  # Times are shown in whole microseconds.
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Page(BaseModel, Generic[T]):
@@ -57,19 +58,22 @@ class Period:
         return self.start <= at <= self.end
 
 
-async def _period(
+async def period(
     gt: Annotated[datetime | None, Query(alias="created_at[gt]")] = None,
     gte: Annotated[datetime | None, Query(alias="created_at[gte]")] = None,
     lt: Annotated[datetime | None, Query(alias="created_at[lt]")] = None,
     lte: Annotated[datetime | None, Query(alias="created_at[lte]")] = None,
 ) -> Period:
-    def seconds(at: datetime | None, absent: float) -> float:
-        return at.replace(tzinfo=at.tzinfo or UTC).timestamp() if at else absent
-
-    return Period(
-        max(seconds(gt, -inf) + _HALF_A_TICK, seconds(gte, -inf) - _HALF_A_TICK),
-        min(seconds(lt, inf) - _HALF_A_TICK, seconds(lte, inf) + _HALF_A_TICK),
-    )
+    starts = [_first_shown_as(at, later) for at, later in ((gte, 0), (gt, 1)) if at]
+    beyond = [_first_shown_as(at, later) for at, later in ((lt, 0), (lte, 1)) if at]
+    return Period(max(starts, default=-inf), nextafter(min(beyond, default=inf), -inf))
 
 
-Created = Annotated[Period, Depends(_period)]
+def _first_shown_as(at: datetime, later: int) -> float:
+    """The least stored time that rounds to `later` microseconds past `at`, or beyond."""
+    wanted = (at.replace(tzinfo=at.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1) + later
+    nearest = (2 * wanted - 1) / 2_000_000
+    return nearest if round(Fraction(nearest) * 10**6) >= wanted else nextafter(nearest, inf)
+
+
+Created = Annotated[Period, Depends(period)]

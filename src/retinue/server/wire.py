@@ -23,7 +23,7 @@ _SHOWN_FAULTS = 3
 class Wire(BaseModel):
     """A field that is not declared is refused by name: nothing is accepted and ignored."""
 
-    model_config = ConfigDict(extra="forbid", defer_build=True)
+    model_config = ConfigDict(extra="forbid")
 
 
 def not_implemented(what: str, way_out: str = "") -> AfterValidator:

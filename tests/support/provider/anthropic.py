@@ -71,7 +71,7 @@ def write(reply, model, new_id, sign):
         events += [{"type": "content_block_delta", "index": index, "delta": d} for d in deltas]
         events.append({"type": "content_block_stop", "index": index})
     stop = "tool_use" if any(isinstance(part, Call) for part in reply.parts) else "end_turn"
-    delta = {"stop_reason": "max_tokens" if reply.end == "length" else stop}
+    delta = {"stop_reason": {"length": "max_tokens", "refusal": "refusal"}.get(reply.end, stop)}
     return events, [
         {"type": "message_delta", "delta": delta, "usage": {"output_tokens": reply.output_tokens}},
         {"type": "message_stop"},

@@ -28,7 +28,8 @@ class Think:
 class Stream:
     """A reply, and how it ends.
 
-    `length` is the token limit. The others strike after the parts, before the terminal event:
+    `length` is the token limit, and `refusal` is Anthropic's stop reason of that name.
+    The others strike after the parts, before the terminal event:
     `cut` ends the body cleanly, `drop` closes the socket, `error` sends an error event, and
     `stall` is silent until `provider.release()`, and then finishes.
     """

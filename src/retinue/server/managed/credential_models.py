@@ -34,7 +34,7 @@ def _for_mcp(auth: object) -> object:
 _Secret = Annotated[
     str,
     StringConstraints(strip_whitespace=True, max_length=16384, pattern="^[ -~]+$"),
-    Field(repr=False, json_schema_extra={"writeOnly": True}),
+    Field(json_schema_extra={"writeOnly": True}),
 ]
 _Text = Annotated[str, StringConstraints(max_length=2048)]
 _Url = Annotated[_Text, AfterValidator(_checked_url)]
