@@ -29,7 +29,7 @@ from retinue.store.database import Statement
 from retinue.store.ids import new_id
 
 
-async def start_session(call: Call, body: NewSession) -> Session:
+async def start_session(call: Call, body: NewSession, id: str | None = None) -> Session:
     """The receipt goes with the last commit. A crash before that leaves only an empty session."""
     agent = await chosen_agent(call, body.agent)
     environment = await _usable_environment(call, body.environment_id)
@@ -43,7 +43,7 @@ async def start_session(call: Call, body: NewSession) -> Session:
         agent=agent if isinstance(agent, SessionAgent) else None,
     )
     check_details(details)
-    id = new_id("sesn", 24)
+    id = id or new_id("sesn", 24)
     async with AsyncExitStack() as undo:
         undo.push_async_callback(forget_tokens, call, id)
         inputs = [await _input(call, id, resource) for resource in body.resources]
