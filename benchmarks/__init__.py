@@ -1,0 +1,1 @@
+"""Measurements of speed and size. docs/performance.md has the figures and the method."""

@@ -1,0 +1,129 @@
+"""The workloads that every contender runs. Each returns its figures by name."""
+
+import asyncio
+import subprocess
+import sys
+from functools import partial
+from statistics import median
+from time import perf_counter
+from urllib.request import urlopen
+
+from benchmarks import provider
+from benchmarks.script import Script, exchange
+
+WARM_UP = 20
+
+
+async def converse(ask, name, turns):
+    """How many milliseconds each of some turns takes. Their answers are checked."""
+    times = []
+    for turn in map(partial(exchange, name), turns):
+        began = perf_counter()
+        answer = await ask(turn.prompt)
+        times.append((perf_counter() - began) * 1000)
+        if answer != turn.answer:
+            raise AssertionError(f"Expected {turn.answer:.40}, and got {answer!r:.40}.")
+    return times
+
+
+async def _session(start, name, turns):
+    return await converse(await start(name, 0), name, range(turns))
+
+
+async def crowd(contender, folder, sessions=100, turns=5):
+    """Many sessions at once. Creating them is part of the time."""
+    async with contender.open(folder, script := Script()) as start:
+        await _session(start, "warm", WARM_UP)
+        began = perf_counter()
+        await asyncio.gather(*(_session(start, f"s{n}", turns) for n in range(sessions)))
+        elapsed = perf_counter() - began
+    script.verify()
+    return {"Turns a second, 100 sessions at once": sessions * turns / elapsed}
+
+
+async def fresh(contender, folder, sessions=200):
+    """Creating a session, and its first turn."""
+    times = []
+    async with contender.open(folder, script := Script()) as start:
+        await _session(start, "warm", WARM_UP)
+        for n in range(sessions):
+            began = perf_counter()
+            await _session(start, f"s{n}", 1)
+            times.append((perf_counter() - began) * 1000)
+    script.verify()
+    return {"A turn in a fresh session, ms": median(times)}
+
+
+async def long(contender, folder, turns=300):
+    """One long session. The warm-up's single turns count towards the size of the database."""
+    async with contender.open(folder, script := Script()) as start:
+        for n in range(3):
+            await _session(start, f"warm{n}", 1)
+        times = await _session(start, "long", turns)
+    script.verify()
+    first, last = median(times[:20]), median(times[-20:])
+    size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+    return {
+        "Turns 1 to 20, ms": first,
+        "Turns 281 to 300, ms": last,
+        "The last 20 against the first 20": last / first,
+        **({"Database after 300 turns, MB": size / 1e6} if contender.durable else {}),
+    }
+
+
+def time_python(*arguments, times):
+    """The median seconds of a new interpreter."""
+
+    def once():
+        began = perf_counter()
+        subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
+        return perf_counter() - began
+
+    return median([once() for _ in range(times)])
+
+
+async def startup(contender, folder, times=3):
+    """What a contender puts off until it is used shows in the second figure."""
+    building = f"def f(key: str) -> str: ...\n{contender.startup}"
+    answering = f"""
+import asyncio, pathlib, tempfile
+from benchmarks.contenders import Contender
+from benchmarks.script import Script, exchange
+
+async def main(folder):
+    async with {contender!r}.open(pathlib.Path(folder), Script()) as start:
+        await (await start("a", 0))(exchange("a", 0).prompt)
+
+with tempfile.TemporaryDirectory(dir={str(folder)!r}) as folder:
+    asyncio.run(main(folder))
+"""
+    return {
+        "Import and build an agent, s": time_python("-c", building, times=times),
+        "A process that runs one turn, s": time_python("-c", answering, times=times),
+    }
+
+
+async def over_http(api, contender, folder, sizes=(4, 400, 4000), turns=5):
+    """Turns through a provider's SDK, on top of a history of some size. The first is not timed."""
+    if api not in contender.apis:
+        return {}
+    figures = {}
+    async with provider.serving() as verifier, contender.open(folder, api) as start:
+        await _session(start, "warm", turns)
+        for size in sizes:
+            name, past = f"s{size}", size // 4 - 1
+            times = await converse(await start(name, past), name, range(past, past + 1 + turns))
+            urlopen(verifier).close()
+            title = {"openai": "OpenAI", "anthropic": "Anthropic"}[api]
+            figures[f"{title} format, {size:,} messages, ms"] = median(times[1:])
+    return figures
+
+
+WORKLOADS = {
+    "crowd": crowd,
+    "fresh": fresh,
+    "long": long,
+    "startup": startup,
+    "openai": partial(over_http, "openai"),
+    "anthropic": partial(over_http, "anthropic"),
+}
