@@ -63,6 +63,8 @@ def apply_to_turn(turn: TurnState | None, fact: Fact) -> TurnState | None:
             return replace(turn, threads={**turn.threads, thread.id: thread})
         case f.RunQueued():
             return _queue(turn, fact)
+        case f.TurnBriefed():
+            return replace(turn, brief=fact.brief)
         case f.RunEnded(by=str(by)) if by == turn.runs[fact.run_id].parent_id:
             parent = turn.runs[by]
             turn = _put(turn, replace(parent, told=parent.told | {fact.run_id}))

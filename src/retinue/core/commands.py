@@ -9,6 +9,7 @@ from retinue.core.content import Content, Outcome, Text, Thinking, ToolCall
 from retinue.core.delegation.authority import Role
 from retinue.core.delegation.verbs import Verb
 from retinue.core.facts import (
+    Brief,
     ExpertDefined,
     Failure,
     Observation,
@@ -59,6 +60,11 @@ class Steer(Struct, frozen=True):
 
 class Interrupt(Struct, frozen=True):
     turn_id: str
+
+
+class SetBrief(Struct, frozen=True):
+    turn_id: str
+    brief: Brief
 
 
 class SetBudget(Struct, frozen=True):
@@ -232,6 +238,7 @@ Command = (
     | Answer
     | Steer
     | Interrupt
+    | SetBrief
     | Batch
     | Tick
     | ThreadCommand

@@ -37,6 +37,9 @@ def _decide(d: Decision, command: Command) -> None:
         case c.Interrupt():
             if turn := state.turns.get(command.turn_id):
                 d.stop(turn.root, Failure("interrupted", "The turn was interrupted."))
+        case c.SetBrief():
+            if (turn := state.turns.get(command.turn_id)) and turn.brief != command.brief:
+                d.emit(turn.root, f.TurnBriefed(command.brief))
         case c.SetBudget():
             _check_open(state)
             if command.budget != state.budget:

@@ -45,6 +45,21 @@ class Failure(Struct, frozen=True):
     message: str
 
 
+class ClientTool(Struct, frozen=True):
+    """An external tool that a client declares. `parameters_json` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters_json: str
+
+
+class Brief(Struct, frozen=True, omit_defaults=True):
+    """What a client adds to the root expert for one turn."""
+
+    tools: tuple[ClientTool, ...] = ()
+    instructions: str = ""
+
+
 class _Fact(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cursor: int = 0
     at: float = 0.0
@@ -106,6 +121,12 @@ class RunQueued(_Fact, frozen=True, tag="run.queued"):
     slots: int | None = None
     levels: int | None = None
     trace: str | None = None
+
+
+class TurnBriefed(_Fact, frozen=True, tag="turn.briefed"):
+    """From its next model call on, the turn's root run has this brief, in place of any other."""
+
+    brief: Brief
 
 
 class RunStarted(_Fact, frozen=True, tag="run.started"):
@@ -327,6 +348,7 @@ Fact = (
     | ThreadArchived
     | MessageInherited
     | RunQueued
+    | TurnBriefed
     | RunStarted
     | RunMoved
     | RunRecovered

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from retinue.core.budget import Budget
 from retinue.core.content import ToolCall
-from retinue.core.facts import Failure, SteerAccepted, Thread, Ticket
+from retinue.core.facts import Brief, Failure, SteerAccepted, Thread, Ticket
 from retinue.core.status import Status
 from retinue.core.usage import Usage
 
@@ -102,6 +102,7 @@ class TurnState(Struct, frozen=True):
     id: str
     request_id: str
     trace: str | None = None  # of whoever prompted
+    brief: Brief = Brief()
     runs: dict[str, Run] = {}
     queued: dict[str, Run] = {}
     active: dict[str, Run] = {}
@@ -159,6 +160,10 @@ class State(Struct, frozen=True, omit_defaults=True):
         """The run, if that is the step that it is taking."""
         run = turn.active.get(run_id) if (turn := self.turn) else None
         return run if run and run.driven and run.step == step else None
+
+    def brief_of(self, run_id: str) -> Brief:
+        """Only a root run has one."""
+        return turn.brief if (turn := self.turns.get(run_id)) else Brief()
 
     def tickets(self) -> list[Ticket]:
         return [ticket for run in self.active() for ticket in run.tickets()]

@@ -72,6 +72,7 @@ class Driver:
             tenant=session.tenant,
             binding=session.binding,
             revision=run.revision,
+            brief=session.state.brief_of(run.id),
             transcript=await session.transcript(run.thread_id),
             store=session.store,
             new_thread=lineup.member_thread,

@@ -92,7 +92,7 @@ class Store:
     async def delete(self, session_id: str, also: Sequence[Statement] = ()) -> None:
         removals = [
             Statement(f"DELETE FROM {table} WHERE session = {SESSION_KEY}", (session_id,))
-            for table in ("facts", "labels", *index.TABLES)
+            for table in ("facts", "labels", "client_ids", *index.TABLES)
         ]
         with suppress(Conflict):
             await self.db.write([sessions.burial(session_id), *removals, *also])

@@ -1,7 +1,11 @@
 """A tool whose result comes from outside."""
 
+import json
+from functools import lru_cache
+
 from retinue.core.commands import Ask, Plan
 from retinue.core.content import ToolCall
+from retinue.core.facts import ClientTool
 from retinue.core.step import ToolSpec
 from retinue.definitions.tools import ExternalTool
 from retinue.tools.offer import Site, ToolError
@@ -17,3 +21,9 @@ class TicketedTool:
         if problem := self._schema.problem_with(call.arguments):
             raise ToolError(f"Invalid arguments. {problem}. Correct them and call again.")
         return Ask("result")
+
+
+@lru_cache(256)  # Checking a schema takes milliseconds, and a client sends the same ones each time.
+def offer_of(tool: ClientTool) -> TicketedTool:
+    """Raises `DefinitionError` if its name or its schema cannot be used."""
+    return TicketedTool(ExternalTool(tool.name, tool.description, json.loads(tool.parameters_json)))

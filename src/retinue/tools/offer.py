@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from retinue.core.binding import Binding
 from retinue.core.commands import Plan
 from retinue.core.content import Content, Outcome, ToolCall
-from retinue.core.facts import Observation, Thread
+from retinue.core.facts import Brief, Observation, Thread
 from retinue.core.step import ToolSpec
 from retinue.core.transcript import Transcript
 from retinue.definitions.tools import ToolContext
@@ -32,6 +32,7 @@ class Site:
     tenant: str
     binding: Binding
     revision: int  # of the manifest
+    brief: Brief
     transcript: Transcript
     store: Store
     new_thread: Callable[[str], Thread]

@@ -12,6 +12,7 @@ from retinue.core.clipping import READ_OUTPUT
 from retinue.core.commands import Plan, Reject
 from retinue.core.content import ToolCall, storable
 from retinue.core.errors import DefinitionError, StorageError
+from retinue.core.facts import Brief
 from retinue.core.limits import Limits
 from retinue.core.step import ToolSpec
 from retinue.core.tokens import BYTES_PER_TOKEN
@@ -43,12 +44,14 @@ class Toolbox:
         self.tokens = sum(map(_tokens_in, self.specs))
 
     async def at(self, site: Site) -> "Toolbox":
-        """This toolbox, with what its toolsets add here and now. The first of a name wins."""
+        """This toolbox, with what its toolsets and the brief add. The first of a name wins."""
         whole = self
         asked = [toolset.equip(site) for toolset in self._toolsets]
         for equipment in await asyncio.gather(*asked) if asked[1:] else [await a for a in asked]:
             if equipment.offers or equipment.instructions:
                 whole = whole._with(equipment)
+        if site.brief.tools or site.brief.instructions:
+            whole = whole._with(await asyncio.to_thread(_briefed, site.brief))
         return whole
 
     def _with(self, equipment: Equipment) -> "Toolbox":
@@ -97,6 +100,12 @@ class Toolbox:
 
 def _tokens_in(spec: ToolSpec) -> int:
     return len(msgspec.json.encode(spec, enc_hook=dict)) // BYTES_PER_TOKEN
+
+
+def _briefed(brief: Brief) -> Equipment:
+    from retinue.tools.external import offer_of  # jsonschema is slow to import.
+
+    return Equipment([offer_of(tool) for tool in brief.tools], brief.instructions)
 
 
 def _offers(seat: Seat) -> Iterator[Offer]:

@@ -1,5 +1,5 @@
--- `facts` and the binding in `sessions` are the truth. The rest of `sessions`, and the other
--- tables, index them.
+-- `facts`, `client_ids` and the binding in `sessions` are the truth. The rest of `sessions`, and
+-- the other tables, index them.
 
 CREATE TABLE sessions (
     key INTEGER PRIMARY KEY,
@@ -71,3 +71,15 @@ CREATE TABLE tickets (
     UNIQUE (session, id)
 );
 CREATE INDEX tickets_open ON tickets (key) WHERE closed IS NULL;
+
+-- Ids that a front end chose for its requests and messages, each with the place where it took
+-- effect. An edge writes them, in the same transaction as the effect.
+CREATE TABLE client_ids (
+    session INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    id TEXT NOT NULL,
+    turn TEXT NOT NULL,
+    floor INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    PRIMARY KEY (session, kind, id)
+) WITHOUT ROWID;
