@@ -1,5 +1,7 @@
 """What a worker reads when it is given a long session that others have been driving."""
 
+import pytest
+
 from retinue import App, Expert
 from retinue.store.facts import Facts
 from retinue.testing import ScriptedModel
@@ -7,7 +9,8 @@ from retinue.testing import ScriptedModel
 CHAT = Expert("chat", model=ScriptedModel(lambda _: "ok"), context_window=1000)
 
 
-async def test_a_worker_reads_a_thread_from_its_last_summary_on(url, monkeypatch):
+@pytest.mark.parametrize("seen_before", [False, True], ids=["cold", "far behind"])
+async def test_a_worker_reads_a_thread_from_its_last_summary_on(url, monkeypatch, seen_before):
     read, decode = [], Facts.decode
 
     async def counted(self, session_id, row):
@@ -17,6 +20,8 @@ async def test_a_worker_reads_a_thread_from_its_last_summary_on(url, monkeypatch
     async with App(url) as worker:
         async with App(url) as other:
             session = await other.create_session(CHAT)
+            if seen_before:
+                await worker.get_session(session.id)
             for _ in range(70):
                 await (await session.prompt("word " * 70)).result()
             events = await session.list_events(limit=1000)

@@ -26,6 +26,8 @@ from retinue.engine.tasks import Tasks
 from retinue.store.database import Conflict, Statement
 from retinue.store.store import Commit, Store
 
+FAR_BEHIND = 200  # facts
+
 Prepare = Callable[[], Awaitable[Command]]
 """Builds a command that needs look-ups. It runs under the session's lock, once for each attempt."""
 
@@ -254,6 +256,9 @@ class LiveSession:
         head, changed = record.checkpoint.head, record.hold != self.hold
         if head == self.state.head and not changed:
             return False
+        if record.floor > self.state.head + FAR_BEHIND and not self.watched:
+            await self._reload()
+            return True
         facts = [fact async for fact in self.store.facts.scan(self.id, self.state.head, head)]
         state = self.state
         for fact in facts:
@@ -264,6 +269,13 @@ class LiveSession:
             self.epoch = record.hold.epoch
             self._process.committed(self, taken=True)
         return True
+
+    async def _reload(self) -> None:
+        """Skip the turns that other processes have finished, as a first load would."""
+        record, state = await self.store.load(self.id)
+        self._transcripts.clear()
+        self.feed.drafts.clear()
+        self.publish([], state, record.hold)
 
     async def _was_taken(self, hold: Hold) -> bool:
         """Whether the hold is from a commit of ours whose answer was lost. Nothing was started
