@@ -1,0 +1,1061 @@
+class ACP:
+    def __init__(self, command, *, env=None, sandboxed=True, readable=...): ...
+
+class App:
+    def __init__(
+        self,
+        database,
+        *,
+        experts=...,
+        model=None,
+        deps=None,
+        on_restart="interrupt",
+        drive=True,
+        drain_timeout=30,
+        heartbeat_timeout=15,
+        folder=None,
+        allow_addresses=...,
+        limits=None,
+        clock=None,
+    ): ...
+    async def __aenter__(self): ...
+    async def __aexit__(self, *exception): ...
+    async def aclose(self): ...
+    async def create_session(
+        self,
+        expert,
+        *,
+        session_id=None,
+        runtime=None,
+        environment=None,
+        inputs=...,
+        metadata=None,
+        budget=None,
+    ): ...
+    credentials: object
+    async def delete_session(self, session_id): ...
+    files: object
+    async def get_session(self, session_id): ...
+    async def list_sessions(self, *, status=None, metadata=None, after=None, limit=100): ...
+    async def list_tickets(self, *, after=None, limit=100): ...
+    memories: object
+    async def open(cls, database, **options): ...
+    async def resume_session(self, expert, session_id, *, runtime=None): ...
+    async def run(self, expert, content): ...
+    skills: object
+
+class AppClosed(RetinueError):
+    def __init__(self, message, *, code=None): ...
+    code = "app_closed"
+
+class BindingMismatch(RetinueError):
+    def __init__(self, message, *, code=None): ...
+    code = "binding_mismatch"
+
+class Budget:
+    def __init__(self, *, usd=None, tokens=None): ...
+    tokens: object
+    usd: object
+
+class Credential:
+    archived_at: object
+    created_at: object
+    details: object
+    expires_at: object
+    id: object
+    metadata: object
+    name: object
+    updated_at: object
+
+class DefinitionError(InvalidInput, RetinueError, ValueError):
+    def __init__(self, message, *, code=None): ...
+    code = "invalid_definition"
+
+class Document:
+    def __init__(self, data, media_type, name=None): ...
+    data: object
+    media_type: object
+    name: object
+
+class Expert:
+    def __init__(
+        self,
+        id,
+        *,
+        model=None,
+        description="",
+        instructions="",
+        tools=...,
+        inputs=...,
+        skills=...,
+        model_settings=None,
+        output_type=None,
+        output_schema=None,
+        context_window=None,
+        price=None,
+        runtime=None,
+    ): ...
+    context_window: object
+    description = ""
+    id: object
+    inputs: object
+    instructions = ""
+    model: object
+    model_settings: object
+    output_schema: object
+    output_type: object
+    price: object
+    runtime: object
+    skills: object
+    tools: object
+
+class ExternalTool:
+    def __init__(self, name, description, parameters): ...
+    description: object
+    name: object
+    parameters: object
+
+class File:
+    def __init__(self, id, *, mount=None, replaces=None): ...
+    id: object
+    mount: object
+    replaces: object
+
+class Image:
+    def __init__(self, data, media_type): ...
+    data: object
+    media_type: object
+
+class InvalidInput(RetinueError, ValueError):
+    def __init__(self, message, *, code=None): ...
+    code = "invalid_input"
+
+class Launcher:
+    def __init__(self, experts, max_concurrency=4, max_depth=3): ...
+    experts: object
+    max_concurrency: object
+    max_depth: object
+    tools: object
+
+class LimitExceeded(InvalidInput, RetinueError, ValueError):
+    def __init__(self, message, *, code=None): ...
+    code = "limit_exceeded"
+
+class Limits:
+    def __init__(
+        self,
+        *,
+        prompt_bytes=33554432,
+        metadata_bytes=65536,
+        team_file_bytes=1048576,
+        added_instructions_bytes=65536,
+        nesting=64,
+        queued_prompts=1000,
+        model_calls_per_run=200,
+        tool_calls_per_reply=128,
+        runs_per_turn=500,
+        shown_output_bytes=32768,
+        model_silence=300,
+        harness_silence=1800,
+        model_attempts=6,
+        mcp_answer=30,
+        mcp_idle=60,
+        mcp_tools=1000,
+        mcp_event_bytes=67108864,
+        warm_sessions=256,
+        file_bytes=524288000,
+        skill_bytes=67108864,
+        skill_entries=5000,
+        memory_entry_bytes=102400,
+        files_per_session=500,
+        skills_per_session=500,
+        memories_per_session=8,
+        outputs_per_session=10000,
+        workspace_text_bytes=8388608,
+        command_time=600,
+        checkout_time=600,
+        search_time=60,
+        fetch_time=60,
+        driven_sessions=100,
+    ): ...
+    added_instructions_bytes: object
+    checkout_time: object
+    command_time: object
+    driven_sessions: object
+    fetch_time: object
+    file_bytes: object
+    files_per_session: object
+    harness_silence: object
+    mcp_answer: object
+    mcp_event_bytes: object
+    mcp_idle: object
+    mcp_tools: object
+    memories_per_session: object
+    memory_entry_bytes: object
+    metadata_bytes: object
+    model_attempts: object
+    model_calls_per_run: object
+    model_silence: object
+    nesting: object
+    outputs_per_session: object
+    prompt_bytes: object
+    queued_prompts: object
+    runs_per_turn: object
+    search_time: object
+    shown_output_bytes: object
+    skill_bytes: object
+    skill_entries: object
+    skills_per_session: object
+    team_file_bytes: object
+    tool_calls_per_reply: object
+    warm_sessions: object
+    workspace_text_bytes: object
+
+class Local:
+    def __init__(self, path): ...
+    path: object
+
+class MCPServer:
+    def __init__(
+        self,
+        name,
+        *,
+        command=None,
+        url=None,
+        env=...,
+        cwd=None,
+        credential=None,
+        credential_env=None,
+        only=None,
+        without=...,
+        approval=False,
+        idempotent=...,
+        timeout=600,
+        guarded=False,
+    ): ...
+    approval: object
+    command: object
+    credential: object
+    credential_env: object
+    cwd: object
+    env: object
+    guarded: object
+    idempotent: object
+    name: object
+    only: object
+    timeout: object
+    url: object
+    without: object
+
+class Manifest:
+    environment: object
+    inputs: object
+    revision: object
+    skills: object
+    def to_json(self): ...
+
+class Memory:
+    def __init__(self, id, *, access="read_only", instructions="", mount=None, replaces=None): ...
+    access = "read_only"
+    id: object
+    instructions = ""
+    mount: object
+    replaces: object
+
+class MemoryEntry:
+    author: object
+    content: object
+    created_at: object
+    id: object
+    operation: object
+    path: object
+    redacted_at: object
+    redacted_by: object
+    sha256: object
+    size: object
+    store_id: object
+    updated_at: object
+    version: object
+    version_id: object
+
+class MemoryStore:
+    archived_at: object
+    created_at: object
+    description: object
+    expires_at: object
+    id: object
+    metadata: object
+    name: object
+    updated_at: object
+
+class Message:
+    def __init__(self, role, parts, opaque=None): ...
+    opaque: object
+    parts: object
+    role: object
+    text: object
+
+class NotFound(RetinueError, LookupError):
+    def __init__(self, message, *, code=None): ...
+    code = "not_found"
+
+class OutputFile:
+    modified_at: object
+    path: object
+    size: object
+
+OutputItem: object
+
+class Page(list):
+    next_cursor: object
+
+class Price:
+    def __init__(self, *, input, output, cache_read=None, cache_write=None): ...
+    cache_read: object
+    cache_write: object
+    input: object
+    output: object
+
+class Refused(RetinueError):
+    def __init__(self, message, *, code=None): ...
+    code = "refused"
+
+class Repository:
+    def __init__(
+        self, url, *, ref=None, credential=None, mount=None, replaces=None, untrusted=False
+    ): ...
+    credential: object
+    mount: object
+    ref: object
+    replaces: object
+    untrusted: object
+    url: object
+
+class RequestConflict(RetinueError):
+    def __init__(self, message, *, code=None): ...
+    code = "request_conflict"
+
+class RetinueError:
+    def __init__(self, message, *, code=None): ...
+    code = "error"
+
+class RunNode:
+    children: object
+    error: object
+    expert_id: object
+    id: object
+    lane_id: object
+    owner_thread_id: object
+    status: object
+    thread_id: object
+    usage: object
+
+class Sandbox:
+    def __init__(self, *, network=False): ...
+    network: object
+
+class Scope:
+    def all(): ...
+    def expert(id): ...
+    id: object
+    kind: object
+    def root(): ...
+    def run(id): ...
+    def thread(id): ...
+
+class Session:
+    async def approve(self, id, *, by=None): ...
+    async def attach(self, input): ...
+    async def branch(self, *, after_turn=None): ...
+    async def close(self): ...
+    async def deny(self, id, reason="", *, by=None): ...
+    async def detach(self, mount): ...
+    expert_id: object
+    async def get_budget(self): ...
+    async def get_message_history(self, scope=None): ...
+    async def get_status(self): ...
+    async def get_turn(self, turn_id): ...
+    async def get_usage(self): ...
+    id: object
+    async def list_events(self, *, after=None, limit=None): ...
+    async def list_outputs(self): ...
+    async def list_tickets(self): ...
+    async def list_turns(self): ...
+    manifest: object
+    metadata: object
+    async def prompt(self, content, *, request_id=None): ...
+    async def read_output(self, path): ...
+    async def save_outputs(self, folder): ...
+    async def set_budget(self, budget): ...
+    async def submit_result(self, id, content, *, is_error=False, by=None): ...
+    def subscribe_events(self, *, after=None): ...
+
+class SessionClosed(RetinueError):
+    def __init__(self, message, *, code=None): ...
+    code = "session_closed"
+
+class SessionExists(RetinueError):
+    def __init__(self, message, *, code=None): ...
+    code = "session_exists"
+
+class SessionInfo:
+    branched_from: object
+    created_at: object
+    expert_id: object
+    id: object
+    metadata: object
+    status: object
+    updated_at: object
+    usage: object
+
+class SessionNotFound(NotFound, RetinueError, LookupError):
+    def __init__(self, message, *, code=None): ...
+    code = "session_not_found"
+
+class SessionStatus(str):
+    waiting_for: object
+
+class Skill:
+    def __init__(self, id, *, version=None): ...
+    id: object
+    version: object
+
+class SkillVersion:
+    archived_at: object
+    created_at: object
+    description: object
+    expires_at: object
+    id: object
+    name: object
+    number: object
+    sha256: object
+    updated_at: object
+
+class Status(str):
+    AWAITING = "awaiting"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+    JOINING = "joining"
+    QUEUED = "queued"
+    READY = "ready"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    ended: object
+
+class StorageError(RetinueError):
+    def __init__(self, message, *, code=None): ...
+    code = "storage_unavailable"
+
+class StoredFile:
+    archived_at: object
+    created_at: object
+    expires_at: object
+    id: object
+    media_type: object
+    name: object
+    sha256: object
+    size: object
+    updated_at: object
+
+class StoredSkill:
+    archived_at: object
+    created_at: object
+    description: object
+    display_name: object
+    expires_at: object
+    id: object
+    name: object
+    updated_at: object
+    version: object
+    version_id: object
+
+class Team:
+    def __init__(
+        self,
+        id,
+        coordinator,
+        members,
+        spawn=...,
+        interact=...,
+        max_concurrency=4,
+        max_depth=3,
+        *,
+        description="",
+    ): ...
+    coordinator: object
+    description = ""
+    id: object
+    interact: object
+    max_concurrency: object
+    max_depth: object
+    members: object
+    spawn: object
+
+class Text:
+    def __init__(self, text, opaque=None): ...
+    opaque: object
+    text: object
+
+class Thinking:
+    def __init__(self, text, opaque=None): ...
+    opaque: object
+    text: object
+
+class ThreadHistory:
+    expert_id: object
+    messages: object
+    thread_id: object
+
+class Ticket:
+    arguments: object
+    deadline: object
+    expert_id: object
+    id: object
+    kind: object
+    run_id: object
+    session_id: object
+    thread_id: object
+    tool: object
+
+class TicketError(RetinueError):
+    def __init__(self, message, *, code=None): ...
+    code = "ticket_error"
+
+class ToolCall:
+    def __init__(self, id, name, arguments_json, opaque=None, observed=False): ...
+    arguments: object
+    arguments_json: object
+    id: object
+    name: object
+    observed: object
+    opaque: object
+
+class ToolContext:
+    call_id: object
+    deps: object
+    metadata: object
+    def progress(self, text): ...
+    run_id: object
+    session_id: object
+    thread_id: object
+
+class ToolResult:
+    def __init__(self, call_id, name, content, outcome="ok", shown=None): ...
+    call_id: object
+    content: object
+    is_error: object
+    name: object
+    outcome: object
+    shown: object
+    text: object
+
+class Turn:
+    async def get_run_tree(self): ...
+    async def get_status(self): ...
+    async def get_usage(self): ...
+    id: object
+    async def interrupt(self): ...
+    request_id: object
+    async def result(self, *, timeout=None): ...
+    session_id: object
+    async def settled(self, *, timeout=None): ...
+    async def steer(self, instruction, *, delivery): ...
+    def subscribe_output(self, scope=None): ...
+    async def usage(self): ...
+
+class TurnFailed(RetinueError):
+    def __init__(self, message, *, code=None): ...
+    code = "turn_failed"
+
+class TurnInterrupted(RetinueError):
+    def __init__(self, message, *, code=None): ...
+    code = "interrupted"
+
+class TurnNotFound(NotFound, RetinueError, LookupError):
+    def __init__(self, message, *, code=None): ...
+    code = "turn_not_found"
+
+class Usage:
+    def __init__(
+        self,
+        input_tokens=0,
+        output_tokens=0,
+        cache_read_tokens=0,
+        cache_write_tokens=0,
+        requests=0,
+        cost=...,
+        partial=False,
+    ): ...
+    cache_read_tokens: object
+    cache_write_tokens: object
+    cost: object
+    input_tokens: object
+    output_tokens: object
+    partial: object
+    requests: object
+    total_tokens: object
+
+def tool(function=None, /, **policy): ...
+def workspace_tools(*names, without=..., approval=...): ...
+
+class Files:
+    async def add(self, source, *, name=None, media_type=None, exist_ok=False): ...
+    async def delete(self, id): ...
+    async def get(self, id): ...
+    async def list(self, *, after=None, limit=100): ...
+    async def save(self, id, path): ...
+
+class Skills:
+    async def add(self, source, *, if_changed=False): ...
+    async def delete(self, id): ...
+    async def get(self, id): ...
+    async def list(self, *, after=None, limit=100): ...
+    async def list_versions(self, id, *, after=None, limit=100): ...
+
+class Memories:
+    async def create(self, name, *, description="", metadata=None, exist_ok=False): ...
+    async def delete(self, id): ...
+    async def delete_entry(self, id, path, *, version): ...
+    async def get(self, id): ...
+    async def list(self, *, after=None, limit=100): ...
+    async def list_entries(self, id, *, after=None, limit=100): ...
+    async def list_versions(self, id, *, after=None, limit=100): ...
+    async def read(self, id, path): ...
+    async def write(self, id, path, content, *, version=None): ...
+
+class Credentials:
+    async def add(self, name, secret, *, exist_ok=False): ...
+    async def delete(self, id): ...
+    async def get(self, id): ...
+    async def list(self, *, after=None, limit=100): ...
+    async def reencrypt(self): ...
+    async def revoke(self, id): ...
+    async def rotate(self, id, secret): ...
+
+class MessageItem:
+    channel = "message"
+    delta: object
+    expert_id: object
+    run_id: object
+    thread_id: object
+    value: object
+
+class ThoughtItem:
+    channel = "thought"
+    delta: object
+    expert_id: object
+    run_id: object
+    thread_id: object
+    value: object
+
+class ToolItem:
+    channel = "tool"
+    delta: object
+    expert_id: object
+    run_id: object
+    thread_id: object
+    value: object
+
+class ProgressItem:
+    call_id: object
+    channel = "progress"
+    delta: object
+    expert_id: object
+    run_id: object
+    thread_id: object
+    value: object
+
+class RunItem:
+    channel = "run"
+    delta: object
+    expert_id: object
+    run_id: object
+    thread_id: object
+    value: object
+
+class TicketItem:
+    channel = "ticket"
+    delta: object
+    expert_id: object
+    run_id: object
+    thread_id: object
+    value: object
+
+class ResetItem:
+    channel = "reset"
+    delta: object
+    expert_id: object
+    run_id: object
+    thread_id: object
+    value: object
+
+class ThreadOpened:
+    at: object
+    cursor: object
+    id: object
+    restored: object
+    run_id: object
+    thread: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class ExpertDefined:
+    at: object
+    cursor: object
+    digest: object
+    id: object
+    model: object
+    run_id: object
+    thread_id: object
+    tools: object
+    turn_id: object
+    type: object
+
+class InstructionsAdded:
+    at: object
+    cursor: object
+    id: object
+    run_id: object
+    text: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class ThreadArchived:
+    at: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class MessageInherited:
+    at: object
+    cursor: object
+    id: object
+    message: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class RunQueued:
+    at: object
+    content: object
+    cursor: object
+    expert_id: object
+    id: object
+    levels: object
+    parent_id: object
+    request_id: object
+    run_id: object
+    slots: object
+    thread_id: object
+    trace: object
+    turn_id: object
+    type: object
+
+class RunStarted:
+    at: object
+    cursor: object
+    id: object
+    revision: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class RunMoved:
+    at: object
+    cursor: object
+    id: object
+    run_id: object
+    status: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class RunRecovered:
+    at: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class RunTraced:
+    at: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    trace: object
+    turn_id: object
+    type: object
+
+class RunEnded:
+    at: object
+    by: object
+    cursor: object
+    error: object
+    id: object
+    run_id: object
+    status: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class ModelReplied:
+    at: object
+    calls: object
+    cursor: object
+    id: object
+    interim: object
+    message: object
+    model: object
+    opaque: object
+    output: object
+    parts: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+    usage: object
+
+class ModelFailed:
+    at: object
+    cursor: object
+    error: object
+    id: object
+    retry_at: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+    usage: object
+
+class SummaryDrafted:
+    at: object
+    covers: object
+    cursor: object
+    id: object
+    offset: object
+    run_id: object
+    text: object
+    thread_id: object
+    turn_id: object
+    type: object
+    usage: object
+
+class Summarised:
+    at: object
+    covers: object
+    cursor: object
+    id: object
+    run_id: object
+    since: object
+    text: object
+    thread_id: object
+    turn_id: object
+    type: object
+    usage: object
+
+class StepOpened:
+    at: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class NoteAdded:
+    at: object
+    cursor: object
+    id: object
+    run_id: object
+    text: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class AnswerRejected:
+    at: object
+    cursor: object
+    id: object
+    run_id: object
+    text: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class CallStarted:
+    at: object
+    call_id: object
+    cursor: object
+    id: object
+    idempotent: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class CallFinished:
+    at: object
+    cursor: object
+    id: object
+    result: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class TicketOpened:
+    at: object
+    cursor: object
+    id: object
+    idempotent: object
+    run_id: object
+    thread_id: object
+    ticket: object
+    turn_id: object
+    type: object
+
+class TicketClosed:
+    at: object
+    by: object
+    cursor: object
+    digest: object
+    id: object
+    outcome: object
+    reason: object
+    run_id: object
+    thread_id: object
+    ticket_id: object
+    turn_id: object
+    type: object
+
+class SteerAccepted:
+    at: object
+    by: object
+    cursor: object
+    delivery: object
+    id: object
+    instruction: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class SteerDelivered:
+    at: object
+    cursor: object
+    id: object
+    run_id: object
+    steer: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class SteerUndelivered:
+    at: object
+    cursor: object
+    id: object
+    run_id: object
+    steer: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class JoinOpened:
+    at: object
+    call_id: object
+    cursor: object
+    id: object
+    run_id: object
+    run_ids: object
+    thread_id: object
+    timeout: object
+    turn_id: object
+    type: object
+    when: object
+
+class JoinTimed:
+    at: object
+    call_id: object
+    cursor: object
+    deadline: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class JoinClosed:
+    at: object
+    call_id: object
+    clipped: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    timed_out: object
+    told: object
+    turn_id: object
+    type: object
+
+class BudgetSet:
+    at: object
+    budget: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class ManifestRevised:
+    at: object
+    cursor: object
+    id: object
+    revision: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class RepositoryCheckedOut:
+    at: object
+    commit: object
+    cursor: object
+    id: object
+    mount: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class AttachmentMoved:
+    at: object
+    cursor: object
+    error: object
+    id: object
+    run_id: object
+    server: object
+    state: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class SessionEnded:
+    at: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object

@@ -1,0 +1,196 @@
+"""`python -m tests.promises.record NAME` stores a database of each engine under `stored/`.
+
+Each archive has the database, its folder, and what the library and the server read from it.
+"""
+
+import asyncio
+import io
+import json
+import lzma
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+
+from retinue import App, Budget, Expert, File, Image, Memory, Repository, Skill, TurnFailed
+from retinue.testing import Crash, ScriptedModel
+from tests.promises import cast
+from tests.promises.reading import read_library
+from tests.server import flows
+from tests.support import postgres
+from tests.support.provider import Provider
+from tests.support.server import ServerProcess
+from tests.workspace import servers
+
+STORED = Path(__file__).with_name("stored")
+
+
+async def say(session, content, **options):
+    return await (await session.prompt(content, **options)).result()
+
+
+async def awaiting(session, prompt, **options):
+    turn = await session.prompt(prompt, **options)
+    assert await turn.settled() == "awaiting"
+    return turn
+
+
+async def stock(app, scratch):
+    skill = scratch / "travel"
+    skill.mkdir()
+    (skill / "SKILL.md").write_text("---\nname: travel\ndescription: How we travel\n---\nBy train.")
+    notes = await app.memories.create("notes", description="What we learned")
+    entry = await app.memories.write(notes.id, "rome.md", "Hot.")
+    await app.memories.write(notes.id, "rome.md", "Hot in August.", version=entry.version)
+    guide = await app.files.add("Città\0\n".encode(), name="guide.txt")
+    return Skill((await app.skills.add(skill)).id), [File(guide.id), Memory(notes.id)]
+
+
+async def work_as_a_team(app, scratch):
+    skill, inputs = await stock(app, scratch)
+    token = await app.credentials.add("git", "a-token")
+    session = await app.create_session(
+        cast.office(skill), session_id="team", inputs=inputs, metadata={"user": "Zoë"}
+    )
+    await session.set_budget(Budget(tokens=10**6))
+    servers.commit(scratch / "maps", italy="Rome")
+    with servers.serve(servers.git_backend(scratch, "a-token")) as git:
+        await session.attach(Repository(f"{git.url}/maps", credential=token.id))
+        turn = await awaiting(session, "spawn Rome", request_id="first")
+    await session.approve((await session.list_tickets())[0].id, by="ops")
+    await turn.result()
+    await session.detach("maps")
+    with suppress(TurnFailed):
+        await say(session, "fail")
+    await awaiting(session, "spawn Oslo")
+    await (await session.branch()).close()
+
+
+async def steer(app):
+    session = await app.create_session(cast.office(), session_id="steered")
+    turn = await awaiting(session, "spawn Bern")
+    await turn.steer("Hurry.", delivery="after_current")
+    await turn.interrupt()
+    session = await app.create_session(cast.coder, session_id="coder")
+    for ending in "approve", "interrupt":
+        turn = await awaiting(session, "!write notes.txt")
+        await turn.steer("Hurry.", delivery="after_current")
+        [ticket] = await session.list_tickets()
+        await (session.approve(ticket.id) if ending == "approve" else turn.interrupt())
+        await turn.settled()
+
+
+async def work_alone(app):
+    await say(await app.create_session(cast.reader), ["word " * 4000, Image(b"PNG", "image/png")])
+    await app.run(cast.counter, "Count.")
+    await app.run(cast.caller, "Echo.")
+    await app.delete_session((await app.create_session(cast.reader, session_id="deleted")).id)
+
+
+async def crash(database, session_id):
+    """It leaves a turn running."""
+    async with App(database, on_restart="continue", heartbeat_timeout=1) as app:
+        crashed = Crash(app)
+        doomed = Expert("reader", model=ScriptedModel(lambda _: crashed.now() or "Lost."))
+        session = await app.create_session(doomed, session_id=session_id)
+        await session.prompt("Go on.")
+        await crashed.wait()
+
+
+async def use_the_library(database, scratch):
+    await crash(database, "recovered")
+    async with App(database, heartbeat_timeout=1) as app:
+        [turn] = await (await app.resume_session(cast.reader, "recovered")).list_turns()
+        await turn.result()
+        await work_as_a_team(app, scratch)
+        await steer(app)
+        await work_alone(app)
+    await crash(database, "crashed")
+
+
+def use_the_server(server):
+    """Gives the paths that read what it made."""
+    server.provider.script(flows.delegating("Writer", lambda request: "Done."))
+    client = server.client(cast.API_KEY)
+    beta = client.beta
+    writer = flows.new_agent(client, "Writer", tools=[flows.LOOKUP])
+    roster = {"type": "coordinator", "agents": [writer.id]}
+    editor = flows.new_agent(client, "Editor", system="Delegate.", multiagent=roster)
+    beta.agents.update(editor.id, version=1, description="Runs the desk")
+    vault = beta.vaults.create(display_name="Desk")
+    auth = {"type": "static_bearer", "mcp_server_url": "https://mcp.example/", "token": "a-token"}
+    beta.vaults.credentials.create(vault.id, auth=auth)
+    environment = beta.environments.create(name="Desk")
+    session = flows.new_session(client, editor, environment_id=environment.id, title="News")
+    system = {"type": "system.message", "content": [{"type": "text", "text": "Be kind."}]}
+    flows.exchange(client, session, "Go", system)
+    _, member = beta.sessions.threads.list(session.id)
+    beta.sessions.threads.archive(member.id, session_id=session.id)
+    return [
+        *(f"/v1/agents/{agent.id}/versions" for agent in (writer, editor)),
+        f"/v1/environments/{environment.id}",
+        f"/v1/vaults/{vault.id}/credentials",
+        *(f"/v1/sessions/{session.id}/{part}" for part in ("events", "threads")),
+    ]
+
+
+async def read(database):
+    async with App(database, drive=False) as app:
+        return await read_library(app)
+
+
+def fill(database, folder, scratch):
+    settings = {"api_key": cast.API_KEY, "secret_key": cast.SECRET_KEY}
+    with (
+        Provider() as provider,
+        ServerProcess(database, provider, scratch, **settings) as server,
+    ):
+        paths = use_the_server(server)
+        http = server.http(cast.API_KEY)
+        served = {path: http.get(path).raise_for_status().json() for path in paths}
+        key = server.new_key("default")
+    asyncio.run(use_the_library(database, scratch))
+    found = {"library": asyncio.run(read(database)), "server": served, "key": key}
+    (folder / "read.json").write_text(json.dumps(found, indent=1))
+
+
+def on_sqlite(folder, scratch):
+    fill(str(folder / "retinue.db"), folder, scratch)
+
+
+def on_postgres(folder, scratch):
+    os.environ["XDG_DATA_HOME"] = str(folder)
+    with postgres.Server() as server:
+        url = server.url(server.create())
+        fill(url, folder, scratch)
+        dump = [postgres.programs() / "pg_dump", "--no-owner", "--file", folder / "dump.sql", url]
+        subprocess.run(dump, check=True)
+
+
+def record(archive, on_engine):
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, scratch = Path(temporary, "data"), Path(temporary, "scratch")
+        folder.mkdir()
+        scratch.mkdir()
+        on_engine(folder, scratch)
+        packed = io.BytesIO()
+        with tarfile.open(fileobj=packed, mode="w") as tar:
+            tar.add(folder, ".", filter=lambda entry: entry.replace(uname="", gname="", deep=False))
+    for local in temporary, sys.prefix, cast.TESTS:
+        assert os.fsencode(local) not in packed.getvalue(), f"{local} would be stored."
+    archive.write_bytes(lzma.compress(packed.getvalue()))
+
+
+if __name__ == "__main__":
+    [name] = sys.argv[1:]
+    os.environ["RETINUE_SECRET_KEY"] = cast.SECRET_KEY
+    trace.set_tracer_provider(TracerProvider())
+    (STORED / name).mkdir(parents=True)
+    record(STORED / name / "sqlite.tar.xz", on_sqlite)
+    record(STORED / name / "postgres.tar.xz", on_postgres)

@@ -1,0 +1,99 @@
+"""Data that was stored with a release opens, whole, in every later one."""
+
+import json
+import subprocess
+import tarfile
+from typing import get_args
+
+import pytest
+
+from retinue import App, Scope, SessionExists
+from retinue.core.facts import Fact
+from tests.promises import cast
+from tests.promises.reading import lacking, read_library
+from tests.promises.record import STORED
+from tests.support.postgres import programs
+from tests.support.server import ServerProcess
+
+VERSIONS = sorted(folder.name for folder in STORED.iterdir())
+
+
+def what_was_read(version, engine):
+    with tarfile.open(STORED / version / f"{engine}.tar.xz") as tar:
+        return json.load(tar.extractfile("./read.json"))
+
+
+@pytest.fixture(params=VERSIONS)
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def then(version, database_engine):
+    return what_was_read(version, database_engine)
+
+
+@pytest.fixture
+def stored(version, database_engine, request, tmp_path, monkeypatch):
+    """A copy of the stored database."""
+    with tarfile.open(STORED / version / f"{database_engine}.tar.xz") as tar:
+        tar.extractall(tmp_path, filter="data")
+    monkeypatch.setenv("RETINUE_SECRET_KEY", cast.SECRET_KEY)
+    if database_engine == "sqlite":
+        return str(tmp_path / "retinue.db")
+    server = request.getfixturevalue("postgres")
+    name = server.create()
+    request.addfinalizer(lambda: server.drop(name))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    psql = [programs() / "psql", "-Xq", "--set=ON_ERROR_STOP=1", "--dbname", server.url(name)]
+    subprocess.run([*psql, "--file", tmp_path / "dump.sql"], check=True, stdout=subprocess.PIPE)
+    return server.url(name)
+
+
+def test_every_kind_of_fact_is_stored(database_engine):
+    reads = [what_was_read(version, database_engine)["library"] for version in VERSIONS]
+    sessions = [session for read in reads for session in read["sessions"].values()]
+    kinds = {event["type"] for session in sessions for event in session["events"]}
+    assert kinds == {fact.__struct_config__.tag for fact in get_args(Fact)}
+
+
+async def test_the_library_reads_what_it_did(stored, then, tmp_path):
+    async with App(stored, drive=False) as app:
+        assert lacking(then["library"], await read_library(app)) == []
+        await app.files.save((await app.files.list())[0].id, tmp_path / "guide.txt")
+        assert (tmp_path / "guide.txt").read_bytes() == "Città\0\n".encode()
+        assert await app.credentials.reencrypt() == 2  # It has to decrypt them first.
+
+
+def test_the_server_reads_what_it_did(stored, then, provider, tmp_path):
+    with (
+        ServerProcess(stored, provider, tmp_path, secret_key=cast.SECRET_KEY) as server,
+        server.http(then["key"]) as http,
+    ):
+        assert (
+            lacking(then["server"], {path: http.get(path).json() for path in then["server"]}) == []
+        )
+
+
+async def test_its_sessions_go_on(stored):
+    async with App(stored, heartbeat_timeout=1) as app:
+        team = await app.resume_session(cast.office(), "team")
+        first, _, waiting = await team.list_turns()
+        assert (await team.prompt("spawn Rome", request_id="first")).id == first.id
+        await team.approve((await team.list_tickets())[0].id)
+        assert await waiting.result() == "Booked in Oslo."
+
+        member, _ = await team.get_message_history(Scope.expert("clerk"))
+        assert await (await team.prompt(f"continue {member.thread_id} recall")).result() == "Rome"
+
+        [crashed] = await (await app.resume_session(cast.reader, "crashed")).list_turns()
+        assert await crashed.result() == "In short: words."
+        with pytest.raises(SessionExists):
+            await app.create_session(cast.reader, session_id="deleted")
+
+
+def test_a_loss_is_found_and_an_addition_is_not():
+    then = {"events": [{"text": "Hi", "by": None}]}
+    assert lacking(then, {"events": [{"text": "Hi", "by": None, "new": 1}]}) == []
+    for now in [], [{"text": "Hi"}], [{"text": "Ho", "by": None}]:
+        assert lacking(then, {"events": now})
