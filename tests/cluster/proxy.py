@@ -40,11 +40,18 @@ class Proxy:
         self._away = True
         self._loop.call_soon_threadsafe(self._drop_all)
 
+    def fall_silent(self):
+        """Keep every connection, and hold back what is sent on it."""
+        self._loop.call_soon_threadsafe(self._passing.clear)
+
     def come_back(self):
         self._away = False
+        self._loop.call_soon_threadsafe(self._passing.set)
 
     async def _serve(self, ready):
         self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
+        self._passing = asyncio.Event()
+        self._passing.set()
         server = await asyncio.start_server(self._connect, "127.0.0.1", 0)
         port = server.sockets[0].getsockname()[1]
         self.url = self._database.replace(f":{self._port}/", f":{port}/")
@@ -71,6 +78,7 @@ class Proxy:
         async def up():
             nonlocal doomed
             while data := await from_client.read(2**16):
+                await self._passing.wait()
                 if data.endswith(COMMIT) and self._planned:
                     landed, _ = doomed = self._planned.popleft()
                     if not landed:

@@ -14,7 +14,7 @@ from tests.support.postgres import Server
 
 pytestmark = [pytest.mark.xdist_group("chaos"), pytest.mark.timeout(400)]
 
-PLAN = Plan(sessions=16, faults=10, gap=0.7, pause=0.5, outage=0, seed=1)
+PLAN = Plan(sessions=16, faults=11, gap=0.7, pause=0.5, outage=0, seed=1)
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def outcome(tmp_path_factory):
 
 def test_nothing_is_lost_or_repeated(outcome):
     assert [violation for session in outcome.sessions for violation in violations(session)] == []
-    assert len(outcome.faults) == 10
+    assert len(outcome.faults) == PLAN.faults
     assert (outcome.figures["sessions"], outcome.figures["jobs left"]) == (PLAN.sessions, 0)
 
 

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from retinue import App, StorageError
+from tests.cluster.proxy import Proxy
 from tests.cluster.test_dispatch import JOBS, greeter, labourer, prompted
 from tests.cluster.waiting import Gate, until
 
@@ -62,6 +63,27 @@ async def test_the_database_goes_away_in_mid_commit_for_longer_than_a_heartbeat(
         first, *rest = await asyncio.gather(*map(types_of, sessions))
     assert rest == [first] * 5
     assert (gate.calls, slow.calls, sql(JOBS)) == (4, 3, "0")
+
+
+async def test_a_database_that_falls_silent_makes_no_worker_look_dead(url, proxy, sql):
+    """The idle worker's request for stale jobs is the first that the database gets to answer."""
+    gate = Gate()
+    options = {"experts": [labourer(gate)], "heartbeat_timeout": 2}
+    with Proxy(url) as nearer:
+        async with App(proxy.url, **options) as busy:
+            turn = await prompted(busy, options["experts"][0])
+            await gate.reached()
+            async with App(nearer.url, **options) as idle:
+                await idle.run(greeter(), "Its connections are open after this.")
+                proxy.fall_silent()
+                nearer.fall_silent()
+                stale = f"{JOBS} WHERE now() - heartbeat > '3 s'"
+                await until(lambda: sql(stale) == "1")
+                nearer.come_back()
+                await idle.run(greeter(), "It has looked for work after this.")
+                proxy.come_back()
+                gate.opened.set()
+                assert (await turn.result(), gate.calls) == ("ok", 1)
 
 
 async def test_a_worker_that_took_a_session_and_never_heard_so_does_not_restart_it(

@@ -23,6 +23,7 @@ class Saboteur:
             },
             "connection cut before a commit": partial(self._cut, landed=False),
             "connection cut after a commit": partial(self._cut, landed=True),
+            "database silent": self._silence,
             "PostgreSQL restarted": partial(self._restart, crash=False),
             "PostgreSQL crashed": partial(self._restart, crash=True),
         }
@@ -62,6 +63,11 @@ class Saboteur:
         self._proxy.cut_next_commit(landed=landed, go_away=bool(away))
         await until(lambda: self._proxy.cuts > before)
         await asyncio.sleep(away)
+        self._proxy.come_back()
+
+    async def _silence(self):
+        self._proxy.fall_silent()
+        await asyncio.sleep(self._timeout * self._random.uniform(0.5, 1.5))
         self._proxy.come_back()
 
     async def _restart(self, *, crash):

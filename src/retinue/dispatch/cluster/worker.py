@@ -2,13 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
-from contextlib import aclosing, suppress
-from math import inf
-from time import monotonic
+from collections.abc import AsyncIterator, Awaitable, Collection
+from contextlib import aclosing, asynccontextmanager, suppress
 
 from retinue.core.errors import AppClosed, SessionNotFound, StorageError
 from retinue.dispatch.cluster.jobs import Job, Jobs
+from retinue.dispatch.cluster.outages import Outages
 from retinue.dispatch.dispatcher import Host
 
 log = logging.getLogger(__name__)
@@ -31,8 +30,7 @@ class Worker:
         self._taking: dict[str, asyncio.Event] = {}  # by holder
         self._picking = asyncio.Lock()
         self._woken = asyncio.Event()
-        self._cut_off_at: float | None = None
-        self._last_outage = (-inf, 0.0)  # when it ended, and how long it was
+        self._outages = Outages(heartbeat_timeout)
 
     def job_named(self, holder: str | None) -> Job | None:
         return self._in_hand.get(holder or "")
@@ -52,11 +50,19 @@ class Worker:
 
     async def fetch(self, holder: str, session_id: str) -> None:
         """Take one session ahead of the queue, if there is room and no worker has its job."""
-        async with self._picking:
+        async with self._turn_to_pick():
             if self._room() and (job := await self._jobs.named(holder, session_id)):
-                self._deliver(await self._jobs.pick([job], self._stale_after()))
+                await self._deliver(self._jobs.pick([job], self._outages.stale_after))
         if taken := self._taking.get(holder):
             await taken.wait()
+
+    @asynccontextmanager
+    async def _turn_to_pick(self) -> AsyncIterator[None]:
+        """After an outage, this worker's own heartbeats come first."""
+        async with self._picking:
+            if self._outages.under_way:
+                await self._beat()
+            yield
 
     def _room(self) -> int:
         return min(self._concurrency - len(self._in_hand), BATCH)
@@ -64,40 +70,48 @@ class Worker:
     async def _keep_picking(self) -> None:
         while True:
             self._woken.clear()
-            try:
-                async with self._picking:
+            with suppress(StorageError):
+                async with self._turn_to_pick():
                     await self._pick()
-            except StorageError as error:
-                self._lose_touch(error)
             with suppress(TimeoutError):
                 async with asyncio.timeout(POLL_INTERVAL):
                     await self._woken.wait()
 
     async def _pick(self) -> None:
         wholly, partly = self._host.routes()
-        if self._cut_off_at is not None:
-            await self._beat()
         if wholly and (room := self._room()):
-            self._deliver(picked := await self._jobs.dequeue(wholly, room, self._stale_after()))
-            if len(picked) == room:
+            picking = self._jobs.dequeue(wholly, room, self._outages.stale_after)
+            if await self._deliver(picking) == room:
                 self.wake()  # There may be more, and jobs may have ended meanwhile.
-        if partly and (room := self._room()):
-            mine: list[Job] = []
-            async with aclosing(self._jobs.unattended(partly, self._stale_after())) as waiting:
-                async for job in waiting:
-                    mine += [job] if self._host.may_drive(job.session_id, job.route) else []
-                    if len(mine) == room:
-                        break
-            if mine:
-                self._deliver(await self._jobs.pick(mine, self._stale_after()))
+        if partly and (room := self._room()) and (mine := await self._own_among(partly, room)):
+            picking = self._jobs.pick(mine, self._outages.stale_after)
+            if await self._deliver(picking):
                 self.wake()
 
-    def _deliver(self, picked: Iterable[Job]) -> None:
+    async def _own_among(self, routes: Collection[str], most: int) -> list[Job]:
+        mine: list[Job] = []
+        with self._outages.watching():
+            async with aclosing(self._jobs.unattended(routes, self._outages.stale_after)) as jobs:
+                async for job in jobs:
+                    mine += [job] if self._host.may_drive(job.session_id, job.route) else []
+                    if len(mine) == most:
+                        break
+        return [] if self._outages.under_way else mine
+
+    async def _deliver(self, picking: Awaitable[list[Job]]) -> int:
+        """Says how many jobs it got."""
+        with self._outages.watching():
+            picked = await picking
+        if self._outages.under_way:
+            # Living workers' jobs may have looked stale. Picking fences nobody, so theirs go on,
+            # and the rest go stale and come again.
+            return 0
         for job in picked:
             if job.holder not in self._in_hand:  # After a late heartbeat, its own job comes back.
                 self._in_hand[job.holder], self._taking[job.holder] = job, asyncio.Event()
                 self._deliveries.add(delivery := asyncio.create_task(self._see_through(job)))
                 delivery.add_done_callback(self._deliveries.discard)
+        return len(picked)
 
     async def _see_through(self, job: Job) -> None:
         """If this fails the job is left to go stale, and is then delivered again."""
@@ -145,25 +159,11 @@ class Worker:
     async def _keep_beating(self) -> None:
         while True:
             await asyncio.sleep(self._timeout / BEATS_PER_TIMEOUT)
-            try:
-                if self._in_hand:
+            if self._in_hand:
+                with suppress(StorageError):
                     await self._beat()
-            except StorageError as error:
-                self._lose_touch(error)
 
     async def _beat(self) -> None:
-        await self._jobs.beat(list(self._in_hand.values()))
-        if self._cut_off_at is not None:
-            self._last_outage = (monotonic(), monotonic() - self._cut_off_at)
-            self._cut_off_at = None
-            log.warning("The database is back after %.1f s", self._last_outage[1])
-
-    def _lose_touch(self, error: StorageError) -> None:
-        if self._cut_off_at is None:
-            self._cut_off_at = monotonic()
-            log.warning("Waiting for the database: %s", error)
-
-    def _stale_after(self) -> float:
-        """Nobody could beat while the database was away, so for a while that time is excused."""
-        ended, length = self._last_outage
-        return self._timeout + (length if monotonic() < ended + self._timeout else 0)
+        with self._outages.watching():
+            await self._jobs.beat(list(self._in_hand.values()))
+        self._outages.end()
