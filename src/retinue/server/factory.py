@@ -6,6 +6,7 @@ from fastapi import FastAPI, Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from retinue.server import health
+from retinue.server.ag_ui import route as ag_ui
 from retinue.server.context import Server
 from retinue.server.errors import ApiError, handle_errors
 from retinue.server.gate import admit
@@ -37,6 +38,7 @@ ROUTERS = [
     native_events.router,
     tickets.router,
     turns.router,
+    ag_ui.router,
 ]
 
 

@@ -1,0 +1,76 @@
+"""The session that a thread id names."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+from hashlib import sha256
+
+from retinue.app.edge import wiring_of
+from retinue.core.errors import BindingMismatch, InvalidInput, SessionExists, SessionNotFound
+from retinue.core.facts import Brief
+from retinue.definitions.team import Definition
+from retinue.engine.live import LiveSession
+from retinue.server.context import Call
+from retinue.server.managed.agent_models import AgentOverrides, SessionAgent
+from retinue.server.managed.agents import chosen_agent
+from retinue.server.managed.details import Details
+from retinue.server.managed.session_models import NewSession
+from retinue.server.managed.session_start import start_session
+from retinue.server.managed.translation import definition_of
+from retinue.tools.external import TicketedTool
+from retinue.tools.offer import ToolError
+
+
+class Thread:
+    def __init__(self, call: Call, agent_id: str, id: str) -> None:
+        self._call = replace(call, claim=None)  # A run's id does the work of an Idempotency-Key.
+        self._agent = AgentOverrides(type="agent", id=agent_id)
+        self._id = id
+        # Threads are found again by this, so it never changes.
+        self.session_id = f"sesn_{sha256(json.dumps([call.tenant, id]).encode()).hexdigest()[:32]}"
+
+    async def find(self, brief: Brief) -> LiveSession | None:
+        """Its session, if it has begun. Either way, the agent can take the brief."""
+        call, agent_id = self._call, self._agent.id
+        try:
+            live = await call.session(self.session_id)
+        except SessionNotFound:
+            await self._check_names(await chosen_agent(call, self._agent), brief)
+            return None
+        self._check_agent(live)
+        stored = (await Details.read(live.store.db, live.id)).agent
+        if agent := stored or call.server.declared.find(agent_id):
+            await self._check_names(agent, brief)
+        return live
+
+    async def begin(self) -> LiveSession:
+        new = NewSession(agent=self._agent, metadata={"ag_ui_thread_id": self._id})
+        with suppress(SessionExists):  # Another request was first, or it has been deleted.
+            await start_session(self._call, new, self.session_id)
+        try:
+            live = await self._call.session(self.session_id)
+        except SessionNotFound:
+            message = f"The session of thread {self._id!r} was deleted. Use a new threadId."
+            raise SessionNotFound(message) from None
+        self._check_agent(live)
+        return live
+
+    def _check_agent(self, live: LiveSession) -> None:
+        if (bound := live.binding.expert_id) != self._agent.id:
+            raise BindingMismatch(
+                f"Thread {self._id!r} is with the agent {bound!r}, not {self._agent.id!r}. "
+                "Use a new threadId."
+            )
+
+    async def _check_names(self, agent: SessionAgent | Definition, brief: Brief) -> None:
+        """A client may name an external tool of the agent's, which it thereby offers to run."""
+        if not brief.tools:
+            return
+        if isinstance(agent, SessionAgent):
+            agent = definition_of(agent, self._call.server.settings, {})
+        toolbox = (await wiring_of(self._call.app).outfitter.lineup(agent)).root.toolbox
+        for tool in brief.tools:
+            with suppress(ToolError):
+                if not isinstance(toolbox.get(tool.name), TicketedTool):
+                    message = f"tools: the agent has its own tool named {tool.name}. Rename yours."
+                    raise InvalidInput(message)

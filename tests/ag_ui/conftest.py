@@ -1,0 +1,80 @@
+import functools
+from pathlib import Path
+
+import pytest
+
+from tests.ag_ui.front_end import Page, start_node
+from tests.support.provider import Provider
+from tests.support.server import MODEL, ServerProcess
+
+EXPERTS = "tests.ag_ui.experts:EXPERTS"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes these tests, so that their server starts once."""
+    for item in items:
+        if item.path.parent == Path(__file__).parent:
+            item.add_marker(pytest.mark.xdist_group("ag_ui"))
+
+
+@pytest.fixture(scope="session")
+def node():
+    with start_node(Path(__file__).with_name("front_end.mjs").read_text()) as process:
+        yield process
+        process.kill()
+
+
+@pytest.fixture(scope="session")
+def running(tmp_path_factory):
+    """It pings often, so that the client meets pings."""
+    folder = tmp_path_factory.mktemp("ag-ui")
+    settings = {"model": MODEL, "ping_interval": 0.02, "requests_per_minute": 10**6}
+    with (
+        Provider() as provider,
+        ServerProcess(str(folder / "retinue.db"), provider, folder, EXPERTS, **settings) as server,
+    ):
+        server.key = server.new_key()
+        yield server
+
+
+@pytest.fixture
+def server(running):
+    provider, logged = running.provider, running.log.stat().st_size
+    provider.script()
+    provider.requests.clear()
+    provider.stalled.clear()
+    provider.released.clear()
+    yield running
+    provider.release()
+    assert "Traceback" not in running.log.read_bytes()[logged:].decode()
+    assert provider.refusals == []
+
+
+@pytest.fixture
+def model(server):
+    return server.provider
+
+
+@pytest.fixture
+def http(server):
+    """Of a tenant of its own."""
+    with server.http(server.new_key()) as http:
+        yield http
+
+
+@pytest.fixture
+def api(server):
+    """Of the pages' tenant."""
+    with server.http(server.key) as http:
+        yield http
+
+
+@pytest.fixture
+def new_page(node, server):
+    return functools.partial(Page, node, server, server.key)
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()
