@@ -146,9 +146,8 @@ class App:
         """A new session, durable on return. Raises `SessionExists` if the id is taken.
 
         `inputs` join its experts' own in the manifest; if they cannot, no session is created.
-        `environment` binds the session, and `runtime` the root thread, for good.
-        `metadata` is JSON: tools can read it, and
-        `list_sessions` can filter by it.
+        `environment` binds the session, and `runtime` the root thread, for good. `metadata` is
+        JSON: tools can read it, and `list_sessions` can filter by it.
         """
         tenancy = self._tenancy
         lineup = await tenancy.wiring.outfitter.lineup(expert, runtime)
