@@ -23,7 +23,7 @@ from tests.app.support import ECHO, Gate, ask, begin, caller, said, stored
 
 class Parrot:
     kind = name = "parrot"
-    steerable = False
+    steerable = stateful = False
 
     async def traits(self):
         return Traits()

@@ -13,12 +13,13 @@ from tests.app.support import ECHO, Gate, ask, begin, caller, exit_code, outcome
 
 
 def fail_writes(app, times, *, landing):
-    """The next writes report a failure, whether or not they took effect."""
+    """The next writes of facts report a failure, whether or not they took effect."""
     db, left = wiring_of(app).store.db, iter(range(times))
     write = db.write
 
     async def failing(statements):
-        if (number := next(left, None)) is None:
+        has_facts = any("INTO facts" in statement.sql for statement in statements)
+        if not has_facts or (number := next(left, None)) is None:
             return await write(statements)
         if landing and number == 0:
             await write(statements)
