@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support import real_model as llama
@@ -5,6 +7,9 @@ from tests.support.programs import in_ci
 from tests.support.provider import MODELS, Provider
 
 pytest_plugins = ["tests.support.database"]
+
+# The tests start hundreds of interpreters, and each would compile every library again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture

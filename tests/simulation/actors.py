@@ -73,6 +73,7 @@ def schemas_built_once():
 
 class RandomRuntime:
     kind = name = "simulated"
+    stateful = False
 
     def __init__(self, actors, steerable):
         self._actors = actors
