@@ -64,7 +64,7 @@ def page(openapi):
     lines = [
         PAGE.read_text().partition(_HEADING)[0] + _HEADING,
         f"These {len(rows[True])} routes of `client.beta`, in `anthropic` {anthropic.__version__}, "
-        "are served.\n",
+        "are served.\n`python -m tests.server.sdk_routes` writes these tables from the SDK.\n",
         "| Call | Route | Refused arguments |\n| --- | --- | --- |",
         *rows[True],
         f"\nThese {len(rows[False])} are not. Each gives a 404 that names it.\n",

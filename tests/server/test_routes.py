@@ -38,11 +38,11 @@ class Shadowing(httpx2.HTTPTransport):
         outcome = {"nobody": self._copy(request, {})}
         if "{" in route[1]:
             outcome["stranger"] = self._copy(request, {"x-api-key": self.stranger})
-        if request.method == "POST":
+        if is_repeatable(*route):
             request.headers["Idempotency-Key"] = uuid.uuid4().hex
             original = super().handle_request(request).read()
         response = super().handle_request(request)
-        if request.method == "POST":
+        if is_repeatable(*route):
             replayed = "idempotent-replayed" in response.headers
             outcome["repeat"] = replayed and response.read() == original
         self.outcomes[route].add(frozenset({**outcome, "owner": response.status_code}.items()))
@@ -66,10 +66,15 @@ def route_of(method, path):
     return next(route for route, regex in TABLE.items() if route[0] == method and regex.match(path))
 
 
+def is_repeatable(method, path):
+    """AG-UI answers with a stream, and tells a repeat by its `runId`."""
+    return method == "POST" and not path.endswith("/ag-ui")
+
+
 def expected(method, path):
     outcome = {"nobody": (401, "authentication_error"), "owner": 200}
     outcome |= {"stranger": (404, "not_found_error")} if "{" in path else {}
-    outcome |= {"repeat": True} if method == "POST" else {}
+    outcome |= {"repeat": True} if is_repeatable(method, path) else {}
     return {frozenset(outcome.items())}
 
 

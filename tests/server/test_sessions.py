@@ -2,8 +2,9 @@ import anthropic
 import pytest
 
 from retinue import App, Expert
-from retinue.app.edge import as_tenant
+from retinue.app.edge import as_tenant, wiring_of
 from retinue.testing import ScriptedModel
+from tests.cli.support import retinue
 from tests.server.flows import (
     LOOKUP,
     after,
@@ -168,3 +169,29 @@ async def test_the_library_and_the_server_read_each_others_sessions(server):
     assert (shown.agent.id, shown.status, shown.metadata) == ("own", "idle", {"n": "1"})
     assert said(history(client, own)) == ["From the library."]
     assert client.beta.sessions.update(own.id, title="Adopted").title == "Adopted"
+
+
+def test_the_command_line_reads_a_served_session_and_deletes_all_of_it(server, closed):
+    def left():
+        sql = """SELECT id FROM session_details WHERE id = ?
+            UNION ALL SELECT id FROM records WHERE parent = ?"""
+        return server.with_app(lambda app: wiring_of(app).store.db.read(sql, *[session.id] * 2))
+
+    client = server.client(server.new_key("default"))
+    server.provider.script("From the server.")
+    repository = {"type": "github_repository", "url": f"{closed}r", "authorization_token": "hush"}
+    session = new_session(client, resources=[repository])
+    client.beta.sessions.resources.delete(session.resources[0].id, session_id=session.id)
+    exchange(client, session, "Hi")
+
+    assert (
+        "From the server."
+        in retinue("sessions", "show", session.id, "--db", server.database).stdout
+    )
+    assert len(left()) == 2
+    assert (
+        retinue("sessions", "delete", session.id, "--yes", "--db", server.database).exit_code == 0
+    )
+    assert not left()
+    with pytest.raises(anthropic.NotFoundError):
+        client.beta.sessions.retrieve(session.id)

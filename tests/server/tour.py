@@ -151,3 +151,5 @@ def with_plain_http(http, client, provider):
     http.post(f"{turn}/steer", json={"instruction": "Hurry.", "delivery": "after_current"})
     http.post(f"{turn}/interrupt")
     http.post(f"{own}/branch")
+    run = {"threadId": "thread", "runId": "run", "messages": []}
+    http.post(f"/v1/retinue/agents/{new_agent(client).id}/ag-ui", json=run)

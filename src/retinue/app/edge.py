@@ -115,10 +115,6 @@ async def manifest_of(app: App, state: State) -> Manifest:
     return await manifests.get(wiring.store.db, state.session_id, state.revision)
 
 
-async def delete_session(app: App, session_id: str, also: Sequence[Statement]) -> None:
-    await app._tenancy.delete(session_id, also)
-
-
 async def commit(
     live: LiveSession, build: Callable[[State], Sequence[Command]], also: Also | None = None
 ) -> list[Fact]:

@@ -95,9 +95,17 @@ class Inputs:
         for file in await files.shelf.children(session_id):
             with suppress(NotFound):
                 await files.delete(file.id)
+        await self.forget_tokens(session_id)
         await to_thread(unlock, self.wiring.store.blobs.folder_of(session_id))
         marks = "DELETE FROM records WHERE parent = ? AND kind = ?"
         return [*manifests.removal(session_id), Statement(marks, (session_id, _Published.kind))]
+
+    async def forget_tokens(self, session_id: str) -> None:
+        """Delete the credentials that came with a session's repositories, and are its alone."""
+        credentials = self.catalog.credentials
+        for credential in await credentials.shelf.children(session_id):
+            with suppress(NotFound):
+                await credentials.delete(credential.id)
 
     @property
     def _manifests(self) -> manifests.Manifests:

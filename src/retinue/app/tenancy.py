@@ -89,10 +89,12 @@ class Tenancy:
         await (await self.open(session_id)).commit(Close())
         self.wiring.engine.staff.by_session.pop(session_id, None)
 
-    async def delete(self, session_id: str, also: Sequence[Statement] = ()) -> None:
+    async def delete(self, session_id: str) -> None:
         try:
             await self.close(session_id)
         except SessionNotFound:
             await self.wiring.store.sweep(session_id)
             raise
-        await self.wiring.engine.delete(session_id, [*await self.inputs.release(session_id), *also])
+        details = Statement("DELETE FROM session_details WHERE id = ?", (session_id,))
+        released = await self.inputs.release(session_id)
+        await self.wiring.engine.delete(session_id, [*released, details])

@@ -1,6 +1,6 @@
 """Lists, as the SDK pages them: `limit` and `page` in, `data` and `next_page` out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
@@ -10,6 +10,7 @@ from typing import Annotated, Generic, TypeVar
 from fastapi import Depends, Query
 from pydantic import BaseModel
 
+from retinue.catalog.shelf import Slice
 from retinue.core.errors import InvalidInput
 
 T = TypeVar("T")
@@ -26,12 +27,8 @@ class Page(BaseModel, Generic[T]):
     next_page: str | None = None
 
 
-def page_of(
-    rows: Sequence[R], limit: int, show: Callable[[R], T], place: Callable[[R], object]
-) -> Page[T]:
-    """Fetch `limit + 1` rows: the extra one says that there is another page."""
-    token = str(place(rows[limit - 1])) if len(rows) > limit else None
-    return Page(data=[show(row) for row in rows[:limit]], next_page=token)
+def page_of(found: Slice[R], show: Callable[[R], T]) -> Page[T]:
+    return Page(data=[show(item) for item in found.items], next_page=found.next)
 
 
 def position(page: str | None) -> int | None:

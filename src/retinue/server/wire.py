@@ -1,9 +1,11 @@
 """What request and response models have in common."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, NoReturn, TypeVar, overload
 
+import msgspec
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -11,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     StringConstraints,
+    ValidationError,
 )
 
 from retinue.core.acceptance import accept_name
@@ -26,13 +29,23 @@ class Wire(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-def not_implemented(what: str, way_out: str = "") -> AfterValidator:
-    """Refuses any value but null, as in `Annotated[Outcome, not_implemented("outcomes")]`."""
+W = TypeVar("W", bound=Wire)
 
-    def refuse(value: Any) -> Any:
-        return None if value is None else refuse_option(what, way_out)
 
-    return AfterValidator(refuse)
+def recast(kind: type[W], source: Wire, **changes: Any) -> W:
+    """A `kind` with the fields of `source` that it has, checked whole. None resets a field."""
+    fields = {
+        name: value for name, value in source.model_dump().items() if name in kind.model_fields
+    }
+    try:
+        return kind.model_validate({k: v for k, v in (fields | changes).items() if v is not None})
+    except ValidationError as error:
+        raise InvalidInput(explain(error.errors())) from None
+
+
+def given(change: Wire, *but: str) -> dict[str, Any]:
+    """The fields that the request named."""
+    return {name: getattr(change, name) for name in change.model_fields_set - {*but}}
 
 
 def refuse_option(what: str, way_out: str = "") -> NoReturn:
@@ -50,6 +63,16 @@ Absent = Annotated[
 Id = Annotated[str, AfterValidator(lambda id: accept_name(id, "id"))]
 """An id in a body, safe to look up."""
 
+
+def _one_line(text: str) -> str:
+    if not text.strip() or any(unicodedata.category(c) in ("Cc", "Zl", "Zp") for c in text):
+        raise ValueError("Give one line of text, without control characters")
+    return text
+
+
+Label = Annotated[str, StringConstraints(min_length=1, max_length=255), AfterValidator(_one_line)]
+"""The name that a person gives to a skill, a memory store, a vault or a credential."""
+
 _Key = Annotated[str, StringConstraints(min_length=1, max_length=64)]
 _Value = Annotated[str, StringConstraints(max_length=512)]
 Metadata = Annotated[dict[_Key, _Value], Field(max_length=METADATA_PAIRS)]
@@ -66,8 +89,20 @@ def patched(metadata: Mapping[str, str], patch: Mapping[str, str | None] | None)
     return result
 
 
-def moment(at: float) -> datetime:
-    return datetime.fromtimestamp(at, UTC)
+def as_text(metadata: Mapping[str, Any]) -> dict[str, str]:
+    """The library's metadata may be any JSON, and the API's is text."""
+    return {
+        name: value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        for name, value in metadata.items()
+    }
+
+
+@overload
+def moment(at: float) -> datetime: ...
+@overload
+def moment(at: None) -> None: ...
+def moment(at: float | None) -> datetime | None:
+    return None if at is None else datetime.fromtimestamp(at, UTC)
 
 
 def explain(faults: Sequence[Mapping[str, Any]]) -> str:

@@ -3,14 +3,12 @@
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from retinue.core.errors import InvalidInput
 from retinue.server.managed.tool_models import MCPEndpoints, Tools, check_distinct, check_tools
-from retinue.server.wire import Absent, Id, Metadata, MetadataPatch, Wire, explain, refuse_option
+from retinue.server.wire import Absent, Id, Metadata, MetadataPatch, Wire, refuse_option
 
 M = TypeVar("M")
-W = TypeVar("W", bound=Wire)
 
 Version = Annotated[int, Field(ge=1, lt=2**31)]
 Name = Annotated[str, Field(min_length=1, max_length=256)]
@@ -212,19 +210,3 @@ class AgentOverrides(Wire):
 
 
 AgentChoice = Annotated[AgentOverrides, _short_form("id", AgentOverrides, type="agent")]
-
-
-def recast(kind: type[W], source: Wire, **changes: Any) -> W:
-    """A `kind` with the fields of `source` that it has, checked whole. None resets a field."""
-    fields = {
-        name: value for name, value in source.model_dump().items() if name in kind.model_fields
-    }
-    try:
-        return kind.model_validate({k: v for k, v in (fields | changes).items() if v is not None})
-    except ValidationError as error:
-        raise InvalidInput(explain(error.errors())) from None
-
-
-def given(change: Wire, *but: str) -> dict[str, Any]:
-    """The fields that the request named."""
-    return {name: getattr(change, name) for name in change.model_fields_set - {*but}}

@@ -21,14 +21,12 @@ from retinue.server.managed.agent_models import (
     RosterEntry,
     SessionAgent,
     ThreadAgent,
-    given,
     members_of,
-    recast,
     roster_of,
 )
 from retinue.server.managed.translation import agent_of, definition_of, skill_of
 from retinue.server.paging import Created, Limit, Page, position
-from retinue.server.wire import moment, patched
+from retinue.server.wire import given, moment, patched, recast
 from retinue.store.ids import new_id
 
 router = keyed_router("/v1/agents", "agents")
@@ -201,7 +199,7 @@ def _show(stored: StoredExpert) -> Agent:
         version=stored.version,
         created_at=moment(stored.created_at),
         updated_at=moment(stored.updated_at),
-        archived_at=moment(stored.archived_at) if stored.archived_at else None,
+        archived_at=moment(stored.archived_at),
     )
 
 

@@ -8,8 +8,7 @@ from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, Stri
 from retinue.catalog import credentials as stored
 from retinue.catalog.oauth import ClientMethod, Rejection, sign_in_of
 from retinue.catalog.vaults import plain_url
-from retinue.server.managed.labels import Label
-from retinue.server.wire import Metadata, MetadataPatch, Wire, moment, refuse_option
+from retinue.server.wire import Label, Metadata, MetadataPatch, Wire, moment, refuse_option
 
 _LAST_YEAR = 9000
 
@@ -182,7 +181,7 @@ def show_credential(credential: stored.Credential) -> Credential:
         metadata=credential.metadata,
         created_at=moment(credential.created_at),
         updated_at=moment(credential.updated_at),
-        archived_at=moment(credential.archived_at) if credential.archived_at else None,
+        archived_at=moment(credential.archived_at),
     )
 
 
@@ -198,5 +197,5 @@ def _auth(credential: stored.Credential) -> Bearer | OAuth:
             resource=renewal.resource,
             scope=renewal.scope,
         )
-    expires_at = moment(credential.expires_at) if credential.expires_at else None
+    expires_at = moment(credential.expires_at)
     return OAuth(mcp_server_url=sign_in.url, expires_at=expires_at, refresh=refresh)

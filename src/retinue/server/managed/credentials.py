@@ -10,9 +10,9 @@ from retinue.server.context import Call, Caller
 from retinue.server.gate import keyed_router
 from retinue.server.managed import credential_models as m
 from retinue.server.managed.credential_models import show_credential
-from retinue.server.managed.validation import validate
+from retinue.server.managed.credential_validation import validate
 from retinue.server.managed.vaults import vaults_of
-from retinue.server.paging import Limit, Page
+from retinue.server.paging import Limit, Page, page_of
 from retinue.server.wire import patched
 
 router = keyed_router("/v1/vaults/{vault_id}/credentials", "vaults")
@@ -53,7 +53,7 @@ async def list_credentials(
     found = await call.catalog.credentials.shelf.page(
         parent=vault.id, archived=include_archived, cursor=page or None, limit=limit
     )
-    return Page(data=[show_credential(each) for each in found.items], next_page=found.next)
+    return page_of(found, show_credential)
 
 
 @router.get("/{credential_id}")

@@ -48,10 +48,6 @@ class Details(Wire):
         return Statement(sql, (revision, body, session_id, self.revision), guard=True)
 
 
-def removal(session_id: str) -> Statement:
-    return Statement("DELETE FROM session_details WHERE id = ?", (session_id,))
-
-
 class Loader:
     """Gives the definition of a stored agent's session. Sessions that are alike share one."""
 

@@ -14,9 +14,9 @@ from retinue.core.errors import InvalidInput, Refused
 from retinue.server.context import Call, Caller
 from retinue.server.errors import ApiError
 from retinue.server.gate import keyed_router
-from retinue.server.managed.agent_models import Description, Name, given
-from retinue.server.paging import LongLimit, Page
-from retinue.server.wire import Metadata, MetadataPatch, Wire, moment, patched, refuse_option
+from retinue.server.managed.agent_models import Description, Name
+from retinue.server.paging import LongLimit, Page, page_of
+from retinue.server.wire import Metadata, MetadataPatch, Wire, given, moment, patched, refuse_option
 from retinue.store.ids import new_id
 
 router = keyed_router("/v1/environments", "environments")
@@ -124,7 +124,7 @@ async def list_environments(
     call: Caller, include_archived: bool = False, limit: LongLimit = 20, page: str | None = None
 ) -> Page[Environment]:
     found = await _shelf(call).page(archived=include_archived, cursor=page or None, limit=limit)
-    return Page(data=[_show(each) for each in found.items], next_page=found.next)
+    return page_of(found, _show)
 
 
 @router.get("/{environment_id}")
@@ -206,5 +206,5 @@ def _show(stored: StoredEnvironment) -> Environment:
         config=Config(type="cloud", networking=networking, packages=Packages()),
         created_at=moment(stored.created_at),
         updated_at=moment(stored.updated_at),
-        archived_at=moment(stored.archived_at) if stored.archived_at else None,
+        archived_at=moment(stored.archived_at),
     )

@@ -54,7 +54,9 @@ async def send_events(call: Caller, session_id: str, body: sending.Batch) -> Res
     """They are durable on return, all of them or none."""
     timeline = await _timeline(call, session_id)
     live, intents = timeline.live, await sending.read_intents(call, body.events)
-    await sending.check_threads(live, intents)
+    for id in {x.session_thread_id for x in intents if isinstance(x, sending.UserInterrupt)}:
+        if id:
+            await find_thread(live, id)
     response: dict[str, Any] = {}
 
     def build(state: State) -> list[Command]:

@@ -130,5 +130,5 @@ def _show(file: StoredFile) -> FileMetadata:
         size_bytes=file.size,
         scope=FileScope(id=file.parent) if file.parent else None,
         created_at=moment(file.created_at),
-        expires_at=moment(file.expires_at) if file.expires_at else None,
+        expires_at=moment(file.expires_at),
     )

@@ -57,7 +57,8 @@ class MemoryChange(Wire):
 async def create_memory(
     call: Caller, memory_store_id: str, body: NewMemory, view: View = "basic"
 ) -> Memory:
-    entries, show = await call.catalog.memories.entries(memory_store_id), _shower(view)
+    entries = await call.catalog.memories.entries(memory_store_id)
+    show = partial(show_memory, view=view)
     author, also = author_of(call.key.id), call.also(show)
     try:
         return show(await entries.create(body.path, body.content, author=author, also=also))
@@ -103,7 +104,8 @@ async def update_memory(
     call: Caller, memory_store_id: str, memory_id: str, body: MemoryChange, view: View = "basic"
 ) -> Memory:
     """An update that changes nothing adds no version."""
-    entries, show = await call.catalog.memories.entries(memory_store_id), _shower(view)
+    entries = await call.catalog.memories.entries(memory_store_id)
+    show = partial(show_memory, view=view)
 
     async def update(read: MemoryEntry) -> MemoryEntry:
         if body.path in (None, read.path) and body.content in (None, read.content):
@@ -149,10 +151,6 @@ async def _on_latest(
             raise _path_conflict(error.holder) from None
         except LostUpdate:
             continue
-
-
-def _shower(view: View) -> Callable[[MemoryEntry], Memory]:
-    return partial(show_memory, view=view)
 
 
 def _path_conflict(holder: MemoryEntry) -> ApiError:

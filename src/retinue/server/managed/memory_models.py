@@ -101,7 +101,7 @@ def show_version(entry: MemoryEntry, view: View = "basic") -> MemoryVersion:
         content_size_bytes=entry.size,
         created_at=moment(entry.updated_at),
         created_by=_actor(entry.author),
-        redacted_at=moment(entry.redacted_at) if entry.redacted_at else None,
+        redacted_at=moment(entry.redacted_at),
         redacted_by=_actor(entry.redacted_by),
     )
 

@@ -1,6 +1,5 @@
 """`/v1/memory_stores`. What is in a store is served by `memories.py` and `memory_versions.py`."""
 
-import json
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -11,9 +10,8 @@ from retinue.catalog import memories as stored
 from retinue.server.context import Caller
 from retinue.server.errors import ApiError
 from retinue.server.gate import keyed_router
-from retinue.server.managed.labels import Label
-from retinue.server.paging import Created, Limit, Page
-from retinue.server.wire import Metadata, MetadataPatch, Wire, moment, patched
+from retinue.server.paging import Created, Limit, Page, page_of
+from retinue.server.wire import Label, Metadata, MetadataPatch, Wire, as_text, moment, patched
 
 router = keyed_router("/v1/memory_stores", "memory stores")
 
@@ -71,7 +69,7 @@ async def list_memory_stores(
         cursor=page or None,
         limit=limit,
     )
-    return Page(data=[_show(store) for store in found.items], next_page=found.next)
+    return page_of(found, _show)
 
 
 @router.get("/{memory_store_id}")
@@ -116,9 +114,8 @@ def _show(store: stored.MemoryStore) -> MemoryStore:
         id=store.id,
         name=store.name,
         description=store.description,
-        # The library's metadata can be any JSON; this API's is text.
-        metadata={k: v if isinstance(v, str) else json.dumps(v) for k, v in store.metadata.items()},
+        metadata=as_text(store.metadata),
         created_at=moment(store.created_at),
         updated_at=moment(store.updated_at),
-        archived_at=moment(store.archived_at) if store.archived_at else None,
+        archived_at=moment(store.archived_at),
     )

@@ -10,7 +10,7 @@ from retinue.server.managed.memory_models import (
     page_size,
     show_version,
 )
-from retinue.server.paging import Created, Limit, Page
+from retinue.server.paging import Created, Limit, Page, page_of
 
 router = keyed_router("/v1/memory_stores/{memory_store_id}/memory_versions", "memory stores")
 
@@ -42,7 +42,7 @@ async def list_memory_versions(
         cursor=page or None,
         limit=page_size(limit, view),
     )
-    return Page(data=[show_version(entry, view) for entry in found.items], next_page=found.next)
+    return page_of(found, lambda entry: show_version(entry, view))
 
 
 @router.get("/{memory_version_id}")

@@ -8,9 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from retinue.core import commands as c
 from retinue.core.acceptance import accept_content, accept_prompt, accept_text
-from retinue.core.errors import InvalidInput, NotFound, SessionClosed
+from retinue.core.errors import InvalidInput, SessionClosed
 from retinue.core.state import State
-from retinue.engine.live import LiveSession
 from retinue.engine.traces import current_trace
 from retinue.server.context import Call
 from retinue.server.managed.content import Block, Json, Reader, TextBlock
@@ -107,12 +106,6 @@ async def _intent(call: Call, reader: Reader, event: Sent) -> Intent:
         case SystemMessage():
             return c.Instruct("\n\n".join(block.text for block in event.content))
     return event
-
-
-async def check_threads(live: LiveSession, intents: Sequence[Intent]) -> None:
-    for id in {each.session_thread_id for each in intents if isinstance(each, UserInterrupt)}:
-        if id and await live.store.index.thread(live.id, id) is None:
-            raise NotFound(f"Session {live.id} has no thread {id!r}. List its threads.")
 
 
 def commands_for(state: State, intents: Sequence[Intent]) -> Iterator[c.Command]:

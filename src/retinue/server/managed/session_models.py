@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Literal
 
-import msgspec
 from pydantic import Field
 
 from retinue.core.binding import Binding
@@ -20,7 +19,7 @@ from retinue.server.managed.spending import BudgetLimit, Spent, shown_budget, sh
 from retinue.server.managed.standing import Phase, phase_now
 from retinue.server.managed.tool_models import MCPEndpoints, Tools
 from retinue.server.managed.translation import agent_of, unknown_agent
-from retinue.server.wire import Absent, Id, Metadata, MetadataPatch, Wire, moment
+from retinue.server.wire import Absent, Id, Metadata, MetadataPatch, Wire, as_text, moment
 
 Title = Annotated[str, Field(max_length=1000)]
 
@@ -99,13 +98,8 @@ class Snapshot:
 
     @property
     def metadata(self) -> dict[str, str]:
-        """The library's may be any JSON, and the API's is text."""
-        if self.details.metadata is not None:
-            return self.details.metadata
-        return {
-            name: value if isinstance(value, str) else msgspec.json.encode(value).decode()
-            for name, value in self.binding.metadata.items()
-        }
+        changed = self.details.metadata
+        return as_text(self.binding.metadata) if changed is None else changed
 
     def show(self, server: Server) -> Session:
         state, details, now = self.state, self.details, time.time()
@@ -124,7 +118,7 @@ class Snapshot:
             stats=Stats(duration_seconds=(self.updated_at if state.closed else now) - began),
             created_at=moment(began),
             updated_at=moment(self.updated_at),
-            archived_at=moment(details.archived_at) if details.archived_at else None,
+            archived_at=moment(details.archived_at),
         )
 
 

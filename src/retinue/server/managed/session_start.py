@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import reduce
 
-from retinue.app.edge import Opening, commit, create_session, delete_session, prepare_session
+from retinue.app.edge import Opening, commit, create_session, inputs_of, prepare_session
 from retinue.catalog.environments import StoredEnvironment
 from retinue.catalog.vaults import Vaults
 from retinue.core.apply import apply
@@ -18,7 +18,7 @@ from retinue.server.context import Call
 from retinue.server.errors import ApiError
 from retinue.server.managed.agent_models import SessionAgent
 from retinue.server.managed.agents import chosen_agent
-from retinue.server.managed.details import Details, mcp_urls, removal
+from retinue.server.managed.details import Details, mcp_urls
 from retinue.server.managed.environments import DEFAULT, check_network, find_environment
 from retinue.server.managed.resource_models import NewRepository, NewResource, input_of
 from retinue.server.managed.sending import commands_for, read_intents
@@ -45,7 +45,7 @@ async def start_session(call: Call, body: NewSession, id: str | None = None) -> 
     check_details(details)
     id = id or new_id("sesn", 24)
     async with AsyncExitStack() as undo:
-        undo.push_async_callback(forget_tokens, call, id)
+        undo.push_async_callback(inputs_of(call.app).forget_tokens, id)
         inputs = [await _input(call, id, resource) for resource in body.resources]
         opening = await _prepare(call, id, agent, environment, inputs, body)
         if inputs:
@@ -56,7 +56,7 @@ async def start_session(call: Call, body: NewSession, id: str | None = None) -> 
         receipt = [] if prompts else call.receipt(shown[0])
         live = await create_session(call.app, opening, [details.saving(id), *receipt])
         if prompts:
-            undo.push_async_callback(delete_session, call.app, id, [removal(id)])
+            undo.push_async_callback(call.app.delete_session, id)
 
             def statements(facts: list[Fact]) -> list[Statement]:
                 state = reduce(apply, facts, live.state)
@@ -85,12 +85,6 @@ def check_confined(manifest: Manifest) -> None:
         raise ApiError(403, f"{message} Give the session an environment of your own.")
 
 
-async def forget_tokens(call: Call, session_id: str) -> None:
-    credentials = call.catalog.credentials
-    for credential in await credentials.shelf.children(session_id):
-        await credentials.delete(credential.id)
-
-
 async def _usable_environment(call: Call, id: str) -> StoredEnvironment:
     environment = await find_environment(call, id)
     if environment.archived_at is not None:
@@ -116,21 +110,16 @@ async def _prepare(
     body: NewSession,
 ) -> Opening:
     """The file's environment, inputs and budget go with the file's experts, and with no others."""
-    stored = isinstance(agent, SessionAgent)
-    own = {} if stored else call.server.declared.session_options
-    budget = own.get("budget")
+    stored, own = isinstance(agent, SessionAgent), call.server.declared.session_options
+    if isinstance(agent, SessionAgent):
+        agent, own = definition_of(agent, call.server.settings, {}), {}
+    budget, sandbox = own.get("budget"), Sandbox(network=environment.network)
     return await prepare_session(
         call.app,
-        definition_of(agent, call.server.settings, {})
-        if isinstance(agent, SessionAgent)
-        else agent,
+        agent,
         id,
         stored=stored,
-        environment=(
-            own.get("environment")
-            if environment is DEFAULT
-            else Sandbox(network=environment.network)
-        ),
+        environment=own.get("environment") if environment is DEFAULT else sandbox,
         inputs=[*own.get("inputs", ()), *inputs],
         metadata=body.metadata,
         budget=budget_of(body.budget, budget) if body.budget else budget,

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Query
 
-from retinue.app.edge import commit, delete_session, wiring_of
+from retinue.app.edge import commit, wiring_of
 from retinue.core.apply import apply
 from retinue.core.commands import Close, Command, SetBudget
 from retinue.core.errors import InvalidInput, Refused, SessionClosed
@@ -19,9 +19,9 @@ from retinue.engine.live import LiveSession
 from retinue.server.context import Call, Caller
 from retinue.server.errors import unsupported
 from retinue.server.gate import keyed_router
-from retinue.server.managed.agent_models import SessionAgent, given, recast
+from retinue.server.managed.agent_models import SessionAgent
 from retinue.server.managed.agents import check_runs
-from retinue.server.managed.details import Details, removal
+from retinue.server.managed.details import Details
 from retinue.server.managed.session_list import Filter, read_snapshot, session_page
 from retinue.server.managed.session_models import (
     DeletedSession,
@@ -31,12 +31,12 @@ from retinue.server.managed.session_models import (
     SessionPage,
     Snapshot,
 )
-from retinue.server.managed.session_start import check_details, forget_tokens, start_session
+from retinue.server.managed.session_start import check_details, start_session
 from retinue.server.managed.spending import budget_of
 from retinue.server.managed.standing import Phase
 from retinue.server.managed.translation import definition_of
 from retinue.server.paging import Created, LongLimit
-from retinue.server.wire import patched
+from retinue.server.wire import given, patched, recast
 from retinue.store.database import Statement
 
 router = keyed_router("/v1/sessions", "sessions")
@@ -108,12 +108,10 @@ async def archive_session(call: Caller, session_id: str) -> Session:
     return await _change(call, live, replace(snapshot, details=details), lambda _: [Close()])
 
 
-@router.delete("/{session_id}", operation_id="delete_session")
-async def remove_session(call: Caller, session_id: str) -> DeletedSession:
+@router.delete("/{session_id}")
+async def delete_session(call: Caller, session_id: str) -> DeletedSession:
     """Stops its work, and removes its events, its workspace and its outputs."""
-    await call.session(session_id)
-    await forget_tokens(call, session_id)
-    await delete_session(call.app, session_id, [removal(session_id)])
+    await call.app.delete_session(session_id)
     return DeletedSession(id=session_id)
 
 

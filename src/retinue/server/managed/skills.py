@@ -11,10 +11,9 @@ from retinue.core.errors import InvalidInput
 from retinue.server.context import Call, Caller
 from retinue.server.downloads import DESCRIBED, download
 from retinue.server.gate import keyed_router
-from retinue.server.managed.labels import Label
-from retinue.server.paging import LongLimit, Page
+from retinue.server.paging import LongLimit, Page, page_of
 from retinue.server.uploads import Upload, Uploaded, described
-from retinue.server.wire import Wire, moment
+from retinue.server.wire import Label, Wire, moment
 
 router = keyed_router("/v1/skills", "skills", uploads=True)
 
@@ -82,7 +81,7 @@ async def list_skills(
     if source != "custom":
         return Page(data=[])
     found = await call.catalog.skills.shelf.page(cursor=page or None, limit=limit)
-    return Page(data=[_show(skill) for skill in found.items], next_page=found.next)
+    return page_of(found, _show)
 
 
 @router.get("/{skill_id}")
@@ -112,7 +111,7 @@ async def list_skill_versions(
     found = await call.catalog.skills.versions.page(
         parent=skill.id, cursor=page or None, limit=limit
     )
-    return Page(data=[_show_version(version) for version in found.items], next_page=found.next)
+    return page_of(found, _show_version)
 
 
 @router.get("/{skill_id}/versions/{version}")

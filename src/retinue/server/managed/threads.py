@@ -135,5 +135,5 @@ def _show(
         usage=shown_usage(tally.usage),
         created_at=moment(tally.created_at),
         updated_at=moment(tally.updated_at),
-        archived_at=moment(archived) if archived else None,
+        archived_at=moment(archived),
     )

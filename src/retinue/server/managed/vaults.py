@@ -10,9 +10,8 @@ from retinue.catalog.vaults import StoredVault, Vaults
 from retinue.core.errors import Refused
 from retinue.server.context import Call, Caller
 from retinue.server.gate import keyed_router
-from retinue.server.managed.labels import Label
-from retinue.server.paging import Limit, Page
-from retinue.server.wire import Metadata, MetadataPatch, Wire, moment, patched
+from retinue.server.paging import Limit, Page, page_of
+from retinue.server.wire import Label, Metadata, MetadataPatch, Wire, moment, patched
 
 router = keyed_router("/v1/vaults", "vaults")
 
@@ -53,7 +52,7 @@ async def list_vaults(
 ) -> Page[Vault]:
     shelf = vaults_of(call).shelf
     found = await shelf.page(archived=include_archived, cursor=page or None, limit=limit)
-    return Page(data=[_show(vault) for vault in found.items], next_page=found.next)
+    return page_of(found, _show)
 
 
 @router.get("/{vault_id}")
@@ -95,5 +94,5 @@ def _show(vault: StoredVault) -> Vault:
         metadata=vault.metadata,
         created_at=moment(vault.created_at),
         updated_at=moment(vault.updated_at),
-        archived_at=moment(vault.archived_at) if vault.archived_at else None,
+        archived_at=moment(vault.archived_at),
     )

@@ -58,10 +58,8 @@ async def get_turn(call: Caller, session_id: str, turn_id: str) -> Response:
 async def steer_turn(call: Caller, session_id: str, turn_id: str, body: Steering) -> Outcome:
     await _turn(call, session_id, turn_id)
     instruction = text_of(accept_prompt(body.instruction, call.server.limits, "instruction"))
-    steer, response = (
-        Steer(turn_id, instruction, body.delivery),
-        Outcome(id=turn_id, outcome="accepted"),
-    )
+    steer = Steer(turn_id, instruction, body.delivery)
+    response = Outcome(id=turn_id, outcome="accepted")
     await commit(await call.session(session_id), lambda _: [steer], call.also(lambda _: response))
     return response
 
