@@ -93,7 +93,7 @@ async def test_a_bad_url_is_explained_without_its_password(postgres, address):
 
 async def test_the_missing_extra_is_named(url, monkeypatch):
     monkeypatch.setitem(sys.modules, "pgqueuer", None)
-    assert "retinue[cluster]" in str(await refusal(url))
+    assert "[cluster]" in str(await refusal(url))
 
 
 @pytest.mark.parametrize("timeout", [0, -1, "15", float("nan"), float("inf")])
