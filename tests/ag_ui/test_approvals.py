@@ -4,7 +4,7 @@ import threading
 from datetime import UTC, datetime
 
 from tests.ag_ui.front_end import COLOUR, events_of, post, result, user, verdict
-from tests.support.provider import Call, Status
+from tests.support.provider import Call, Status, Stream
 
 BOOK = Call("book", {"city": "Oslo"})
 SPAWN = Call("spawn_expert", {"expertId": "clerk", "task": "Book Oslo"})
@@ -122,3 +122,25 @@ def test_a_member_that_fails_does_not_fail_the_run(model, new_page):
     run = new_page("office").run("Go")
     assert "No such model." in run.of("SUBAGENT_ERROR")[0]["message"]
     assert run.outcome == {"type": "success"}
+
+
+def test_one_members_retry_leaves_what_another_is_writing(model, new_page):
+    slow_shown = threading.Event()
+    answer = office(Stream("Slow", end="stall"), Stream("Wrong", end="cut"), "Right.")
+
+    def script(request):
+        reply = answer(request)
+        if isinstance(reply, Stream) and reply.end == "cut":
+            slow_shown.wait(60)
+        return [SPAWN, SPAWN] if reply is SPAWN else reply
+
+    def pace(event):
+        if event.get("delta") == "Slow":
+            slow_shown.set()
+        elif event.get("delta") == "Right.":
+            model.release()
+
+    model.script(script)
+    page = new_page("office")
+    page.run("Go", on_event=pace)
+    assert sorted(m["content"] for m in page.messages if "subagentRunId" in m) == ["Right.", "Slow"]
