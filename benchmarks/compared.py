@@ -4,7 +4,9 @@ import asyncio
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from time import perf_counter
 from urllib.request import urlopen
 
@@ -55,10 +57,11 @@ async def fresh(contender, folder, sessions=200):
 
 
 async def long(contender, folder, turns=300):
-    """One long session. The warm-up's single turns count towards the size of the database."""
+    """One long session, alone in its database, whose size is taken once it is closed."""
+    with TemporaryDirectory(dir=folder) as elsewhere:
+        async with contender.open(Path(elsewhere), Script()) as start:
+            await _session(start, "warm", WARM_UP)
     async with contender.open(folder, script := Script()) as start:
-        for n in range(3):
-            await _session(start, f"warm{n}", 1)
         times = await _session(start, "long", turns)
     script.verify()
     first, last = median(times[:20]), median(times[-20:])

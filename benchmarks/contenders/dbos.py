@@ -31,4 +31,4 @@ async def durable(folder, model):
     try:
         yield sessions_of(run)
     finally:
-        DBOS.destroy()
+        DBOS.destroy(destroy_registry=True)

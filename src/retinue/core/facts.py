@@ -12,6 +12,8 @@ from retinue.core.content import Content, Message, ReplyPart, ToolCall, ToolResu
 from retinue.core.status import Delivery, Status
 from retinue.core.usage import Usage
 
+UNDATED = 0.0  # msgspec leaves out a default float only if it is the very same object.
+
 
 class Thread(Struct, frozen=True, omit_defaults=True):
     """One conversation with one expert. `owners` runs from the root thread to its spawner."""
@@ -62,7 +64,7 @@ class Brief(Struct, frozen=True, omit_defaults=True):
 
 class _Fact(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cursor: int = 0
-    at: float = 0.0
+    at: float = UNDATED
     turn_id: str = ""
     thread_id: str = ""
     run_id: str = ""

@@ -5,9 +5,9 @@ import logging
 from retinue.core.commands import RecordResult
 from retinue.core.content import Content, Outcome, Text, ToolCall, storable
 from retinue.core.work import RunCall
-from retinue.engine.clock import Clock, Expired, expire_at
+from retinue.engine.clock import Clock, Expired, Expiry
 from retinue.engine.driver import Driver
-from retinue.tools.offer import Runnable, Site, ToolError
+from retinue.tools.offer import Runnable, Site, ToolError, is_runnable
 from retinue.tools.toolbox import Toolbox
 from retinue.tools.user_code import describe
 
@@ -31,7 +31,7 @@ async def _run(
 ) -> tuple[Content, Outcome]:
     try:
         tool = (await toolbox.at(site)).get(call.name)
-        if not isinstance(tool, Runnable):
+        if not is_runnable(tool):
             raise ToolError(f"The tool {call.name} is no longer available, and did not run.")
         return await _within_timeout(tool, call, site, clock), "ok"
     except ToolError as error:
@@ -46,7 +46,7 @@ async def _within_timeout(tool: Runnable, call: ToolCall, site: Site, clock: Clo
         return await tool.run(call, site)
     deadline = clock.now() + tool.timeout
     try:
-        async with expire_at(clock, lambda: deadline):
+        async with Expiry(clock, lambda: deadline):
             return await tool.run(call, site)
     except Expired:
         why = f"The call timed out after {tool.timeout:g} s. It may or may not have taken effect."

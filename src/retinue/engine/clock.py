@@ -2,9 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
 Cancel = Callable[[], object]
 
@@ -61,27 +60,27 @@ class Expired(Exception):
     """The time ran out. Not a `TimeoutError`, which the code being timed may raise by itself."""
 
 
-@asynccontextmanager
-async def expire_at(clock: Clock, deadline: Callable[[], float]) -> AsyncIterator[None]:
-    """Cancel the block and raise `Expired` at a deadline, which may keep moving away."""
+class Expiry:
+    """Cancels its block and raises `Expired` at a deadline, which may keep moving away."""
 
-    cancel: Cancel
+    def __init__(self, clock: Clock, deadline: Callable[[], float]) -> None:
+        self._clock = clock
+        self._deadline = deadline
+        self._timeout = asyncio.timeout(None)
 
-    def check() -> None:
-        nonlocal cancel
-        if clock.now() < deadline():
-            cancel = clock.call_at(deadline(), check)
-        else:
-            timeout.reschedule(0)
+    async def __aenter__(self) -> None:
+        await self._timeout.__aenter__()
+        self._cancel = self._clock.call_at(self._deadline(), self._check)
 
-    timeout = asyncio.timeout(None)
-    cancel = clock.call_at(deadline(), check)
-    try:
-        async with timeout:
-            yield
-    except TimeoutError:
-        if timeout.expired():
+    async def __aexit__(self, *exception: Any) -> None:
+        self._cancel()
+        try:
+            await self._timeout.__aexit__(*exception)
+        except TimeoutError:
             raise Expired from None
-        raise
-    finally:
-        cancel()
+
+    def _check(self) -> None:
+        if self._clock.now() < (deadline := self._deadline()):
+            self._cancel = self._clock.call_at(deadline, self._check)
+        else:
+            self._timeout.reschedule(0)

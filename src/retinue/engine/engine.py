@@ -106,7 +106,10 @@ class Engine:
             d.emit_at("", root.id, "", fact)
         commit = Commit(d.facts, d.state, Hold(), Hold(), d.now, also)
         await self.store.create(tenant, binding, commit)
-        return self._keep(LiveSession(self, tenant, binding, Hold(), d.state))
+        session = LiveSession(self, tenant, binding, Hold(), d.state)
+        if self.drives:
+            session.begin_transcript(d.facts)
+        return self._keep(session)
 
     async def session(self, session_id: str) -> LiveSession:
         """The one live object for a session. Its state may be behind other processes' commits."""

@@ -13,7 +13,7 @@ from retinue.core.output import Delta
 from retinue.core.state import Run
 from retinue.core.step import Fault, Reply, ToolSpec, TranscriptView, Workplace
 from retinue.core.usage import Usage
-from retinue.engine.clock import Expired, expire_at
+from retinue.engine.clock import Expired, Expiry
 from retinue.engine.driver import Driver
 from retinue.engine.lineup import ReadyExpert
 from retinue.engine.open_step import OpenedStep
@@ -75,7 +75,7 @@ class StepHost:
     async def _watch(self, expert: ReadyExpert, transcript: TranscriptView) -> Reply | Fault:
         self.progress()
         try:
-            async with expire_at(self._driver.session.clock, self._stalls_at):
+            async with Expiry(self._driver.session.clock, self._stalls_at):
                 outcome: Reply | Fault = await call_user(expert.runtime.step, transcript, self)
         except Expired:
             who, silence = self._patience()

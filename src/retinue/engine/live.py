@@ -1,7 +1,7 @@
 """One session in this process: its state, and the path by which commands become facts."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import reduce
 from typing import Protocol
 
@@ -98,14 +98,22 @@ class LiveSession:
         """
         self.check()
         committing = self._commit(command, epoch=epoch, also=also)
-        return await self._to_its_end(committing)
+        return await self._process.commits.start_shielded(committing)
+
+    def is_moot(self, command: Command) -> bool:
+        """Whether the driver's command would change nothing, with no commit on its way that could
+        alter that. Asking is much quicker than committing."""
+        if self._lock.locked() or self._process.draining:
+            return False
+        moment = Moment(self.clock.now(), True, self._process.limits)
+        return not decide(self.state, command, moment).facts
 
     async def claim(self, claim: Claim, abandoned: Hold) -> None:
         """Become the driver, or only clear the way for one, unless the hold has moved on."""
         self.check()
         command = Recover(self.binding.on_restart) if claim == "take" else Tick()
         committing = self._commit(command, claim=claim, abandoned=abandoned)
-        await self._to_its_end(committing)
+        await self._process.commits.start_shielded(committing)
 
     def show(self, delta: Delta) -> None:
         """To followers here, and in other processes."""
@@ -127,6 +135,12 @@ class LiveSession:
                     transcript = await self.store.transcript(self.id, thread_id, self.state.head)
                     self._transcripts[thread_id] = transcript
         return transcript
+
+    def begin_transcript(self, opening: Sequence[Fact]) -> None:
+        """Given all of a new session's facts, its first step need not read them back."""
+        transcript = self._transcripts[self.state.root.id] = Transcript()
+        for fact in opening:
+            transcript.add(fact)
 
     def check(self) -> None:
         if self.gone is not None:
@@ -154,12 +168,6 @@ class LiveSession:
             self.last_ended = reduce(apply_to_turn, own, before.turns.get(ended))
             self._forget_members()
         self.feed.wake()
-
-    async def _to_its_end(self, committing: Coroutine[None, None, list[Fact]]) -> list[Fact]:
-        task = self._process.commits.start(committing)
-        # If its caller is cancelled, nobody needs its error, and asyncio should not print it.
-        task.add_done_callback(lambda _: task.cancelled() or task.exception())
-        return await asyncio.shield(task)
 
     async def _commit(
         self,

@@ -33,7 +33,8 @@ async def take_step(driver: Driver, step: TakeStep) -> None:
     expert, site = admitted
     toolbox, traits = await expert.toolbox.at(site), await expert.traits()
     unpriced = None if traits.priced else expert.runtime.name
-    await driver.commit(BeginStep(run.id, step.step, unpriced, trace))
+    if not driver.session.is_moot(begin := BeginStep(run.id, step.step, unpriced, trace)):
+        await driver.commit(begin)
     if driver.running(run.id) is None:
         return
     outcome = await _ask(driver, run, expert, toolbox, site, traits.window)

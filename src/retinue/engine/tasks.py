@@ -20,6 +20,16 @@ class Tasks:
         task.add_done_callback(self._running.pop)
         return task
 
+    def start_shielded(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+        """Cancelling the outcome does not cancel the work.
+
+        Unlike `asyncio.shield`, it wakes its caller without another round of the event loop, and
+        is silent about an error that nobody waits for.
+        """
+        outcome: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self.start(_report(work, outcome))
+        return outcome
+
     async def finish(self, timeout: float | None = None) -> None:
         """Wait for the tasks that are running now."""
         if self._running:
@@ -28,3 +38,15 @@ class Tasks:
     def cancel(self) -> None:
         for task in self._running:
             task.cancel()
+
+
+async def _report(work: Coroutine[Any, Any, T], outcome: asyncio.Future[T]) -> None:
+    try:
+        result = await work
+        if not outcome.cancelled():
+            outcome.set_result(result)
+    except Exception as error:
+        if not outcome.cancelled():
+            outcome.set_exception(error)
+    finally:
+        outcome.cancel()  # Unless it is done: the work itself was cancelled.

@@ -7,17 +7,21 @@ import msgspec
 from msgspec.structs import replace
 
 from retinue.core.errors import StorageError
-from retinue.core.facts import Fact
+from retinue.core.facts import UNDATED, Fact
+from retinue.core.state import State
 from retinue.store.blobs import Blobs
 from retinue.store.database import Database, Row, Statement
 
 SESSION_KEY = "(SELECT key FROM sessions WHERE id = ?)"
-COLUMNS = "position, at, coalesce(turn, run), thread, run, body, blob"
+COLUMNS = """position, at, coalesce(turn, run),
+    coalesce(nullif(thread, ''), (SELECT root FROM sessions WHERE key = facts.session)),
+    run, body, blob"""
 LARGEST_INLINE = 32 * 2**10
 PAGE = 500
 
 _INSERT = f"""INSERT INTO facts (session, position, commit_id, at, turn, thread, run, body, blob)
     VALUES ({SESSION_KEY}, ?, ?, ?, ?, ?, ?, ?, ?)"""
+_ON_THREAD = "AND thread = (SELECT coalesce(nullif(?, root), '') FROM sessions WHERE id = ?)"
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Fact).decode
@@ -28,12 +32,14 @@ class Facts:
         self._db = db
         self._blobs = blobs
 
-    async def insertion(self, session_id: str, fact: Fact, commit_id: int | None) -> Statement:
+    async def insertion(self, state: State, fact: Fact, commit_id: int | None) -> Statement:
         """The statement that stores a fact. Its blob, if it needs one, is durable on return."""
-        body = _encode(replace(fact, cursor=0, at=0.0, turn_id="", thread_id="", run_id=""))
+        session_id = state.session_id
+        body = _encode(replace(fact, cursor=0, at=UNDATED, turn_id="", thread_id="", run_id=""))
         blob = await self._blobs.put(session_id, body) if len(body) > LARGEST_INLINE else None
         turn = None if fact.turn_id == fact.run_id else fact.turn_id
-        place = (session_id, fact.cursor, commit_id, fact.at, turn, fact.thread_id, fact.run_id)
+        thread = "" if fact.thread_id == state.root.id else fact.thread_id
+        place = (session_id, fact.cursor, commit_id, fact.at, turn, thread, fact.run_id)
         return Statement(_INSERT, (*place, None if blob else body, blob))
 
     async def commit_at(self, session_id: str, cursor: int) -> int | None:
@@ -55,9 +61,9 @@ class Facts:
     ) -> AsyncIterator[Fact]:
         """The facts past `after` and up to `until`, in order, holding one page at a time."""
         until = maxsize if until is None else until
-        thread = () if thread_id is None else (thread_id,)
+        thread = () if thread_id is None else (thread_id, session_id)
         sql = f"""SELECT {COLUMNS} FROM facts
-            WHERE session = {SESSION_KEY} {"AND thread = ?" if thread else ""}
+            WHERE session = {SESSION_KEY} {_ON_THREAD if thread else ""}
             AND position > ? AND position <= ? ORDER BY position LIMIT {PAGE}"""
         while after < until:
             rows = await self._db.read(sql, session_id, *thread, after, until)

@@ -22,8 +22,8 @@ DEFAULT_TENANT = "default"
 
 _COLUMNS = "key, tenant, binding, holder, epoch, floor, checkpoint, phase, updated_at"
 _STANDING = "head, floor, checkpoint, phase, wake_at, updated_at"
-_INSERT = f"""INSERT INTO sessions (id, tenant, route, binding, epoch, {_STANDING})
-    VALUES (?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?)"""
+_INSERT = f"""INSERT INTO sessions (id, tenant, route, root, binding, epoch, {_STANDING})
+    VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?)"""
 _SWAP = f"""UPDATE sessions SET ({_STANDING}, holder, epoch) = (?, ?, ?, ?, ?, ?, ?, ?)
     WHERE id = ? AND head = ? AND epoch = ?"""
 _BURY = """UPDATE sessions SET phase = 'deleted', binding = ?, checkpoint = ?, wake_at = NULL,
@@ -57,7 +57,7 @@ class Due(Struct, frozen=True):
 def insertion(tenant: str, binding: Binding, state: State) -> list[Statement]:
     id, standing = state.session_id, _standing(state, binding.created_at)
     return [
-        Statement(_INSERT, (id, tenant, binding.route, _encode(binding), *standing)),
+        Statement(_INSERT, (id, tenant, binding.route, state.root.id, _encode(binding), *standing)),
         *(Statement(_LABEL, (id, name, _digest(v))) for name, v in binding.metadata.items()),
     ]
 

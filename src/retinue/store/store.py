@@ -108,7 +108,7 @@ class Store:
         session_id, first = commit.state.session_id, commit.decided_at + 1
         for fact in commit.facts:
             commit_id = commit.id if fact.cursor == first else None
-            statements.append(await self.facts.insertion(session_id, fact, commit_id))
+            statements.append(await self.facts.insertion(commit.state, fact, commit_id))
             statements += index.entries(session_id, fact)
         statements += commit.also
         for sent in range(1, SENDS + 1):

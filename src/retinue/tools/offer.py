@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeGuard
 
 from pydantic import ValidationError
 
@@ -53,7 +53,6 @@ class Offer(Protocol):
         """Say what is to become of a call, with no effect: the reply is not yet committed."""
 
 
-@runtime_checkable
 class Runnable(Offer, Protocol):
     """An offer whose calls the engine runs."""
 
@@ -61,6 +60,10 @@ class Runnable(Offer, Protocol):
     def timeout(self) -> float | None: ...
 
     async def run(self, call: ToolCall, site: Site) -> Content: ...
+
+
+def is_runnable(offer: Offer) -> TypeGuard[Runnable]:
+    return hasattr(offer, "run")  # A runtime-checkable protocol takes a hundred times as long.
 
 
 @dataclass(frozen=True)

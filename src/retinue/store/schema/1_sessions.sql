@@ -6,6 +6,7 @@ CREATE TABLE sessions (
     id TEXT NOT NULL UNIQUE,
     tenant TEXT NOT NULL,
     route TEXT NOT NULL,
+    root TEXT NOT NULL,
     binding BLOB NOT NULL,
     holder TEXT,
     epoch INTEGER NOT NULL,
@@ -27,6 +28,7 @@ CREATE TABLE labels (
 ) WITHOUT ROWID;
 CREATE INDEX labels_by_value ON labels (name, digest, session);
 
+-- To save room, `turn` is NULL for a root run, and `thread` is '' for the session's `root` thread.
 CREATE TABLE facts (
     session INTEGER NOT NULL,
     position INTEGER NOT NULL,
