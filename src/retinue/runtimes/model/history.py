@@ -24,6 +24,7 @@ from retinue.core.content import (
 from retinue.core.step import TranscriptView
 from retinue.runtimes.model.attachments import attachment
 from retinue.runtimes.model.opaque import PORTABLE_CALL_ID, Opaque
+from retinue.runtimes.model.preparation import Preparation
 
 SOURCES = "retinue.messages"
 """The key, in a converted message's metadata, of the messages that it was made from."""
@@ -37,6 +38,7 @@ class History:
 
     def __init__(self, model: Model) -> None:
         self._model = model
+        self._preparation = Preparation(model)
         self._converted: list[ai.ModelMessage] = []
         self._count = 0
         self._call_ids: set[str] = set()
@@ -44,14 +46,14 @@ class History:
 
     @staticmethod
     def of(transcript: TranscriptView, model: Model) -> list[ai.ModelMessage]:
-        """The whole transcript, of which only what is new since the last step is converted."""
+        """The whole transcript, prepared. Only what is new since the last step is converted."""
         history = transcript.memo
         if not isinstance(history, History) or history._model is not model:
             history = transcript.memo = History(model)
         for message in transcript.messages[history._count :]:
             history._add(message)
             history._count += 1
-        return history._converted.copy()
+        return history._preparation.of(history._converted.copy())
 
     def _add(self, message: Message) -> None:
         if message.role == "assistant":
