@@ -1,6 +1,7 @@
 """The engine, as a runtime sees it once it has opened its step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from msgspec.structs import replace
@@ -33,14 +34,15 @@ class OpenedStep:
         return self._driver.session.clock.now() if self._waits else self._waited_until
 
     async def open(self) -> None:
-        await self._driver.commit(c.OpenStep(*self._at))
+        await self._commit(c.OpenStep(*self._at))
         await self._until(lambda run: run.in_step)
 
     async def call(self, said: Sequence[Text | Thinking], call: ToolCall, opaque: str) -> str:
         call, expert = replace(call, id=new_id("call", 16)), self._expert
         planning = partial(self._toolbox.plan, call, self.site.of_call(call.id))
-        plan = None if call.observed else await self._driver.persist(planning)
-        await self._driver.commit(
+        with self._waiting():
+            plan = None if call.observed else await self._driver.persist(planning)
+        await self._commit(
             c.RecordCall(
                 *self._at, tuple(said), call, plan, expert.role, expert.runtime.name, opaque
             )
@@ -53,19 +55,20 @@ class OpenedStep:
         return next(p for p in parts if isinstance(p, ToolResult) and p.call_id == call_id)
 
     async def ask(self, call: ToolCall) -> None:
-        await self._driver.commit(c.AskApproval(*self._at, call))
+        await self._commit(c.AskApproval(*self._at, call))
 
     async def allowed(self, call_id: str) -> bool:
         run = await self._until(
             lambda run: call_id not in run.calls or isinstance(run.calls[call_id], Started)
         )
-        return call_id in run.calls and await self._driver.admit(run, call_id) is not None
+        with self._waiting():
+            return call_id in run.calls and await self._driver.admit(run, call_id) is not None
 
     async def finish(self, call_id: str, text: str, outcome: Outcome) -> None:
-        await self._driver.commit(c.EndCall(*self._at, call_id, (Text(text),), outcome))
+        await self._commit(c.EndCall(*self._at, call_id, (Text(text),), outcome))
 
     async def abandon(self, call_id: str) -> None:
-        await self._driver.commit(c.EndCall(*self._at, call_id))
+        await self._commit(c.EndCall(*self._at, call_id))
 
     async def close(self) -> None:
         """Leave the run as a reply expects to find it: running, with a result for every call."""
@@ -73,16 +76,25 @@ class OpenedStep:
             await self.abandon(call_id)
         await self._until(lambda run: not run.calls and run.status is Status.RUNNING)
 
+    async def _commit(self, command: c.OpenStepCommand) -> None:
+        with self._waiting():
+            await self._driver.commit(command)
+
     async def _until(self, ready: Callable[[Run], bool]) -> Run:
         """Once the step is over this never returns: the run loop is about to cancel it."""
         session = self._driver.session
-        self._waits += 1
-        try:
+        with self._waiting():
             while True:
                 run = session.state.at_step(*self._at) if self._driver.holds else None
                 if run is not None and ready(run):
                     return run
                 await session.feed.committed.wait(session.clock)
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        self._waits += 1
+        try:
+            yield
         finally:
             self._waits -= 1
-            self._waited_until = session.clock.now()
+            self._waited_until = self._driver.session.clock.now()
