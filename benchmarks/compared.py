@@ -1,6 +1,7 @@
 """The workloads that every contender runs. Each returns its figures by name."""
 
 import asyncio
+import os
 import subprocess
 import sys
 from functools import partial
@@ -75,11 +76,12 @@ async def long(contender, folder, turns=300):
 
 
 def time_python(*arguments, times):
-    """The median seconds of a new interpreter."""
+    """The median seconds of a new interpreter. It may cache its bytecode, as a user's does."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
 
     def once():
         began = perf_counter()
-        subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
+        subprocess.check_output([sys.executable, *arguments], env=environment)
         return perf_counter() - began
 
     return median([once() for _ in range(times)])
