@@ -41,7 +41,8 @@ def allowed(call_id, **arguments):
     call = {"toolCallId": call_id, "rawInput": arguments}
     params = {"sessionId": "s1", "toolCall": call, "options": options}
     send(id=id, method="session/request_permission", params=params)
-    return pending[id].get()["outcome"].get("optionId")
+    outcome = pending[id].get()["outcome"]
+    return outcome.get("optionId", outcome.get("outcome"))
 
 
 def begin(title, kind, /, **arguments):
@@ -73,6 +74,13 @@ def write(name, asks="1"):
         return end(id, f"got {verdicts[-1]}", "failed")
     Path(name).write_text("written")
     return end(id, f"wrote {name}")
+
+
+def note_verdict():
+    verdict = allowed(begin("Ask", "edit"))
+    with MEMORY.open("a") as memory:
+        print(f"verdict: {verdict}", file=memory)
+    return verdict
 
 
 def overlap():
@@ -130,6 +138,7 @@ def give_up_waiting():
 
 ORDERS = {
     "write": write,
+    "note_verdict": note_verdict,
     "overlap": overlap,
     "work": work,
     "linger": linger,

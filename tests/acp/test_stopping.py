@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from retinue import App, Limits, Local, StorageError, TicketError, TurnFailed, TurnInterrupted
@@ -16,6 +18,15 @@ async def test_an_interrupt_reaches_it_and_ends_what_it_started(app, harness, tm
     await gone(*processes)
     assert (folder / "cancelled").exists()
     assert await outcomes(session) == ["indeterminate"]
+
+
+@pytest.mark.sqlite
+async def test_an_interrupt_answers_its_open_request_as_cancelled(app, harness):
+    session = await app.create_session(harness())
+    turn = await session.prompt("!note_verdict")
+    assert await turn.settled() == "awaiting"
+    await turn.interrupt()
+    assert "verdict: cancelled" in await ask(session, "!recall")
 
 
 async def test_its_death_is_seen_though_a_child_holds_its_output(app, harness):
@@ -109,7 +120,9 @@ async def test_a_harness_that_goes_silent_is_ended_and_not_asked_again(database,
         session = await app.create_session(harness())
         turn = await session.prompt("!work")
         processes = await working(session)
-        clock.advance(1001)
+        while await turn.get_status() == "running":  # The wait for our own commit is excused.
+            clock.advance(1001)
+            await asyncio.sleep(0.01)
         with pytest.raises(TurnFailed, match=r"Limits\.harness_silence"):
             await turn.result()
         await gone(*processes)

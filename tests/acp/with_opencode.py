@@ -116,24 +116,41 @@ async def first_ticket(turn):
 
 
 def leading(request):
+    """Uses each of the six: it starts a scout, corrects it, stops it and asks it again."""
     results = [json.loads(item.text) for item in request.of("result")]
-    match results:
-        case []:
-            return Call("retinue_spawn_expert", {"expertId": "scout", "task": "Weather?"})
-        case [{"invocationId": run}]:
-            return Call("retinue_wait_experts", {"invocationIds": [run]})
-    return f"The scout says: {results[-1]['completed'][0]['output']}"
+    if not results:
+        return Call("retinue_spawn_expert", {"expertId": "scout", "task": "Weather?"})
+    run, context = {"invocationId": results[0]["invocationId"]}, results[0]["contextId"]
+    match len(results):
+        case 1:
+            return Call("retinue_list_agents", {})
+        case 2:
+            steering = {"instruction": "Hurry.", "delivery": "next_boundary"}
+            return Call("retinue_steer_expert", run | steering)
+        case 3:
+            return Call("retinue_interrupt_expert", run)
+        case 4:
+            return Call("retinue_continue_expert", {"contextId": context, "task": "Guess."})
+        case 5:
+            runs = [results[0]["invocationId"], results[4]["invocationId"]]
+            return Call("retinue_wait_experts", {"invocationIds": runs})
+    return " ".join(each.get("output") or each["status"] for each in results[-1]["completed"])
 
 
 async def as_root(provider, folder):
-    scout = Expert("scout", model=ScriptedModel("Sunny."))
+    async def scouting(request):
+        if "Guess." not in request.prompt:
+            await asyncio.Event().wait()
+        return "Sunny."
+
+    scout = Expert("scout", model=ScriptedModel(scouting, scouting, scouting))
     async with App(folder / "db") as app:
         session = await app.create_session(Team("team", opencode(provider, leading), [scout]))
-        assert await ask(session, "Go.") == "The scout says: Sunny."
-        assert sum(name.startswith("retinue_") for name in provider.requests[-1].tools) >= 6
+        assert await ask(session, "Go.") == "interrupted Sunny."
         events = await session.list_events()
-        calls = [event.result.name for event in events if event.type == "call.finished"]
-        assert calls == ["spawn_expert", "wait_experts"]
+        results = [event.result for event in events if event.type == "call.finished"]
+        assert len({result.name for result in results}) == len(results) == 6
+        assert {result.outcome for result in results} == {"ok"}
         await gone(*psutil.Process().children(recursive=True))
 
 

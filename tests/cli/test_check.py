@@ -43,10 +43,23 @@ def test_all_that_is_missing_is_listed_at_once(provider, folder):
         budget: {usd: 1}
         experts:
           a: {tools: [{mcp: docs, command: ./no-server, token_env: NO_TOKEN}]}
-          b: {}
+          b: {runtime: {acp: no-harness acp, pass_env: [NO_KEY]}}
     """)
     result = retinue("check", "t.yaml")
     missing = "".join(line for line in result.stdout.splitlines() if line.startswith("✗"))
     assert result.exit_code == 1
-    for name in "no known price", "no-server", "NO_TOKEN":
+    for name in "no known price", "no-server", "NO_TOKEN", "no-harness", "NO_KEY":
         assert name in missing
+
+
+def test_a_harness_needs_its_program_and_the_sandbox_but_no_model(folder, monkeypatch):
+    (program := folder / "harness").touch(0o755)
+    monkeypatch.setenv("PATH", str(folder))
+    (folder / "in.yaml").write_text("experts: {a: {runtime: {acp: harness acp}}}")
+    (folder / "out.yaml").write_text("experts: {a: {runtime: {acp: harness, sandboxed: false}}}")
+    result = retinue("check", "in.yaml")
+    assert "a  acp:harness" in result.stdout and "✓ The program harness is" in result.stdout
+    assert (result.exit_code, "bubblewrap is not installed" in result.stdout) == (1, True)
+    assert retinue("check", "out.yaml").exit_code == 0
+    program.unlink()
+    assert retinue("check", "out.yaml").exit_code == 1

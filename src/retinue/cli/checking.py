@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from rich.text import Text
 
-from retinue import App, Expert, Local, MCPServer, Refused, Repository
+from retinue import ACP, App, Expert, Local, MCPServer, Refused, Repository
 from retinue.cli import display
 from retinue.cli.exits import Exit
 from retinue.cli.loading import Loaded, load
@@ -18,6 +18,8 @@ from retinue.cli.supplying import CatalogSupplier
 from retinue.cli.text import plain
 from retinue.definitions.expert import DelegationTool, declared_tools
 from retinue.definitions.roster import Seat
+from retinue.runtimes.acp.program import Program
+from retinue.runtimes.acp.runtime import program_of
 from retinue.workspace.sandbox import check_sandbox
 
 
@@ -76,10 +78,21 @@ def _check_programs(loaded: Loaded) -> Iterator[Finding]:
         if isinstance(tool, MCPServer) and tool.command:
             program = str(tool.command[0])
             yield _check_program(str(Path(tool.cwd or "", program)) if "/" in program else program)
+    for harness in _harnesses(loaded):
+        name = harness.command[0]
+        if "/" in name and not Path(name).is_absolute():
+            yield Finding(None, f"The program {name} will be looked for in the workspace.")
+        else:
+            yield _check_program(name, harness.env.get("PATH"))
 
 
-def _check_program(name: str) -> Finding:
-    is_found = shutil.which(name) is not None
+def _harnesses(loaded: Loaded) -> list[Program]:
+    runtimes = [seat.expert.runtime for seat in seats(loaded)]
+    return [program_of(runtime) for runtime in runtimes if isinstance(runtime, ACP)]
+
+
+def _check_program(name: str, search_path: str | None = None) -> Finding:
+    is_found = shutil.which(name, path=search_path) is not None
     return Finding(is_found, f"The program {name} is {'' if is_found else 'not '}installed.")
 
 
@@ -89,7 +102,7 @@ async def _check_sandbox(loaded: Loaded) -> Finding:
     try:
         await check_sandbox()
     except Refused as refusal:
-        if "bash" in workspace_tools(loaded):
+        if "bash" in workspace_tools(loaded) or any(h.sandboxed for h in _harnesses(loaded)):
             return Finding(False, str(refusal))
         return Finding(None, "The sandbox cannot start, but no expert needs it.")
     return Finding(True, "The sandbox can start.")

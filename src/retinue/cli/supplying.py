@@ -1,10 +1,12 @@
 """Puts what a team file or an option names into the catalog. Doing so again adds nothing."""
 
 import os
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
 
-from retinue import App, InvalidInput
+from retinue import ACP, App, InvalidInput
+from retinue.definitions.programs import Command
 
 
 class CatalogSupplier:
@@ -33,6 +35,11 @@ class CatalogSupplier:
         if not (value := os.environ.get(name)):
             raise InvalidInput(f"The environment variable {name} is not set.")
         return value
+
+    def harness(
+        self, command: Command, env: Mapping[str, str], sandboxed: bool, readable: Sequence[Path]
+    ) -> ACP:
+        return ACP(command, env=env, sandboxed=sandboxed, readable=readable)
 
     async def aclose(self) -> None:
         app, self._app = self._app, None

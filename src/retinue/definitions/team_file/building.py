@@ -119,6 +119,8 @@ class Builder:
                 tools += Launcher(experts, launcher.max_concurrency, launcher.max_depth).tools
         inputs = await self._parts.inputs(section.inputs, *place)
         skills = await self._parts.skills(section.skills, *place)
+        with self._source.at(*place, "runtime"):
+            runtime = self._parts.runtime(section.runtime) if section.runtime else None
         with self._source.at(*place):
             return Expert(
                 id,
@@ -132,6 +134,7 @@ class Builder:
                 output_schema=section.output_schema,
                 context_window=section.context_window,
                 price=Price(**section.price.model_dump()) if section.price else None,
+                runtime=runtime,
             )
 
     def _known(self, id: str, ids: Sequence[str], place: Place, kind: str = "expert") -> str:

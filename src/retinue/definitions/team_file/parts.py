@@ -1,14 +1,16 @@
 """A team file's tools, inputs, skills and runtimes, as definitions."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 from retinue.core.errors import DefinitionError
+from retinue.core.step import Runtime
 from retinue.definitions.environments import Environment, Local, Sandbox
 from retinue.definitions.inputs import File, Input, Memory, Repository, Skill
 from retinue.definitions.mcp import MCPServer
+from retinue.definitions.programs import Command
 from retinue.definitions.team_file.format import tools, workspace
 from retinue.definitions.team_file.reading import Source
 from retinue.definitions.team_file.references import is_reference, resolve
@@ -32,6 +34,10 @@ class Supplier(Protocol):
         """Keeps a variable's value for one `user`, such as a URL."""
 
     def variable(self, name: str) -> str: ...
+
+    def harness(
+        self, command: Command, env: Mapping[str, str], sandboxed: bool, readable: Sequence[Path]
+    ) -> Runtime: ...
 
 
 class Parts:
@@ -71,6 +77,10 @@ class Parts:
             case workspace.SandboxSection():
                 return Sandbox(network=entry.sandbox.network)
         return Sandbox()
+
+    def runtime(self, entry: tools.RuntimeSection) -> Runtime:
+        readable = [self._source.path(path) for path in entry.readable]
+        return self._supplier.harness(entry.acp, self._variables(entry), entry.sandboxed, readable)
 
     def _used(self, entry: tools.UsedTool) -> object:
         policy = entry.model_dump(exclude_unset=True, exclude={"use"})

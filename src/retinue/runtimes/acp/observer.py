@@ -30,6 +30,7 @@ class Observer:
         self._draft: list[tuple[Channel, str]] = []
         self._calls: dict[str, ObservedCall] = {}
         self._order = asyncio.Lock()
+        self._questions: set[anyio.CancelScope] = set()
         # How harnesses report a call to one of our tools, which is recorded when it reaches us.
         names = "|".join(re.escape(tool.name) for tool in host.tools)
         self._ours = re.compile(f"(mcp_+)?{SERVER_NAME}_+({names})")
@@ -37,6 +38,12 @@ class Observer:
     def listen(self, step: OpenStep, opaque: str) -> None:
         """Whatever came before this, such as the history that a load replays, was ignored."""
         self._step, self._opaque = step, opaque
+
+    def withdraw(self) -> None:
+        """The protocol requires that a cancelled prompt's open requests be answered as such."""
+        self._step = None
+        for question in self._questions:
+            question.cancel()
 
     def take_draft(self) -> list[Text | Thinking]:
         draft, self._draft = self._draft, []
@@ -64,8 +71,13 @@ class Observer:
         self, session_id: str, tool_call: Report, options: list[s.PermissionOption], **_: Any
     ) -> s.RequestPermissionResponse:
         """A standing permission is never given: it would cover calls that nobody was shown."""
-        wanted = "allow_once" if self._step and await self._ask(self._step, tool_call) else None
-        chosen = [option for option in options if option.kind == (wanted or "reject_once")]
+        wanted = None
+        if self._step is not None:
+            with anyio.CancelScope() as question:
+                self._questions.add(question)
+                wanted = "allow_once" if await self._ask(self._step, tool_call) else "reject_once"
+            self._questions.remove(question)
+        chosen = [option for option in options if option.kind == wanted]
         if not chosen:
             return s.RequestPermissionResponse(outcome=s.DeniedOutcome(outcome="cancelled"))
         outcome = s.AllowedOutcome(outcome="selected", option_id=chosen[0].option_id)

@@ -65,3 +65,8 @@ class ACP:
 
     def __repr__(self) -> str:
         return f"ACP({list(self._program.command)})"
+
+
+def program_of(runtime: ACP) -> Program:
+    """For `retinue check`. It is no attribute, so that it is no part of the public API."""
+    return runtime._program

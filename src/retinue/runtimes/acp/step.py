@@ -93,7 +93,7 @@ class _Session:
         prompt = prompt_for(messages, instructions, takes, recap=loaded is None)
         snapshot = replace(snapshot, instructions=digest)
         observer.listen(await host.open(), snapshot.encode())
-        response = await self._prompt(snapshot.session_id, prompt)
+        response = await self._prompt(snapshot.session_id, prompt, observer)
 
         if response.stop_reason not in _STOPS:
             return Fault("harness_failed", f"The harness {self._name} cancelled its own work.")
@@ -115,7 +115,9 @@ class _Session:
             return None
         return snapshot
 
-    async def _prompt(self, session_id: str, prompt: list[Block]) -> s.PromptResponse:
+    async def _prompt(
+        self, session_id: str, prompt: list[Block], observer: Observer
+    ) -> s.PromptResponse:
         """If interrupted, give the harness a moment to stop its tools and save its session."""
         asked = self._agent.prompt(session_id=session_id, prompt=prompt)
         answer = asyncio.create_task(self._process.while_alive(asked))
@@ -125,6 +127,7 @@ class _Session:
             with suppress(Exception):
                 async with asyncio.timeout(GRACE):
                     await self._agent.cancel(session_id=session_id)
+                    observer.withdraw()
                     await answer
             raise
         finally:

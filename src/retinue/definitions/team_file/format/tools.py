@@ -83,6 +83,10 @@ class RuntimeSection(ProgramSection):
 
     acp: Command
     """A program that speaks the Agent Client Protocol on stdio, such as `opencode acp`."""
+    sandboxed: bool = True
+    """Whether it runs in the session's sandbox, if there is one. Even there it has the network."""
+    readable: list[str] = Field(default=[])
+    """More of the host's paths that it may read in the sandbox."""
 
 
 ToolEntry = Annotated[
