@@ -62,6 +62,13 @@ async def test_tools_are_chosen_and_approved_by_name(database, attach, serve):
     assert caller.results[1].text == "hi"
 
 
+async def test_an_option_that_names_no_tool_is_warned_of_once(app, attach, serve, caplog):
+    caller = await attach(app, serve("stdio").server(approval={"ehco": True, "pid": False}))
+    await caller.make(call("mcp__t__pid"))
+    [warning] = [line for line in caplog.messages if "The options of" in line]
+    assert "name ['ehco'], but" in warning and "'echo'" in warning
+
+
 async def test_too_many_tools_are_refused(database, attach, serve):
     async with App(database, limits=Limits(mcp_tools=4)) as app:
         caller = await attach(app, serve("stdio").server())

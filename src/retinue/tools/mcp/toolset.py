@@ -1,13 +1,16 @@
 """An app's MCP servers, each attached to the sessions that use it."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 
 from retinue.definitions.mcp import MCPServer
 from retinue.tools.mcp.attachment import Attachment, Means
 from retinue.tools.mcp.tool import MCPTool
 from retinue.tools.offer import Equipment, Site, Toolset
+
+log = logging.getLogger(__name__)
 
 
 class Attachments:
@@ -42,6 +45,7 @@ class Attachments:
 class _Toolset:
     server: MCPServer
     attachments: Attachments
+    warned: set[str] = field(default_factory=set, compare=False)
 
     async def equip(self, site: Site) -> Equipment:
         server = self.server
@@ -49,6 +53,8 @@ class _Toolset:
         if not site.context.call_id or not attachment.tools:  # A call does its own checking.
             await attachment.refresh(site)
         by_name = {tool.name: tool for tool in attachment.tools}
+        if by_name:
+            self._warn_of_strays(by_name)
         return Equipment(
             [
                 MCPTool(server, by_name[name], attachment)
@@ -56,6 +62,16 @@ class _Toolset:
                 if name not in server.without and (server.only is None or name in server.only)
             ]
         )
+
+    def _warn_of_strays(self, listed: Collection[str]) -> None:
+        """A mistyped name leaves its tool unguarded. It is no error, since lists may change."""
+        server = self.server
+        verdicts = server.approval if isinstance(server.approval, Mapping) else {}
+        named = {*(server.only or ()), *server.without, *server.idempotent, *verdicts}
+        if strays := named - {"*", *listed, *self.warned}:
+            self.warned.update(strays)
+            message = "The options of the MCP server %r name %r, but its tools are %.1000r"
+            log.warning(message, server.name, sorted(strays), sorted(listed))
 
 
 def _identity(server: MCPServer) -> object:
