@@ -32,7 +32,8 @@ async def test_it_sees_its_workspace_and_what_it_is_given_and_no_more(
     assert await find("exists", database, private, others_home) == {"False"}
     assert await find("writable", "spec.txt", given, "/usr/bin") == {"False"}
     assert await find("writable", "outputs") == {"True"}
-    assert "!cwd" in await ask(session, "!recall")
+    first = (await ask(session, "!recall")).splitlines()[0]
+    assert "!cwd" in first and "spec.txt: a read-only file" in first and "outputs/" in first
 
 
 async def test_our_tools_reach_it_there(app, harness):

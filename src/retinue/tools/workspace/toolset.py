@@ -1,6 +1,7 @@
 """What an expert is offered, and told, because of its session's manifest."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from retinue.core.errors import DefinitionError
@@ -17,10 +18,13 @@ from retinue.tools.workspace.files import Edit, Read, Write
 from retinue.tools.workspace.memory import equip_memory
 from retinue.tools.workspace.skills import equip_skills
 
+_FOR_THE_USER = f"Put files that are meant for the user in {OUTPUTS}/."
+
 
 class InputTools:
     def __init__(self, expert: Expert[Any], access: Access) -> None:
         self._expert_id, self._access = expert.id, access
+        self._is_harness = expert.runtime is not None and expert.runtime.stateful
         declared = declared_tools(expert)
         self._tools = [(t, _action(t.name)) for t in declared if isinstance(t, WorkspaceTool)]
         named = Counter(tool.name for tool in declared if not isinstance(tool, MCPServer))
@@ -52,6 +56,9 @@ class InputTools:
             )
             for tool, action in self._tools
         ]
+        if self._is_harness:  # It has tools of its own, and its own view of the paths.
+            opening = f"Your workspace is your working directory. {_FOR_THE_USER}"
+            return Equipment(offers, "\n".join([opening, *_mounts(manifest)]))
         names = {tool.name for tool, _ in self._tools}
         return Equipment(offers, _briefing(manifest, names) if names - {"web_fetch"} else "")
 
@@ -72,14 +79,17 @@ def _action(name: str) -> type[Action]:
 def _briefing(manifest: Manifest, tools: set[str]) -> str:
     environment = manifest.environment
     home = environment.path if isinstance(environment, Unconfined) else WORKSPACE
-    lines = [f"Your workspace is {home}. Relative paths start there."]
+    opening = f"Your workspace is {home}. Relative paths start there."
     if "bash" in tools and environment == Sandboxed(network=False):
-        lines[0] += " Commands have no network."
+        opening += " Commands have no network."
     if tools & {"bash", "write"}:
-        lines[0] += f" Put files that are meant for the user in {OUTPUTS}/."
+        opening += f" {_FOR_THE_USER}"
+    return "\n".join([opening, *_mounts(manifest)])
+
+
+def _mounts(manifest: Manifest) -> Iterator[str]:
     for entry in manifest.inputs:
         if isinstance(entry, PinnedFile):
-            lines.append(f"- {entry.mount}: a read-only file of {entry.size:,} bytes")
+            yield f"- {entry.mount}: a read-only file of {entry.size:,} bytes"
         elif isinstance(entry, PinnedRepository):
-            lines.append(f"- {entry.mount}/: a git checkout of {entry.ref or 'the default branch'}")
-    return "\n".join(lines)
+            yield f"- {entry.mount}/: a git checkout of {entry.ref or 'the default branch'}"
