@@ -1,11 +1,14 @@
 """`retinue serve`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from retinue.cli import options
 from retinue.cli.exits import execute
+
+if TYPE_CHECKING:
+    from retinue.server.context import Server
 
 Host = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Where to listen. [default: 127.0.0.1]")
@@ -48,7 +51,11 @@ async def _serve(file: str | None, db: str, model: str | None, **given: object) 
     await serving.serve(db, settings, Declared(loaded.experts, loaded.session_options), _announce)
 
 
-def _announce(url: str, first_key: str | None) -> None:
-    if first_key:
-        typer.echo(f"Your first API key, shown only this once: {first_key}")
-    typer.echo(f"Listening on {url}")
+async def _announce(server: "Server", url: str) -> None:
+    from retinue.server.console.sign_ins import SignIns
+
+    if not server.settings.api_key and (key := await server.keys.create_first()):
+        typer.echo(f"Your first API key, shown only this once: {key}")
+        link = await SignIns(server.store.db).link(url, key)
+        typer.echo(f"This link signs you in to the console, once: {link}")
+    typer.echo(f"Listening on {url} (the console is at /console)")

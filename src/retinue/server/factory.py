@@ -7,9 +7,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from retinue.server import health
 from retinue.server.ag_ui import route as ag_ui
+from retinue.server.console import routes as console
 from retinue.server.context import Server
 from retinue.server.errors import ApiError, handle_errors
-from retinue.server.gate import admit
+from retinue.server.gate import admit, keeping_slashes
 from retinue.server.managed import (
     agents,
     catalog_routers,
@@ -51,11 +52,11 @@ def create_api(server: Server) -> ASGIApp:
         separate_input_output_schemas=False,
     )
     api.state.server = server
-    for router in ROUTERS:
+    for router in (*ROUTERS, *console.ROUTERS):
         api.include_router(router)
     api.router.default = _no_route
     handle_errors(api)
-    return Observed(api, server.metrics)
+    return Observed(keeping_slashes(api), server.metrics)
 
 
 async def _no_route(scope: Scope, receive: Receive, send: Send) -> None:

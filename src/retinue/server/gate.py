@@ -3,15 +3,18 @@
 from collections.abc import Callable, Coroutine
 from hashlib import sha256
 from typing import Any
+from urllib.parse import unquote
 
 from fastapi import APIRouter, Request, Response
 from fastapi.dependencies.utils import get_flat_params
 from fastapi.routing import APIRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from retinue.core.acceptance import accept_name, is_name
 from retinue.core.errors import InvalidInput, NotFound
 from retinue.server.bodies import BoundedRequest
-from retinue.server.context import Call, server_of
+from retinue.server.console.sign_ins import TOKEN_PREFIX, SignIns, cookie_of
+from retinue.server.context import Call, Server, server_of
 from retinue.server.errors import ErrorEnvelope, unsupported
 from retinue.server.idempotency import Claim
 from retinue.server.uploads import spooled
@@ -30,14 +33,46 @@ def keyed_router(prefix: str, tag: str, *, uploads: bool = False) -> APIRouter:
 
 
 async def admit(request: Request) -> Call:
+    """A cookie never counts here: a browser would send it for any site that asked."""
     server, headers = server_of(request), request.headers
     scheme, _, token = headers.get("authorization", "").partition(" ")
     bearer = token.strip() if scheme.lower() == "bearer" else None
-    key = await server.authenticate(headers.get("x-api-key") or bearer)
-    server.quotas.count_request(key)
+    secret = headers.get("x-api-key") or bearer
+    if secret and secret.startswith(TOKEN_PREFIX):
+        secret = await SignIns(server.store.db).key_of(cookie_of(secret))
+    call = await admit_key(server, secret)
     if "anthropic-workspace-id" in headers:
         raise unsupported("workspaces (anthropic-workspace-id)", "The key chooses the tenant.")
+    return call
+
+
+async def admit_key(server: Server, secret: str | None) -> Call:
+    key = await server.authenticate(secret)
+    server.quotas.count_request(key)
     return Call(server, key)
+
+
+def keeping_slashes(app: ASGIApp) -> ASGIApp:
+    """An id may hold a slash, so it stays escaped for the router. `check_address` unescapes it."""
+
+    async def escaped(scope: Scope, receive: Receive, send: Send) -> None:
+        if b"%" in scope["raw_path"]:
+            segments = map(unquote, scope["raw_path"].split(b"/"))
+            scope["path"] = "/".join(s.replace("%", "%25").replace("/", "%2F") for s in segments)
+        await app(scope, receive, send)
+
+    return escaped
+
+
+def check_address(request: Request) -> None:
+    """Afterwards, what the path and the query hold is safe to hand to either database."""
+    for name, value in request.path_params.items():
+        request.path_params[name] = unescaped = unquote(value)
+        if not is_name(unescaped):
+            raise NotFound(f"Nothing has that {name}.")
+    for name, value in request.query_params.multi_items():
+        if "\0" in value:
+            raise InvalidInput(f"{name:.80}: a query parameter cannot hold NUL.")
 
 
 class _KeyedRoute(APIRoute):
@@ -51,7 +86,9 @@ class _KeyedRoute(APIRoute):
             call = unbounded.state.call = await admit(unbounded)
             _drop_brackets(unbounded)
             request = BoundedRequest(unbounded, call.server.settings, may_upload=self.uploads)
-            _check_address(request, declared)
+            check_address(request)
+            if unknown := [name for name in request.query_params if name not in declared]:
+                raise unsupported(f"the query parameter {unknown[0]!r:.80} on this route")
             if request.is_upload:
                 async with spooled(request, call.server.store.folder, call.server.limits) as upload:
                     return await once(call, request, upload.fingerprint)
@@ -79,15 +116,3 @@ def _drop_brackets(request: Request) -> None:
     """The SDK sends a list as `name[]=a&name[]=b`."""
     query: bytes = request.scope["query_string"]
     request.scope["query_string"] = query.replace(b"%5B%5D=", b"=").replace(b"[]=", b"=")
-
-
-def _check_address(request: Request, declared: set[str]) -> None:
-    """Afterwards, what the path and the query hold is safe to hand to either database."""
-    for name, value in request.path_params.items():
-        if not is_name(value):
-            raise NotFound(f"Nothing has that {name}.")
-    for name, value in request.query_params.multi_items():
-        if name not in declared:
-            raise unsupported(f"the query parameter {name!r:.80} on this route")
-        if "\0" in value:
-            raise InvalidInput(f"{name}: a query parameter cannot hold NUL.")

@@ -4,7 +4,7 @@ import asyncio
 import resource
 import signal
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import uvicorn
@@ -22,16 +22,13 @@ KEEP_ALIVE = 75
 """Longer than clients and proxies keep an idle connection, so that it is they who close it."""
 
 
-open_server = open_app
-
-
 async def serve(
     database: str,
     settings: Settings,
     declared: Declared,
-    ready: Callable[[str, str | None], None],
+    ready: Callable[[Server, str], Awaitable[None]],
 ) -> None:
-    """Until SIGTERM or SIGINT. `ready` gets the URL and, on the first start, a new key."""
+    """Until SIGTERM or SIGINT. `ready` gets the URL, before the first request is answered."""
     _allow_many_sockets()
     with _listen(settings.host, settings.port) as listener:
         async with open_app(database, settings, declared) as app:
@@ -47,11 +44,10 @@ async def serve(
                 timeout_graceful_shutdown=REQUEST_GRACE,
             )
             http = uvicorn.Server(config)
-            first_key = None if settings.api_key else await server.keys.create_first()
             sweeper = asyncio.create_task(server.idempotency.sweep())
             try:
                 with _stopping_on_signals(http):
-                    ready(_url(listener), first_key)
+                    await ready(server, _url(listener))
                     await http.serve([listener])
             finally:
                 sweeper.cancel()

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from retinue.cli.exits import execute
+
 
 def demo(
     model: Annotated[
@@ -17,8 +19,17 @@ def demo(
         str | None,
         typer.Option("--db", metavar="DB", help="By default, a file in a new temporary folder."),
     ] = None,
+    console: Annotated[
+        bool,
+        typer.Option("--console", help="Watch and steer the team in a browser, with no crash."),
+    ] = False,
 ) -> None:
     """Watch a team survive kill -9, with no key."""
+    if console:
+        from retinue.cli.demo.in_browser import show
+
+        return execute(show(model, db))
+
     from retinue.cli.demo.stage import present
 
     raise typer.Exit(present(model, db))

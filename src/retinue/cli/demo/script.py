@@ -8,7 +8,7 @@ from retinue.cli.display import count
 from retinue.cli.text import one_line
 from retinue.testing import Request, call
 
-Reply = str | ToolCall | list[ToolCall]
+Reply = str | ToolCall | list[str | ToolCall]
 Part = Callable[[Request], Reply]
 _READABLE = (".md", ".txt", ".rst", ".toml", ".py", ".js", ".ts", ".go", ".rs", ".json", ".yaml")
 
@@ -16,6 +16,7 @@ _READABLE = (".md", ".txt", ".rst", ".toml", ".py", ".js", ".ts", ".go", ".rs", 
 def lead(request: Request) -> Reply:
     if not (results := request.results):
         return [
+            "I will have the files counted and the main one read, both at once.",
             call("spawn_expert", expertId="counter", task="Count the files by type."),
             call("spawn_expert", expertId="reader", task="Read the main file."),
         ]
@@ -25,7 +26,8 @@ def lead(request: Request) -> Reply:
             return call("wait_experts", invocationIds=runs)
         case "wait_experts":
             findings = [run.get("output", "") for run in json.loads(last.text)["completed"]]
-            return call("save_report", text="\n".join(findings))
+            listed = "".join(f"\n- {finding}" for finding in findings)
+            return [f"They report:{listed}", call("save_report", text="\n".join(findings))]
     if last.is_error:
         return f"The survey is done, but I saved no report. {last.text}"
     return f"The survey is done, and the report is in {last.text}"

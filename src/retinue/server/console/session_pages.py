@@ -1,0 +1,126 @@
+"""The pages of one session."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Query, Response
+
+from retinue.app.edge import manifest_of
+from retinue.core.errors import NotFound
+from retinue.core.facts import Thread
+from retinue.core.scheduling import session_phase
+from retinue.core.state import State
+from retinue.engine.live import LiveSession
+from retinue.server.console.door import page_router
+from retinue.server.console.lists import Before
+from retinue.server.console.rendering import page
+from retinue.server.console.spending import shares_by_expert
+from retinue.server.console.summaries import Summary, summary_of
+from retinue.server.console.watching import changes
+from retinue.server.console.windows import floor, read_charts, read_runs
+from retinue.server.context import Call, Caller
+from retinue.server.managed.files import list_files
+from retinue.server.streams import EventStream
+
+router = page_router("/sessions/{session_id}")
+
+TURNS = 10
+EVENTS = 100
+THREADS = 100
+
+
+@dataclass(frozen=True)
+class _Opened:
+    """All of a page shows the session as of `state`."""
+
+    call: Call
+    live: LiveSession
+    state: State
+    summary: Summary
+
+    async def thread(self, id: str | None) -> Thread:
+        found = await self.live.store.index.thread(self.live.id, id) if id else self.state.root
+        if found is None:
+            raise NotFound("This session has no such thread.")
+        return found
+
+    async def page(self, name: str, **values: object) -> Response:
+        heading = {"session": self.summary, "state": self.state, "phase": session_phase(self.state)}
+        return await page(f"session/{name}.html", **heading, **values)
+
+
+async def _open(call: Caller, session_id: str) -> _Opened:
+    live = await call.session(session_id)
+    return _Opened(call, live, live.state, await summary_of(call, session_id))
+
+
+Opened = Annotated[_Opened, Depends(_open)]
+
+
+@router.get("")
+async def conversation(
+    session: Opened, thread: str | None = None, before: Before = None
+) -> Response:
+    live, state, shown = session.live, session.state, await session.thread(thread)
+    runs, earlier = await read_runs(live, state, shown.id, before)
+    charts, _ = await read_charts(live, state, None, 1)
+    return await session.page(
+        "conversation",
+        thread=shown,
+        runs=runs,
+        earlier=earlier,
+        chart=charts[0] if charts else None,
+        floor=floor(state),
+        is_latest=before is None,
+        undriven=False,
+        prompt_bytes=session.call.server.limits.prompt_bytes,
+    )
+
+
+@router.get("/changes")
+async def conversation_changes(
+    session: Opened, after: Annotated[int, Query(ge=0, lt=2**62)], thread: str | None = None
+) -> Response:
+    call, shown = session.call, await session.thread(thread)
+    return EventStream(call, changes(call, session.live, session.summary, shown, after))
+
+
+@router.get("/timeline")
+async def timeline(session: Opened, before: Before = None) -> Response:
+    charts, earlier = await read_charts(session.live, session.state, before, TURNS)
+    return await session.page("timeline", charts=charts, earlier=earlier, is_latest=not before)
+
+
+@router.get("/threads")
+async def threads(session: Opened, before: Before = None) -> Response:
+    _, *members = await session.live.store.index.threads(session.live.id)
+    end = min(before or len(members), len(members))
+    start = max(end - THREADS, 0)
+    return await session.page("threads", members=members[start:end], earlier=start)
+
+
+@router.get("/usage")
+async def usage(session: Opened) -> Response:
+    shares = await shares_by_expert(session.live, session.state.head)
+    return await session.page("usage", shares=shares)
+
+
+@router.get("/manifest")
+async def manifest(session: Opened) -> Response:
+    pinned = await manifest_of(session.call.app, session.state)
+    return await session.page("manifest", manifest=pinned)
+
+
+@router.get("/files")
+async def files(session: Opened, after: str | None = None) -> Response:
+    found = await list_files(session.call, limit=100, page=after, scope_id=session.live.id)
+    return await session.page("files", files=found)
+
+
+@router.get("/events")
+async def events(session: Opened, before: Before = None) -> Response:
+    live, head = session.live, session.state.head
+    end = min(before - 1, head) if before else head
+    start = max(end - EVENTS, 0)
+    facts = [fact async for fact in live.store.facts.scan(live.id, start, end)]
+    return await session.page("events", events=facts, earlier=start and start + 1)

@@ -1,0 +1,97 @@
+// A thread's page: following its stream, staying at its end, and reading back from there.
+
+import { morph, parse } from "./morph.js";
+import { load, showOffline } from "./refresh.js";
+
+const RETRY_AFTER = 1000;
+const NEAR_THE_END = 40;
+
+export function followConversation(main) {
+  const scroller = document.getElementById("scroller");
+  stayAtTheEnd(scroller);
+  offerEarlier(scroller);
+  if (main.dataset.changes) listen(new URL(main.dataset.changes, location), main.dataset.after);
+}
+
+/** A browser allows six connections to a server, so only a page that can be seen holds one. */
+function listen(url, after) {
+  let stream, retry;
+
+  function hangUp() {
+    clearTimeout(retry);
+    stream?.close();
+  }
+
+  function connect() {
+    hangUp();
+    if (document.hidden) return;
+    url.searchParams.set("after", after);
+    stream = new EventSource(url);
+    stream.addEventListener("changes", (event) => {
+      apply(JSON.parse(event.data));
+      after = event.lastEventId;
+    });
+    stream.addEventListener("closed", hangUp);
+    stream.addEventListener("reload", () => location.reload());
+    stream.addEventListener("open", () => showOffline(false));
+    stream.addEventListener("error", async () => {
+      hangUp();
+      retry = setTimeout(connect, RETRY_AFTER);
+      // A stream does not say why it failed. If the session is gone, its page does.
+      const page = await fetch(location.href).catch(() => null);
+      if (page?.status === 404) location.reload();
+    });
+  }
+
+  document.addEventListener("visibilitychange", connect);
+  connect();
+}
+
+function apply(html) {
+  for (const fresh of [...parse(html).body.children]) {
+    const old = document.getElementById(fresh.id);
+    if (old) morph(old, fresh);
+  }
+}
+
+/** Follows what is added, until the reader scrolls up or opens something to read it. */
+function stayAtTheEnd(scroller) {
+  const target = document.getElementById(location.hash.slice(1));
+  let isFollowing = !scroller.contains(target);
+  let position = 0;
+
+  const follow = () => isFollowing && scroller.scrollTo(0, scroller.scrollHeight);
+  const distance = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
+
+  scroller.addEventListener("scroll", () => {
+    if (distance() < NEAR_THE_END) isFollowing = true;
+    else if (scroller.scrollTop < position) isFollowing = false;
+    position = scroller.scrollTop;
+  });
+  scroller.addEventListener("click", (event) => {
+    if (event.target.closest("summary")) isFollowing = false;
+  });
+  document.addEventListener("sent", () => {
+    isFollowing = true;
+    follow();
+  });
+  const sizes = new ResizeObserver(follow);
+  sizes.observe(scroller);
+  sizes.observe(document.getElementById("runs"));
+}
+
+function offerEarlier(scroller) {
+  const offer = document.getElementById("earlier");
+  offer.addEventListener("click", async (event) => {
+    const link = event.target.closest("a");
+    if (!link) return;
+    event.preventDefault();
+    const page = await load(link.href);
+    if (!page) return;
+    const fromTheEnd = scroller.scrollHeight - scroller.scrollTop;
+    const runs = [...page.getElementById("runs").children];
+    document.getElementById("runs").prepend(...runs.filter(({ id }) => !document.getElementById(id)));
+    morph(offer, page.getElementById("earlier"));
+    scroller.scrollTop = scroller.scrollHeight - fromTheEnd;
+  });
+}

@@ -1,0 +1,19 @@
+// Starts what a signed-in page needs.
+
+import { handleForms } from "./actions.js";
+import { signOut } from "./api.js";
+import "./attachments.js";
+import { followConversation } from "./conversation.js";
+import { handleKeys } from "./keyboard.js";
+import "./local_time.js";
+import { keepRefreshing } from "./refresh.js";
+
+handleForms();
+handleKeys();
+keepRefreshing();
+
+const conversation = document.querySelector(".conversation");
+if (conversation) followConversation(conversation);
+
+document.getElementById("sign-out").addEventListener("click", signOut);
+document.querySelector(".tabs [aria-current=page]")?.scrollIntoView({ inline: "center" });

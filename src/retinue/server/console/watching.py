@@ -1,0 +1,122 @@
+"""Keeping a thread's page up to date: a stream of the pieces of it that have changed.
+
+A frame's id is the session's floor. A page that comes back with it gets the unfinished turns again
+from their start, and so needs no memory of where it was within them.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
+from retinue.core.facts import Thread
+from retinue.core.output import Delta
+from retinue.core.scheduling import session_phase
+from retinue.core.state import State
+from retinue.engine.following import follow
+from retinue.engine.live import LiveSession
+from retinue.server.console.conversation import Conversation
+from retinue.server.console.rendering import render
+from retinue.server.console.summaries import Summary
+from retinue.server.console.timeline import Chart, Timeline, chart
+from retinue.server.console.windows import floor
+from retinue.server.context import Call
+from retinue.server.streams import frame
+
+SHORTEST_PAUSE = 0.05
+PAUSE_PER_RENDER = 10
+"""A stream rests this many times as long as it took to render, so long replies stay cheap."""
+
+TICK = 1
+"""Seconds between redrawings of a turn's chart while nothing happens."""
+
+FURTHEST_BEHIND = 5000
+"""Facts. A page that has missed more than this is loaded afresh."""
+
+
+async def changes(
+    call: Call, live: LiveSession, summary: Summary, thread: Thread, after: int
+) -> AsyncGenerator[bytes]:
+    if floor(live.state) - after > FURTHEST_BEHIND:
+        yield frame("reload", None)
+        return
+    watcher = _Watcher(live, thread)
+    reading = asyncio.create_task(watcher.read(after))
+    reading.add_done_callback(lambda _: watcher.moved.set())
+    try:
+        while True:
+            has_moved = await watcher.next_change()
+            is_last = reading.done()
+            if is_last:
+                reading.result()
+            undriven = not has_moved and await _is_undriven(call, live)
+            began, state = time.perf_counter(), watcher.state
+            html = await render(
+                "session/changes.html",
+                session=summary,
+                thread=thread,
+                state=state,
+                phase=session_phase(state),
+                runs=watcher.conversation.take(),
+                chart=watcher.chart(),
+                undriven=undriven,
+            )
+            pause = max(SHORTEST_PAUSE, PAUSE_PER_RENDER * (time.perf_counter() - began))
+            yield frame("changes", html, str(floor(state)))
+            if is_last:
+                yield frame("closed", None)
+                return
+            await asyncio.sleep(pause)
+    finally:
+        reading.cancel()
+
+
+async def _is_undriven(call: Call, live: LiveSession) -> bool:
+    status = await (await call.app.get_session(live.id)).get_status()
+    return status.waiting_for is not None
+
+
+class _Watcher:
+    """It reads at the log's pace, whatever the browser's. `state` is never ahead of that."""
+
+    def __init__(self, live: LiveSession, thread: Thread) -> None:
+        self.conversation = Conversation()
+        self.state: State = live.state
+        self.moved = asyncio.Event()
+        self._live, self._thread = live, thread
+        self._timeline = Timeline()
+        self._has_caught_up = False
+
+    async def read(self, cursor: int) -> None:
+        self._reach(cursor)
+        async with aclosing(follow(self._live, cursor, deltas=True)) as sources:
+            async for source in sources:
+                if source.thread_id == self._thread.id:
+                    self.conversation.add(source)
+                elif isinstance(source, Delta):
+                    continue
+                if not isinstance(source, Delta):
+                    self._timeline.add(source)
+                    cursor = source.cursor
+                self._reach(cursor)
+
+    async def next_change(self) -> bool:
+        """False if only time has passed."""
+        is_under_way = self._has_caught_up and self.state.turns
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.moved.wait(), TICK if is_under_way else None)
+        has_moved = self.moved.is_set()
+        self.moved.clear()
+        return has_moved
+
+    def chart(self) -> Chart | None:
+        """Of the turn that is under way or, failing that, of the last. Earlier ones are let go."""
+        turns = self._timeline.turns
+        while len(turns) > 1 and (oldest := next(iter(turns.values()))).status.ended:
+            del turns[oldest.id]
+        return next((chart(turn, self._live.clock.now()) for turn in turns.values()), None)
+
+    def _reach(self, cursor: int) -> None:
+        if cursor >= self._live.state.head:
+            self.state, self._has_caught_up = self._live.state, True
+            self.moved.set()
