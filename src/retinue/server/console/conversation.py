@@ -40,7 +40,7 @@ class Call:
     cursor: int
     index: int
     call: ToolCall
-    stage: Literal["running", "awaiting"] = "running"
+    stage: Literal["running", "joining", "awaiting"] = "running"
     progress: str = ""
     answer: f.TicketClosed | None = None
     result: ToolResult | None = None
@@ -139,6 +139,8 @@ class Conversation:
                 return self._parts(fact, fact.message.parts)
             case f.CallFinished():
                 return self._parts(fact, [fact.result])
+            case f.JoinOpened(call_id=str(call_id)):
+                return self._revise(call_id, stage="joining")
             case f.TicketOpened():
                 return self._revise(fact.ticket.id, stage="awaiting")
             case f.TicketClosed():

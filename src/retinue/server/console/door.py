@@ -28,6 +28,10 @@ _HEADERS = {
 }
 
 
+class Unchanged(Exception):
+    """The browser has this version of the page already."""
+
+
 def open_router() -> APIRouter:
     return APIRouter(include_in_schema=False, route_class=_OpenRoute)
 
@@ -67,6 +71,8 @@ class _PageRoute(_OpenRoute):
             request.state.call = await admit_key(server, key)
             check_address(request)
             return await handle(request)
+        except Unchanged:
+            return Response(status_code=304)
         except (ApiError, RetinueError, RequestValidationError) as raised:
             return await _refusal(request, translate(raised))
 

@@ -8,7 +8,7 @@ from fastapi import Query, Response
 from retinue.core.errors import SessionNotFound
 from retinue.core.status import SessionPhase
 from retinue.server.console.door import page_router
-from retinue.server.console.rendering import page
+from retinue.server.console.framing import framed
 from retinue.server.console.summaries import find_sessions, summary_of
 from retinue.server.context import Caller
 from retinue.server.managed.agents import list_agents
@@ -29,15 +29,23 @@ async def sessions(
     before: Before = None,
 ) -> Response:
     found, older = await find_sessions(call, status or None, search.strip(), before)
-    return await page(
-        "sessions.html", sessions=found, status=status, search=search, before=before, older=older
+    return await framed(
+        call,
+        "sessions.html",
+        sessions=found,
+        status=status,
+        search=search,
+        before=before,
+        older=older,
     )
 
 
 @router.get("/new")
 async def new_session(call: Caller, after: str | None = None) -> Response:
     agents = await list_agents(call, Period(), limit=100, page=after)
-    return await page("new.html", agents=agents, prompt_bytes=call.server.limits.prompt_bytes)
+    return await framed(
+        call, "new.html", agents=agents, prompt_bytes=call.server.limits.prompt_bytes
+    )
 
 
 @router.get("/inbox")
@@ -46,11 +54,9 @@ async def inbox(call: Caller, after: str | None = None) -> Response:
     for id in {ticket.session_id for ticket in tickets}:
         with suppress(SessionNotFound):
             summaries[id] = await summary_of(call, id)
-    return await page("inbox.html", tickets=tickets, sessions=summaries)
+    return await framed(call, "inbox.html", tickets=tickets, sessions=summaries)
 
 
 @router.get("/inbox/count")
 async def inbox_count(call: Caller) -> Response:
-    tickets = await call.app.list_tickets(limit=TICKETS)
-    count = f"{TICKETS}+" if tickets.next_cursor else len(tickets) or ""
-    return await page("parts/inbox_count.html", count=count)
+    return await framed(call, "parts/inbox_count.html")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import Depends, Query, Response
+from fastapi import Depends, Header, Query, Response
 
 from retinue.app.edge import manifest_of
 from retinue.core.errors import NotFound
@@ -11,9 +11,9 @@ from retinue.core.facts import Thread
 from retinue.core.scheduling import session_phase
 from retinue.core.state import State
 from retinue.engine.live import LiveSession
-from retinue.server.console.door import page_router
+from retinue.server.console.door import Unchanged, page_router
+from retinue.server.console.framing import framed
 from retinue.server.console.lists import Before
-from retinue.server.console.rendering import page
 from retinue.server.console.spending import shares_by_expert
 from retinue.server.console.summaries import Summary, summary_of
 from retinue.server.console.watching import changes
@@ -46,11 +46,22 @@ class _Opened:
 
     async def page(self, name: str, **values: object) -> Response:
         heading = {"session": self.summary, "state": self.state, "phase": session_phase(self.state)}
-        return await page(f"session/{name}.html", **heading, **values)
+        response = await framed(self.call, f"session/{name}.html", **heading, **values)
+        response.headers["etag"] = _version(self.state)
+        return response
 
 
-async def _open(call: Caller, session_id: str) -> _Opened:
+def _version(state: State) -> str:
+    """Some tabs are costly, and every tab asks again and again whether it has changed."""
+    return f'W/"{state.head}"'
+
+
+async def _open(
+    call: Caller, session_id: str, if_none_match: Annotated[str, Header()] = ""
+) -> _Opened:
     live = await call.session(session_id)
+    if if_none_match == _version(live.state):
+        raise Unchanged
     return _Opened(call, live, live.state, await summary_of(call, session_id))
 
 
@@ -88,7 +99,10 @@ async def conversation_changes(
 @router.get("/timeline")
 async def timeline(session: Opened, before: Before = None) -> Response:
     charts, earlier = await read_charts(session.live, session.state, before, TURNS)
-    return await session.page("timeline", charts=charts, earlier=earlier, is_latest=not before)
+    response = await session.page("timeline", charts=charts, earlier=earlier, is_latest=not before)
+    if session.state.turns:  # Its bars grow with no new fact.
+        del response.headers["etag"]
+    return response
 
 
 @router.get("/threads")

@@ -39,6 +39,11 @@ const ACTIONS = {
 };
 
 export function handleForms() {
+  // An answered ticket makes way for the next, which the second half of a double click would hit.
+  document.addEventListener("click", (event) => {
+    if (event.detail > 1 && event.target.closest(".ticket button")) event.preventDefault();
+  });
+
   document.addEventListener("submit", (event) => {
     const { target: form, submitter: button } = event;
     const act = ACTIONS[button?.dataset.act ?? form.dataset.act];

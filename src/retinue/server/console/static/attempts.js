@@ -9,9 +9,13 @@ export async function attempt(form, act) {
     await act();
   } catch (error) {
     const alert = Object.assign(document.createElement("p"), { className: "problem", role: "alert" });
-    alert.textContent = error.message;
+    alert.append(...error.message.split("`").map((text, n) => (n % 2 ? code(text) : text)));
     place.append(alert);
   } finally {
     form.ariaBusy = null;
   }
+}
+
+function code(textContent) {
+  return Object.assign(document.createElement("code"), { textContent });
 }

@@ -86,7 +86,7 @@ function offerEarlier(scroller) {
     const link = event.target.closest("a");
     if (!link) return;
     event.preventDefault();
-    const page = await load(link.href);
+    const page = (await load(link.href))?.page;
     if (!page) return;
     const fromTheEnd = scroller.scrollHeight - scroller.scrollTop;
     const runs = [...page.getElementById("runs").children];

@@ -6,41 +6,42 @@ import { morph, parse } from "./morph.js";
 
 const EVERY = 2000;
 
+const versions = new Map();
 let latest = 0;
 
 export async function keepRefreshing() {
-  document.addEventListener("visibilitychange", () => refresh());
-  await refresh(document.querySelectorAll("[data-refresh]:not([data-refresh=''])"));
+  document.addEventListener("visibilitychange", refresh);
   for (;;) {
     await new Promise((resolve) => setTimeout(resolve, EVERY));
-    if (!document.hidden) await refresh();
+    await refresh();
   }
 }
 
-export async function refresh(elements = document.querySelectorAll("[data-refresh]")) {
+export async function refresh() {
+  if (document.hidden) return;
   const mine = ++latest;
+  const elements = document.querySelectorAll("[data-refresh]");
   for (const [url, alike] of Map.groupBy(elements, (each) => each.dataset.refresh)) {
-    const page = await load(url || location.href);
+    const loaded = await load(url || location.href, versions.get(url));
     if (mine !== latest) return; // A newer refresh must not be undone by this one.
-    for (const element of alike) {
-      const fresh = page?.getElementById(element.id);
-      if (fresh) morph(element, fresh);
-    }
+    if (!loaded) continue;
+    versions.set(url, loaded.version);
+    for (const element of alike) morph(element, loaded.page.getElementById(element.id));
   }
 }
 
-/** The page at an address, or null if the server does not give it. */
-export async function load(url) {
+/** The page at an address, unless it still has that version or the server does not give it. */
+export async function load(url, version) {
   try {
-    const response = await fetch(url);
+    const response = await fetch(url, { headers: version ? { "if-none-match": version } : {} });
     const html = await response.text();
     showOffline(response.status >= 500);
     if (response.redirected) askToSignIn();
-    return response.ok && !response.redirected ? parse(html) : null;
+    else if (response.ok) return { page: parse(html), version: response.headers.get("etag") };
   } catch {
     showOffline(true);
-    return null;
   }
+  return null;
 }
 
 export function showOffline(isOffline) {

@@ -1,0 +1,171 @@
+"""The pages as plain HTTP, from a server in this process, on both databases."""
+
+import re
+from html import unescape
+from urllib.parse import quote
+
+import httpx2
+import pytest
+
+from retinue import Budget, Expert
+from retinue.app.edge import as_tenant
+from retinue.server.console import sign_ins, summaries, windows
+from retinue.server.context import Server
+from retinue.server.factory import create_api
+from retinue.server.hosting import Declared, open_app
+from retinue.server.settings import Settings
+from retinue.testing import ScriptedModel
+
+parrot = Expert("parrot", model=ScriptedModel(lambda request: f"On {request.prompt}"))
+
+TABS = "", "/timeline", "/threads", "/usage", "/files", "/manifest", "/events"
+
+
+@pytest.fixture
+async def served(database):
+    settings, declared = Settings(api_key="own-key"), Declared([parrot])
+    async with open_app(database, settings, declared) as app:
+        yield Server(app, settings, declared)
+
+
+@pytest.fixture
+async def web(served):
+    """Signed in. Only a request that passes `web.token` may act."""
+    transport = httpx2.ASGITransport(create_api(served))
+    async with httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1") as web:
+        signed = await web.post("/console/sign-in", headers={"x-api-key": "own-key"})
+        web.token = {"authorization": f"Bearer {signed.json()['token']}"}
+        yield web
+
+
+async def talk(app, *prompts, **options):
+    session = await app.create_session(parrot, **options)
+    for turn in [await session.prompt(prompt) for prompt in prompts]:
+        await turn.result()
+    return session
+
+
+async def read_on(web, address, pattern, label):
+    """What matches on each page, following the link with that label for as long as there is one."""
+    html = (await web.get(address)).raise_for_status().text
+    link = re.search(rf'href="([^"]*)">{label}<', html)
+    onwards = link and str(httpx2.URL(address).join(unescape(link[1])))
+    rest = await read_on(web, onwards, pattern, label) if onwards else []
+    return [re.findall(pattern, html), *rest]
+
+
+async def test_every_turn_is_on_exactly_one_page(served, web, monkeypatch):
+    monkeypatch.setattr(windows, "RUNS", 3)
+    monkeypatch.setattr(windows, "INHERITED_MESSAGES", 5)
+    said = [f"n{n}" for n in range(12)]
+    session = await talk(served.app, *said)
+    branch = await session.branch()
+    for extra in "n12", "n13", "n14":
+        await (await branch.prompt(extra)).result()
+
+    for id, turns in (session.id, 12), (branch.id, 15):
+        address = f"/console/sessions/{id}"
+        pages = await read_on(web, address, r"<p[^>]*>((?:On )?n\d+)</p>", "Earlier messages")
+        assert len(pages) >= 4
+        shown = [text for page in reversed(pages) for text in page]
+        assert shown == [text for n in range(turns) for text in (f"n{n}", f"On n{n}")]
+    address = f"/console/sessions/{session.id}/timeline"
+    pages = await read_on(web, address, r"<h2>(n\d+)</h2>", "Earlier turns")
+    assert pages == [said[:1:-1], said[1::-1]]
+
+
+@pytest.mark.sqlite
+async def test_opening_a_session_reads_the_same_however_long_it_is(served, web, monkeypatch):
+    monkeypatch.setattr(windows, "RUNS", 3)
+    rows, read = [], served.store.db.read
+
+    async def counted(sql, *parameters):
+        found = await read(sql, *parameters)
+        rows[-1] += len(found) * ("facts" in sql or "runs" in sql)
+        return found
+
+    for turns in 5, 25:
+        session = await talk(served.app)
+        for _ in range(turns):
+            await (await session.prompt("Again")).result()
+        rows.append(0)
+        with monkeypatch.context() as patch:
+            patch.setattr(served.store.db, "read", counted)
+            (await web.get(f"/console/sessions/{session.id}")).raise_for_status()
+    assert 0 < rows[0] == rows[1]
+
+
+async def test_the_list_is_filtered_searched_and_paged(served, web, monkeypatch):
+    monkeypatch.setattr(summaries, "PAGE", 2)
+    await talk(served.app, "Trip to Rome", budget=Budget(tokens=1000))
+    await (await talk(served.app, "Trip to Oslo")).close()
+    await talk(served.app, "Taxes", metadata={"user": "u-17"})
+    await talk(served.app, session_id="blank")
+
+    async def listed(query=""):
+        return await read_on(web, f"/console?{query}", r"data-stop>(.*?)<", "Older sessions")
+
+    assert await listed() == [["blank", "Taxes"], ["Trip to Oslo", "Trip to Rome"]]
+    assert await listed("status=closed") == [["Trip to Oslo"]]
+    assert await listed("search=TRIP+parrot&status=idle") == [["Trip to Rome"]]
+    assert await listed("search=user%3Du-17") == [["Taxes"]]
+    assert await listed("search=t+a") == [["blank", "Taxes"], ["Trip to Oslo", "Trip to Rome"]]
+
+
+@pytest.mark.sqlite
+async def test_any_id_opens_and_another_tenants_does_not(served, web):
+    id = "user/42 100%2F?#é"
+    await talk(served.app, "Mine", session_id=id, budget=Budget(tokens=1000))
+    theirs = await talk(as_tenant(served.app, "other"))
+    for tab in (*TABS, "/events/1"):
+        assert (await web.get(f"/console/sessions/{quote(id, safe='')}{tab}")).status_code == 200
+        assert (await web.get(f"/console/sessions/{theirs.id}{tab}")).status_code == 404
+    assert (await web.get(f"/console/sessions/{theirs.id}/changes?after=0")).status_code == 404
+    assert theirs.id not in (await web.get("/console")).text
+    summary = await web.get(f"/v1/retinue/sessions/{quote(id, safe='')}", headers=web.token)
+    assert summary.json()["id"] == id
+
+
+@pytest.mark.sqlite
+async def test_a_long_text_is_cut_and_a_bad_address_gets_a_page(served, web):
+    long = "<b>" * 40_000
+    address = f"/console/sessions/{(await talk(served.app, long)).id}"
+    links = re.findall(r'href="([^"]*)"[^>]*>Open all', (await web.get(address)).text)
+    wholes = [await web.get(link) for link in links]
+    assert [whole.text for whole in wholes] == [long, f"On {long}"]
+    assert all(whole.headers["content-type"].startswith("text/plain") for whole in wholes)
+
+    refused = {"?before=x": 400, "?thread=%00": 400, "?thread=no": 404, "/no": 404}
+    for rest, status in (refused | {"/events/99": 404, "/events/1/0": 404}).items():
+        response = await web.get(address + rest)
+        assert (response.status_code, "Back to the sessions" in response.text) == (status, True)
+
+
+@pytest.mark.sqlite
+async def test_a_tab_is_sent_again_only_once_the_session_has_moved(served, web):
+    session = await talk(served.app, "One")
+    address = f"/console/sessions/{session.id}/usage"
+    seen = {"if-none-match": (await web.get(address)).headers["etag"]}
+    assert (await web.get(address, headers=seen)).status_code == 304
+    await session.prompt("Two")
+    assert (await web.get(address, headers=seen)).status_code == 200
+
+
+@pytest.mark.sqlite
+async def test_a_sign_in_stores_no_secret_and_ends_when_asked_or_old(served, web, monkeypatch):
+    async def standing():
+        acting = await web.get("/v1/agents", headers=web.token)
+        return acting.status_code, (await web.get("/console", headers=cookie)).status_code
+
+    [(name, value)] = web.cookies.items()
+    cookie = {"cookie": f"{name}={value}"}
+    stored = repr(await served.store.db.read("SELECT * FROM sign_ins"))
+    assert "own-key" not in stored
+    assert value not in stored
+    assert await standing() == (200, 200)
+    await web.delete("/console/sign-in")
+    assert await standing() == (401, 303)
+
+    monkeypatch.setattr(sign_ins, "SIGN_IN_SECONDS", -1)
+    old = await sign_ins.SignIns(served.store.db).begin("own-key")
+    assert (await web.get("/v1/agents", headers={"x-api-key": old})).status_code == 401

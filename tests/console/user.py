@@ -1,0 +1,87 @@
+"""Someone with a key, a browser, and a program that uses the same key."""
+
+import json
+
+from playwright.sync_api import expect
+
+from tests.server.flows import eventually
+from tests.support.provider import Call
+
+PATIENCE = 25_000  # Milliseconds. Only a failing test waits this long.
+
+expect.set_options(timeout=PATIENCE)
+
+
+class User:
+    def __init__(self, browser, server):
+        self.server, self.key, self.faults = server, server.new_key(), []
+        self.http = server.http(self.key)
+        self.context = browser.new_context(base_url=server.url, reduced_motion="reduce")
+        self.context.set_default_timeout(PATIENCE)
+        self.page = self.context.new_page()
+        self.page.on("pageerror", lambda error: self.faults.append(error.message))
+        self.page.on("console", self._note)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.context.close()
+        self.http.close()
+
+    def _note(self, message):
+        if "Content Security Policy" in message.text or "Trusted" in message.text:
+            self.faults.append(message.text)
+
+    def sign_in(self, page="/console"):
+        self.page.goto(page)
+        self.page.get_by_label("API key").fill(self.key)
+        self.page.keyboard.press("Enter")
+        self.page.wait_for_url(page)
+
+    def start(self, *prompts, agent="clerk", until="idle", **fields):
+        """The id of a session that the program started, once it has that status."""
+        events = [
+            {"type": "user.message", "content": [{"type": "text", "text": prompt}]}
+            for prompt in prompts
+        ]
+        body = {"agent": agent, "initial_events": events, **fields}
+        id = self.http.post("/v1/sessions", json=body).raise_for_status().json()["id"]
+        eventually(lambda: self.status(id) == until)
+        return id
+
+    def status(self, id):
+        return self.http.get(f"/v1/retinue/sessions/{id}").json()["status"]
+
+    def open(self, id, tab=""):
+        self.page.goto(f"/console/sessions/{id}{tab}")
+
+    def press(self, name):
+        self.page.get_by_role("button", name=name, exact=True).click()
+
+    def follow(self, name):
+        self.page.get_by_role("link", name=name, exact=True).click()
+
+    def write(self, text):
+        self.page.get_by_role("textbox", name="Message").fill(text)
+
+    def sees(self, selector, *texts):
+        """Waits until the elements are exactly these, in order."""
+        expect(self.page.locator(selector)).to_have_text(list(texts))
+
+    def sees_status(self, status):
+        self.sees("#standing .status", status)
+
+
+def office(request):
+    """The manager hands a booking to the clerk, and each repeats what it was last told."""
+    if "clerk." in request.instructions.partition("\n")[0]:
+        return request.results[0] if request.results else Call("book", {"city": "Rome"})
+    calls = request.of("call")
+    if not calls:
+        return Call("spawn_expert", {"expertId": "clerk", "task": "Book Rome"})
+    if len(calls) == 1:
+        runs = [json.loads(request.results[0])["invocationId"]]
+        return Call("wait_experts", {"invocationIds": runs})
+    [done] = json.loads(request.of("result")[-1].text)["completed"]
+    return f"**{done['output']}** You said: {request.prompt}"
