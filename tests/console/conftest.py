@@ -39,7 +39,6 @@ def server(console_server):
     provider.released.clear()
     logged = console_server.log.stat().st_size
     yield console_server
-    provider.release()
     assert b"Traceback" not in console_server.log.read_bytes()[logged:]
 
 

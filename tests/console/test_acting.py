@@ -24,12 +24,11 @@ def test_a_team_is_run_steered_and_has_a_members_call_approved(user, server):
     user.sees("#team .name", "manager joining", "clerk awaiting")
     user.write("Keep it short")
     user.press("Steer")
-    user.sees(".steer small", "Steering, not yet read")
+    user.sees(".steer > *", "Steering", "Keep it short")
     user.press("Approve")
 
     user.sees(".reply", "Booked in Rome. You said: Keep it short")
     user.sees(".reply strong", "Booked in Rome.")
-    user.sees(".steer small", "Steering")
     user.sees(".ticket")
     user.sees("#team .name", "manager succeeded", "clerk succeeded")
 
@@ -42,12 +41,12 @@ def test_a_team_is_run_steered_and_has_a_members_call_approved(user, server):
     user.follow("Timeline")
     for expert, wait in ("manager", "joining"), ("clerk", "awaiting"):
         row = user.page.locator(".turn li", has_text=expert)
-        expect(row.locator(f"rect[data-status={wait}]")).to_have_count(1)
+        expect(row.locator(f"rect[data-status={wait}]").first).to_be_attached()
     user.follow("Threads")
     user.sees("tbody td.main", "Book Rome")
     user.follow("Usage")  # Each request is 100 tokens in at $1 a million, and 20 out at $5.
     user.sees("tbody b", "manager", "clerk")
-    user.sees("tbody td:last-child, tfoot td:last-child", "$0.0006", "$0.0004", "$0.0010")
+    user.sees("tbody td:last-child, tfoot td:last-child", "$0.0008", "$0.0004", "$0.0012")
     user.follow("Events")
     expect(user.page.locator(".events code", has_text="ticket.closed")).to_have_count(1)
 
@@ -62,10 +61,14 @@ def test_an_interrupt_stops_the_turn_and_the_queued_one_begins(user, server):
         expect(user.page.get_by_role("textbox")).to_be_empty()
     user.page.locator(".run", has_text="Third").get_by_role("button", name="Cancel").click()
     user.sees(".run footer .status", "running", "queued", "cancelled")
+    user.write("Faster")
+    user.press("Steer")
+    user.sees(".steer small", "Steering, not yet read")
     user.press("Interrupt")
 
     user.sees(".run footer .status", "interrupted", "succeeded", "cancelled")
-    user.sees(".prompt, .reply", "First", "Second", "The second answer.", "Third")
+    user.sees(".steer small", "Steering, never read")
+    user.sees(".plain, .reply", "First", "Faster", "Second", "The second answer.", "Third")
 
 
 def test_the_inbox_answers_the_tickets_of_every_session(user, server):

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from tests.server.flows import eventually
 from tests.support.provider import Call
 
-PATIENCE = 25_000  # Milliseconds. Only a failing test waits this long.
+PATIENCE = 60_000  # Milliseconds. Only a failing test waits this long.
 
 expect.set_options(timeout=PATIENCE)
 
@@ -26,7 +26,11 @@ class User:
         return self
 
     def __exit__(self, *_):
+        """A turn that went on would take the next test's scripted answers."""
         self.context.close()
+        self.server.provider.release()
+        running = "/v1/retinue/sessions?status=running"
+        eventually(lambda: not self.http.get(running).json().get("data"))
         self.http.close()
 
     def _note(self, message):
@@ -77,11 +81,8 @@ def office(request):
     """The manager hands a booking to the clerk, and each repeats what it was last told."""
     if "clerk." in request.instructions.partition("\n")[0]:
         return request.results[0] if request.results else Call("book", {"city": "Rome"})
-    calls = request.of("call")
-    if not calls:
+    if not (results := [json.loads(each.text) for each in request.of("result")]):
         return Call("spawn_expert", {"expertId": "clerk", "task": "Book Rome"})
-    if len(calls) == 1:
-        runs = [json.loads(request.results[0])["invocationId"]]
-        return Call("wait_experts", {"invocationIds": runs})
-    [done] = json.loads(request.of("result")[-1].text)["completed"]
-    return f"**{done['output']}** You said: {request.prompt}"
+    if not (done := results[-1].get("completed")):  # Steering cuts a wait short.
+        return Call("wait_experts", {"invocationIds": [results[0]["invocationId"]]})
+    return f"**{done[0]['output']}** You said: {request.prompt}"

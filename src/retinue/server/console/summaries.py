@@ -12,7 +12,7 @@ from retinue.core.status import SessionPhase
 from retinue.server.console.formats import line
 from retinue.server.context import Call
 from retinue.server.managed.details import Details
-from retinue.store.facts import COLUMNS
+from retinue.store.glimpses import first_facts
 from retinue.store.sessions import SessionRecord
 from retinue.store.store import Store
 
@@ -74,13 +74,10 @@ async def _summarise(store: Store, records: Sequence[SessionRecord]) -> list[Sum
     keys, marks = [record.key for record in records], ", ".join("?" * len(records))
     sql = f"SELECT key, body FROM sessions JOIN session_details USING (id) WHERE key IN ({marks})"
     bodies = {row[0]: row[1] for row in await store.db.read(sql, *keys)}
-    sql = f"""SELECT session, {COLUMNS} FROM facts
-        WHERE session IN ({marks}) AND position <= {_OPENING_FACTS} AND body IS NOT NULL
-        ORDER BY position DESC"""
     openings = {
         key: line(text_of(fact.content))
-        for key, *row in await store.db.read(sql, *keys)
-        if isinstance(fact := await store.facts.decode("", tuple(row)), f.RunQueued)
+        for key, fact in reversed(await first_facts(store, keys, _OPENING_FACTS))
+        if isinstance(fact, f.RunQueued)
     }
 
     def summary(record: SessionRecord) -> Summary:

@@ -1,22 +1,16 @@
 """The stretch of the log that a page shows. Reading it costs the same however long the log is."""
 
 from dataclasses import dataclass
-from itertools import chain
 
 from retinue.core import facts as f
 from retinue.core.state import State
 from retinue.engine.live import LiveSession
 from retinue.server.console.conversation import Conversation, Run
 from retinue.server.console.timeline import Chart, Timeline, chart
-from retinue.store.facts import SESSION_KEY
+from retinue.store.glimpses import last_runs
 
 RUNS = 20
 INHERITED_MESSAGES = 100
-
-_LAST_RUNS = f"""SELECT opened, ended FROM facts CROSS JOIN runs
-    WHERE facts.session = {SESSION_KEY} AND facts.thread = ? AND position < ?
-    AND runs.session = facts.session AND runs.id = run AND opened = position
-    ORDER BY position DESC LIMIT ?"""
 
 
 @dataclass(frozen=True)
@@ -32,10 +26,6 @@ class Window:
     def earlier(self) -> int | None:
         """The `before` of the window that precedes it."""
         return self.start + 1 if self.has_earlier else None
-
-    def holds(self, fact: f.Fact) -> bool:
-        is_a_turn = isinstance(fact, f.RunQueued) and fact.parent_id is None
-        return not (is_a_turn and fact.cursor >= self.before)
 
 
 def floor(state: State) -> int:
@@ -64,9 +54,9 @@ async def read_charts(
     """The last turns, oldest first, and the `before` that gives earlier ones."""
     window, timeline = await _window(live, state, state.root.id, before, count), Timeline()
     async for fact in live.store.facts.scan(live.id, window.start, window.end):
-        if window.holds(fact):
-            timeline.add(fact)
-    return [chart(turn, live.clock.now()) for turn in timeline.turns.values()], window.earlier
+        timeline.add(fact)
+    turns = (turn for turn in timeline.turns.values() if turn.cursor < window.before)
+    return [chart(turn, live.clock.now()) for turn in turns], window.earlier
 
 
 async def _window(
@@ -74,10 +64,10 @@ async def _window(
 ) -> Window:
     """The latest window holds every unfinished turn, so that a stream only ever appends to it."""
     before = min(before or state.head + 1, state.head + 1)
-    rows = await live.store.db.read(_LAST_RUNS, live.id, thread_id, before, count + 1)
-    start = min((opened for opened, _ in rows[:count]), default=before) - 1
-    end = max(chain([before - 1], (ended or state.head for _, ended in rows[:count])))
+    runs = await last_runs(live.store, live.id, thread_id, before, count + 1)
+    start = min((run.opened for run in runs[:count]), default=before) - 1
+    end = max([before - 1, *(run.ended or state.head for run in runs[:count])])
     if start > floor(state):
-        rows = await live.store.db.read(_LAST_RUNS, live.id, thread_id, floor(state) + 1, 1)
-        return Window(floor(state), before, state.head, has_earlier=bool(rows))
-    return Window(start, before, min(end, state.head), has_earlier=len(rows) > count)
+        finished = await last_runs(live.store, live.id, thread_id, floor(state) + 1, 1)
+        return Window(floor(state), before, state.head, has_earlier=bool(finished))
+    return Window(start, before, min(end, state.head), has_earlier=len(runs) > count)

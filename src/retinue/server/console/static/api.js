@@ -18,7 +18,9 @@ export async function signOut() {
 }
 
 export function askToSignIn() {
-  location.assign(`${SIGN_IN}?${new URLSearchParams({ next: location.pathname + location.search })}`);
+  location.assign(
+    `${SIGN_IN}?${new URLSearchParams({ next: location.pathname + location.search })}`,
+  );
 }
 
 export async function post(url, fields = {}) {

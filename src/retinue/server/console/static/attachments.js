@@ -32,7 +32,9 @@ class AttachmentList extends HTMLElement {
       if (!this.#uploads.has(file)) this.#uploads.set(file, await upload(file));
       const source = { type: "file", file_id: this.#uploads.get(file).id };
       const isImage = IMAGE_TYPES.includes(file.type);
-      blocks.push(isImage ? { type: "image", source } : { type: "document", source, title: file.name });
+      blocks.push(
+        isImage ? { type: "image", source } : { type: "document", source, title: file.name },
+      );
     }
     return blocks;
   }

@@ -8,7 +8,10 @@ export async function attempt(form, act) {
   try {
     await act();
   } catch (error) {
-    const alert = Object.assign(document.createElement("p"), { className: "problem", role: "alert" });
+    const alert = Object.assign(document.createElement("p"), {
+      className: "problem",
+      role: "alert",
+    });
     alert.append(...error.message.split("`").map((text, n) => (n % 2 ? code(text) : text)));
     place.append(alert);
   } finally {

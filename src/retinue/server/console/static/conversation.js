@@ -90,7 +90,9 @@ function offerEarlier(scroller) {
     if (!page) return;
     const fromTheEnd = scroller.scrollHeight - scroller.scrollTop;
     const runs = [...page.getElementById("runs").children];
-    document.getElementById("runs").prepend(...runs.filter(({ id }) => !document.getElementById(id)));
+    document
+      .getElementById("runs")
+      .prepend(...runs.filter(({ id }) => !document.getElementById(id)));
     morph(offer, page.getElementById("earlier"));
     scroller.scrollTop = scroller.scrollHeight - fromTheEnd;
   });

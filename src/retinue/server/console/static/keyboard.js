@@ -6,7 +6,8 @@ const isTouched = matchMedia("(pointer: coarse)");
 export function handleKeys() {
   document.addEventListener("keydown", (event) => {
     if (event.isComposing || event.altKey) return;
-    if (event.target.matches("textarea, input:not([type=radio], [type=checkbox])")) whileTyping(event);
+    if (event.target.matches("textarea, input:not([type=radio], [type=checkbox])"))
+      whileTyping(event);
     else if (!event.ctrlKey && !event.metaKey) shortcut(event);
   });
 }
@@ -23,7 +24,9 @@ function whileTyping(event) {
 
 function shortcut(event) {
   const step = { j: 1, k: -1 }[event.key];
-  const element = step ? stop(step) : document.querySelector(`[data-key="${CSS.escape(event.key)}"]`);
+  const element = step
+    ? stop(step)
+    : document.querySelector(`[data-key="${CSS.escape(event.key)}"]`);
   if (!element) return;
   event.preventDefault();
   if (step || element.matches("input, textarea")) element.focus();

@@ -1,0 +1,31 @@
+"""Reading the end of a log, or the beginnings of many, at a cost that ignores their length."""
+
+from collections.abc import Sequence
+
+from retinue.core.facts import Fact
+from retinue.store.facts import COLUMNS, SESSION_KEY
+from retinue.store.index import RunEntry
+from retinue.store.store import Store
+
+# Walks the thread's facts backwards, so `runs` needs no index by position for every turn to write.
+_LAST_RUNS = f"""SELECT runs.id, runs.thread, request_id, opened, ended FROM facts CROSS JOIN runs
+    WHERE facts.session = {SESSION_KEY}
+    AND facts.thread = (SELECT coalesce(nullif(?, root), '') FROM sessions WHERE id = ?)
+    AND position < ? AND runs.session = facts.session AND runs.id = run AND opened = position
+    ORDER BY position DESC LIMIT ?"""
+
+
+async def last_runs(
+    store: Store, session_id: str, thread_id: str, before: int, limit: int
+) -> list[RunEntry]:
+    """The runs that were last queued on a thread before a cursor, newest first."""
+    rows = await store.db.read(_LAST_RUNS, session_id, thread_id, session_id, before, limit)
+    return [RunEntry(*row) for row in rows]
+
+
+async def first_facts(store: Store, keys: Sequence[int], until: int) -> list[tuple[int, Fact]]:
+    """Each session's facts up to a cursor, by its key. Those kept as blobs are left out."""
+    sql = f"""SELECT session, {COLUMNS} FROM facts WHERE session IN ({", ".join("?" * len(keys))})
+        AND position <= ? AND body IS NOT NULL ORDER BY position"""
+    rows = await store.db.read(sql, *keys, until)
+    return [(row[0], await store.facts.decode("", row[1:])) for row in rows]
