@@ -2,6 +2,7 @@
 
 import asyncio
 
+import asyncpg
 import pytest
 
 from retinue import App, Expert, Limits, SessionNotFound, tool
@@ -94,6 +95,19 @@ async def test_a_worker_goes_through_a_backlog_without_waiting_to_poll(url, sql,
         gate.opened.set()
         await until(lambda: sql(JOBS) == "0")
     assert gate.calls == 40
+
+
+async def test_a_new_job_wakes_an_idle_worker_and_is_all_that_the_queue_announces(url, monkeypatch):
+    monkeypatch.setattr("retinue.dispatch.cluster.worker.POLL_INTERVAL", 3600)
+    heard = []
+    listener = await asyncpg.connect(url)
+    await listener.add_listener("retinue_jobs", lambda *notice: heard.append(notice))
+    async with App(url, drive=False) as front, App(url, experts=[greeter()]):
+        for _ in range(3):
+            assert await (await prompted(front, greeter())).result() == "hello"
+    await listener.execute("SELECT")
+    await listener.close()
+    assert len(heard) == 3
 
 
 async def test_a_hundred_sessions_share_ten_connections(url, sql):

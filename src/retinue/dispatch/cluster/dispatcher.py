@@ -41,7 +41,7 @@ class Cluster:
         channels = {broadcast.CHANNEL: lambda text: self._broadcast.receive(text, self._host.hear)}
         async with asyncio.TaskGroup() as tasks:
             if self._drives:
-                channels[jobs.CHANNEL] = self._queue_changed
+                channels[jobs.CHANNEL] = lambda _: self._worker.wake()
                 tasks.create_task(self._worker.run())
             tasks.create_task(self._broadcast.run())
             tasks.create_task(listen(self._listening, channels, self._listening_again))
@@ -99,7 +99,3 @@ class Cluster:
     def _listening_again(self) -> None:
         self._host.nudge()
         self._worker.wake()
-
-    def _queue_changed(self, event: str) -> None:
-        if jobs.is_arrival(event):
-            self._worker.wake()

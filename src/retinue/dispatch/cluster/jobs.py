@@ -15,7 +15,6 @@ from uuid import uuid4
 import pgqueuer
 from msgspec import Struct
 from pgqueuer.adapters.persistence import qb
-from pgqueuer.domain.models import TableChangedEvent
 from pgqueuer.domain.settings import DBSettings
 from pgqueuer.domain.types import JobId, QueueEntrypoint, QueueManagerId
 from pgqueuer.queries import EntrypointExecutionParameter, Queries
@@ -38,7 +37,12 @@ _SCHEDULES = qb.QuerySchedulerBuilder(_SETTINGS)
 _ENQUEUE = _QUEUE.build_enqueue_query()
 _COMPLETE = _QUEUE.build_log_job_query()
 
-_INDEX = "CREATE INDEX IF NOT EXISTS jobs_by_payload ON pgqueuer (payload)"
+# PgQueuer announces every change to its table, heartbeats included. Each announcement wakes every
+# process, and commits under a lock that they all share, so only new jobs are announced here.
+_ADAPT = f"""CREATE INDEX IF NOT EXISTS jobs_by_payload ON pgqueuer (payload);
+    DROP TRIGGER IF EXISTS {_SETTINGS.trigger} ON pgqueuer;
+    CREATE TRIGGER {_SETTINGS.trigger} AFTER INSERT ON pgqueuer
+    EXECUTE FUNCTION {_SETTINGS.function}()"""
 _JOBS = "SELECT id, entrypoint, payload FROM pgqueuer"
 _UNATTENDED = "(status = 'queued' OR heartbeat < now() - ?::interval)"
 _JOBLESS = """SELECT id, holder FROM sessions WHERE wake_at <= ? AND NOT EXISTS
@@ -70,11 +74,6 @@ def completion(job: Job) -> Statement:
     return Statement(_COMPLETE, ([job.id], ["successful"], [None]))
 
 
-def is_arrival(event: str) -> bool:
-    """PgQueuer announces every change to its table, heartbeats included."""
-    return TableChangedEvent.model_validate_json(event).operation == "insert"
-
-
 class Jobs:
     """Picking and heartbeats have a connection of their own, so no burst of commits delays them."""
 
@@ -90,10 +89,10 @@ class Jobs:
                 installed = await connection.fetchval("SELECT queue_version FROM installation")
                 if installed is None:
                     await _queries(connection).install()
-                    return await _record_version(connection)
+                    return await _finish_installing(connection)
             if _release_of(installed) < _release_of(_VERSION):
                 await _queries(connection).upgrade()  # It has a lock, and needs no transaction.
-                await _record_version(connection)
+                await _finish_installing(connection)
         return None
 
     async def close(self) -> None:
@@ -168,8 +167,8 @@ def _queries(connection: Connection) -> Queries:
     return Queries(pgqueuer.AsyncpgDriver(connection), _SCHEMA, _QUEUE, _SCHEDULES)
 
 
-async def _record_version(connection: Connection) -> None:
-    await connection.execute(_INDEX)
+async def _finish_installing(connection: Connection) -> None:
+    await connection.execute(_ADAPT)
     await connection.execute("UPDATE installation SET queue_version = $1", _VERSION)
 
 
