@@ -35,7 +35,6 @@ _SCHEMA = qb.QueryBuilderEnvironment(_SETTINGS)
 _QUEUE = qb.QueryQueueBuilder(_SETTINGS)
 _SCHEDULES = qb.QuerySchedulerBuilder(_SETTINGS)
 _ENQUEUE = _QUEUE.build_enqueue_query()
-_COMPLETE = _QUEUE.build_log_job_query()
 
 # PgQueuer announces every change to its table, heartbeats included. Each announcement wakes every
 # process, and commits under a lock that they all share, so only new jobs are announced here.
@@ -71,7 +70,8 @@ def enqueuing(route: str, holder: str, session_id: str) -> Statement:
 
 
 def completion(job: Job) -> Statement:
-    return Statement(_COMPLETE, ([job.id], ["successful"], [None]))
+    """PgQueuer's own query would also log it, at several times the cost. The facts say more."""
+    return Statement("DELETE FROM pgqueuer WHERE id = ?", (job.id,))
 
 
 class Jobs:
