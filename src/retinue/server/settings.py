@@ -43,4 +43,7 @@ class Settings(BaseSettings):
             name = str(first["loc"][0]).upper()
             raise InvalidInput(f"RETINUE_{name} cannot be used: {first['msg']}.") from None
         except SettingsError as error:
-            raise InvalidInput(f"A RETINUE_ variable must be JSON: {error}.") from None
+            examples = '["10.1.0.0/16"] or {"quick": "openai:gpt-5.4"}'
+            raise InvalidInput(
+                f"Write a list or a map as JSON, as in {examples}: {error}."
+            ) from None
