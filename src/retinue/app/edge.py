@@ -46,6 +46,11 @@ async def current(app: App, session_id: str) -> LiveSession:
     return await app._tenancy.current(session_id)
 
 
+async def live_of(session: Session) -> LiveSession:
+    """As `current`, from a handle."""
+    return await session._current()
+
+
 def drive_stored(app: App, load: Loader) -> None:
     """Have the app drive every stored session. `load` is asked each time that one is taken."""
     wiring = wiring_of(app)

@@ -63,15 +63,21 @@ def _editor() -> "PromptSession[str]":
 async def attend(view: View, session: Session, console: Console, keyboard: Keyboard) -> None:
     """Shows a turn to its end, asking about each ticket. `EOFError` leaves one open."""
     while isinstance(item := await view.follow(lambda i: i.channel == "ticket"), TicketItem):
-        with view.paused():
-            console.print(display.ticket_panel(item.value))
-            keyboard.discard_typeahead()
-            try:
-                await _answer(item.value, session, keyboard)
-            except CtrlC:
-                await view.turn.interrupt()
-            except TicketError as error:
-                display.say(console, str(error), "yellow")
+        await ask_about(item.value, view, session, console, keyboard)
+
+
+async def ask_about(
+    ticket: Ticket, view: View, session: Session, console: Console, keyboard: Keyboard
+) -> None:
+    with view.paused():
+        console.print(display.ticket_panel(ticket))
+        keyboard.discard_typeahead()
+        try:
+            await _answer(ticket, session, keyboard)
+        except CtrlC:
+            await view.turn.interrupt()
+        except TicketError as error:
+            display.say(console, str(error), "yellow")
 
 
 async def _answer(ticket: Ticket, session: Session, keyboard: Keyboard) -> None:

@@ -3,13 +3,16 @@
 import asyncio
 import sys
 from dataclasses import dataclass
+from functools import partial
 
 import typer
 from rich.console import Console
 
 from retinue import InvalidInput, Session, Status, Ticket, Turn, TurnNotFound
+from retinue.app.edge import live_of
 from retinue.app.limits import default_limits
 from retinue.cli import display, records
+from retinue.cli.asking import Keyboard, ask_about
 from retinue.cli.exits import Exit, complain
 from retinue.cli.opening import Target, command, open_session
 from retinue.cli.text import plain
@@ -17,7 +20,9 @@ from retinue.cli.watching import View, interrupted_by_ctrl_c
 from retinue.core.acceptance import accept_name, accept_prompt
 from retinue.core.errors import LimitExceeded
 from retinue.core.facts import Failure
+from retinue.core.scheduling import has_work
 from retinue.core.usage import Usage
+from retinue.engine.following import wait_until
 
 
 @dataclass(frozen=True)
@@ -79,8 +84,9 @@ def _standard_input() -> str:
 async def _see_through(target: Target, session: Session, turn: Turn, how: Reporting) -> Exit:
     console, timed_out = display.terminal(stderr=True), False
     async with interrupted_by_ctrl_c(turn), View.open(turn, console, speaks=False) as view:
+        stay = partial(_stay_for_harness, target, session, view, console, set())
         try:
-            await asyncio.wait_for(view.settle(), how.timeout)
+            await asyncio.wait_for(view.settle(stay), how.timeout)
         except TimeoutError:
             timed_out = await turn.interrupt() != "already_terminal"
     if console.is_terminal:
@@ -106,6 +112,32 @@ async def _see_through(target: Target, session: Session, turn: Turn, how: Report
     if status.ended:
         await target.save_outputs(session)
     return outcome.exit
+
+
+async def _stay_for_harness(
+    target: Target, session: Session, view: View, console: Console, shown: set[str]
+) -> bool:
+    """Leaving would end a harness that is in mid-step, and revoke its tickets."""
+    live = await live_of(session)
+    state, keyboard = live.state, Keyboard()
+    if has_work(state) or view.turn.id not in state.turns:
+        return True  # It has moved on already.
+    if not any(run.in_step for run in state.active()):
+        return False
+    tickets = list(state.tickets())
+    if keyboard.is_terminal:
+        try:
+            await ask_about(tickets[0], view, session, console, keyboard)
+        except EOFError:
+            await view.turn.interrupt()
+        return True
+    for ticket in tickets:
+        if ticket.id not in shown:
+            shown.add(ticket.id)
+            show_ticket(ticket, target.database, console)
+            display.say(console, "A harness is in mid-step, so this command waits for the answer.")
+    await wait_until(live, lambda later: later.head > state.head)
+    return True
 
 
 def _tell(outcome: Outcome, target: Target, console: Console) -> None:

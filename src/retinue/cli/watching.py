@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Self
 
@@ -64,14 +64,16 @@ class View:
                 return item
         return None
 
-    async def settle(self) -> None:
-        """Shows output until the turn has ended or is awaiting."""
+    async def settle(self, stay: Callable[[], Awaitable[bool]]) -> None:
+        """Shows output until the turn has ended, or is awaiting and `stay` gives False."""
         following = asyncio.create_task(self.follow(lambda _: False))
         try:
-            if (await self.turn.settled()).ended:
-                await following
-            elif self._console.is_terminal:
-                await asyncio.wait([following], timeout=FRAME)  # For the last items to be shown.
+            while not (await self.turn.settled()).ended:
+                if self._console.is_terminal:
+                    await asyncio.wait([following], timeout=FRAME)  # For the last items to show.
+                if not await stay():
+                    return
+            await following
         finally:
             following.cancel()
             await asyncio.gather(following, return_exceptions=True)
