@@ -45,16 +45,19 @@ async def crowd(contender, folder, sessions=100, turns=5):
 
 
 async def fresh(contender, folder, sessions=200):
-    """Creating a session, and its first turn."""
-    times = []
+    """A session's first turn: by itself, and with creating the session."""
+    turns, wholes = [], []
     async with contender.open(folder, script := Script()) as start:
         await _session(start, "warm", WARM_UP)
         for n in range(sessions):
             began = perf_counter()
-            await _session(start, f"s{n}", 1)
-            times.append((perf_counter() - began) * 1000)
+            turns += await _session(start, f"s{n}", 1)
+            wholes.append((perf_counter() - began) * 1000)
     script.verify()
-    return {"A turn in a fresh session, ms": median(times)}
+    return {
+        "A turn in a fresh session, ms": median(turns),
+        "The same, with creating the session, ms": median(wholes),
+    }
 
 
 async def long(contender, folder, turns=300):

@@ -13,7 +13,7 @@ from benchmarks.targets import TARGETS, judge
 SMALL = {
     "crowd": {"sessions": 3, "turns": 2},
     "fresh": {"sessions": 2},
-    "long": {"turns": 3},
+    "long": {},
     "startup": {"times": 1},
     "openai": {"sizes": [8], "turns": 1},
     "anthropic": {"sizes": [8], "turns": 1},
@@ -39,6 +39,7 @@ async def test_every_workload_runs_and_every_target_finds_its_figures(
     assert "| Turns a second, against the best durable peer | 1 | at least 5 | NO |" in tables(
         figures, verdicts
     )
+    assert figures["Database after 300 turns, MB"]["retinue"] <= 1
     assert os.environ == before
 
 

@@ -13,7 +13,7 @@ from unittest.mock import patch
 from retinue import Expert, ExternalTool, Text, ToolCall, ToolContext, Usage, tool
 from retinue.core.step import OVERFLOW, Fault, Reply, Traits
 from retinue.engine.clock import sleep_until
-from retinue.tools import toolbox
+from retinue.tools import function
 from tests.simulation.audit import check_pairing
 from tests.simulation.books import require
 
@@ -63,12 +63,12 @@ TOOLS = [
     ExternalTool("outside", "Ask the application.", {"type": "object"}),
 ]
 
-_function_tool = cache(toolbox.FunctionTool)
+_function_tool = cache(function.FunctionTool)
 
 
 def schemas_built_once():
     """Describing the same four functions to each expert would take a third of the time."""
-    return patch.object(toolbox, "FunctionTool", _function_tool)
+    return patch.object(function, "FunctionTool", _function_tool)
 
 
 class RandomRuntime:

@@ -6,6 +6,8 @@ import selectors
 from contextlib import contextmanager
 from unittest.mock import patch
 
+from retinue.store import sqlite
+
 
 class _Jump(selectors.SelectSelector):
     """Where a real selector would sleep, this one moves the time on."""
@@ -48,6 +50,22 @@ class SeededLoop(asyncio.SelectorEventLoop):
         self._busy_until[executor] = done = start + self._rng.uniform(0.0001, 0.002)
         self.call_at(done, lambda: future.cancelled() or settle(outcome))
         return future
+
+
+class _JobsOnTheLoop:
+    def __init__(self, name):
+        pass
+
+    def run(self, job, *arguments):
+        return asyncio.get_running_loop().run_in_executor(self, job, *arguments)
+
+    def stop(self):
+        pass
+
+
+def no_store_threads():
+    """The store's jobs go through the loop, like all else that is meant for a thread."""
+    return patch.object(sqlite, "JobThread", _JobsOnTheLoop)
 
 
 @contextmanager

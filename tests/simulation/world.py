@@ -16,7 +16,7 @@ from tests.simulation.actors import Actors, schemas_built_once
 from tests.simulation.audit import SESSION, Audit
 from tests.simulation.books import require
 from tests.simulation.ledger import Ledger
-from tests.simulation.loop import SeededLoop, seeded_entropy
+from tests.simulation.loop import SeededLoop, no_store_threads, seeded_entropy
 from tests.simulation.processes import Process
 from tests.simulation.teams import RandomTeam
 
@@ -35,7 +35,7 @@ class Outcome:
 
 def simulate(seed):
     scratch = tempfile.TemporaryDirectory(dir=IN_MEMORY)
-    with scratch as folder, seeded_entropy(seed), schemas_built_once():
+    with scratch as folder, seeded_entropy(seed), schemas_built_once(), no_store_threads():
         world = World(seed, Path(folder) / "simulated.db")
         with asyncio.Runner(loop_factory=lambda: SeededLoop(world.rng)) as runner:
             runner.run(world.run())

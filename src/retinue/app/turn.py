@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from copy import deepcopy
 from math import isnan
-from typing import Generic, Literal, cast, get_args
+from typing import TYPE_CHECKING, Generic, Literal, cast, get_args
 
 from retinue.app.history import accept_scope
 from retinue.app.tenancy import Tenancy
@@ -25,16 +25,18 @@ from retinue.core.usage import Usage
 from retinue.definitions.expert import Output
 from retinue.engine.following import follow, wait_until
 from retinue.engine.live import LiveSession
-from retinue.engine.structure import Structure
 from retinue.store.index import RunEntry
 from retinue.store.sessions import not_found
+
+if TYPE_CHECKING:
+    from retinue.engine.structure import Structure
 
 
 class Turn(Generic[Output]):
     """A handle on a turn. The turn goes on whether or not anyone holds one."""
 
     def __init__(
-        self, tenancy: Tenancy, session_id: str, entry: RunEntry, structure: Structure | None
+        self, tenancy: Tenancy, session_id: str, entry: RunEntry, structure: "Structure | None"
     ) -> None:
         self._parse = structure.parse if structure else json.loads
         self._tenancy = tenancy

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Iterable
 
-from retinue.core.errors import AppClosed, SessionNotFound
+from retinue.core.errors import AppClosed, RetinueError, SessionNotFound
 
 log = logging.getLogger(__name__)
 
@@ -12,4 +12,5 @@ log = logging.getLogger(__name__)
 async def sweep(attempts: Iterable[Awaitable[None]]) -> None:
     for outcome in await asyncio.gather(*attempts, return_exceptions=True):
         if outcome is not None and not isinstance(outcome, SessionNotFound | AppClosed):
-            log.warning("Could not reconcile a session: %s", outcome, exc_info=outcome)
+            unexpected = None if isinstance(outcome, RetinueError) else outcome
+            log.warning("Could not reconcile a session: %s", outcome, exc_info=unexpected)

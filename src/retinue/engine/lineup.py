@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import sha256
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
@@ -14,10 +14,12 @@ from retinue.core.step import Runtime, Traits
 from retinue.definitions.expert import Expert
 from retinue.definitions.roster import Seat, compile_roster
 from retinue.definitions.team import Team
-from retinue.engine.structure import Structure
 from retinue.store.ids import new_id
 from retinue.tools.offer import Toolset
 from retinue.tools.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from retinue.engine.structure import Structure
 
 
 class Outfitter(Protocol):
@@ -36,7 +38,7 @@ class ReadyExpert:
         self.role = seat.role
         self.runtime = runtime = outfitter.runtime_of(seat.expert)
         self.toolbox = Toolbox(seat, outfitter.limits, outfitter.toolsets_of(seat.expert))
-        self.structure = Structure.of(seat.expert, outfitter.limits.nesting)
+        self.structure = _structure_of(seat.expert, outfitter.limits.nesting)
         instructions = self.expert.instructions
         if callable(instructions):  # What it returns may vary; which function it is should not.
             instructions = getattr(instructions, "__qualname__", type(instructions).__qualname__)
@@ -82,6 +84,14 @@ class Lineup:
     def member_thread(self, expert_id: str) -> Thread:
         """For an expert that is not here, any runtime will do: the core refuses the spawn."""
         return _thread(expert_id, self.members.get(expert_id, self.root).runtime)
+
+
+def _structure_of(expert: Expert, nesting: int) -> "Structure | None":
+    if expert.output_type in (None, str) and expert.output_schema is None:
+        return None
+    from retinue.engine.structure import Structure  # pydantic is slow to import.
+
+    return Structure(expert, nesting)
 
 
 def _thread(expert_id: str, runtime: Runtime) -> Thread:

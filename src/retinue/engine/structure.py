@@ -45,11 +45,6 @@ class Structure:
             f"before or after it:\n{json.dumps(dict(schema), ensure_ascii=False)}"
         )
 
-    @classmethod
-    def of(cls, expert: Expert[Any], nesting: int) -> "Structure | None":
-        plain = expert.output_type in (None, str) and expert.output_schema is None
-        return None if plain else cls(expert, nesting)
-
     def judge(self, answer: str) -> tuple[str, None] | tuple[None, str]:
         """The JSON in an answer, or else what is wrong with it. A code fence around it is fine."""
         fenced = _FENCE.split(answer)

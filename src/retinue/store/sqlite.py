@@ -3,22 +3,25 @@
 import asyncio
 import sqlite3
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from retinue.core.errors import AppClosed, StorageError
 from retinue.store.database import Conflict, Row, Statement
+from retinue.store.job_thread import JobThread
 from retinue.store.sqlite_file import explain, open_connections
 
-WATCH_INTERVAL = 0.05
+# Seconds between looks for other processes' writes. The pause grows while there are none.
+SHORTEST_PAUSE = 0.05
+LONGEST_PAUSE = 0.2
+PAUSE_GROWTH = 1.02
 
 
 class SQLite:
     def __init__(self, path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection) -> None:
         self._path = path
-        self._writer, self._write_thread = writer, ThreadPoolExecutor(1, "retinue-write")
-        self._reader, self._read_thread = reader, ThreadPoolExecutor(1, "retinue-read")
+        self._writer, self._write_thread = writer, JobThread("retinue-write")
+        self._reader, self._read_thread = reader, JobThread("retinue-read")
         self._loop = asyncio.get_running_loop()
         self._waiting: list[tuple[Sequence[Statement], asyncio.Future[None]]] = []
         self._flusher: asyncio.Task[None] | None = None
@@ -30,9 +33,7 @@ class SQLite:
 
     async def read(self, sql: str, *parameters: object) -> list[Row]:
         self._check_open()
-        return await self._loop.run_in_executor(
-            self._read_thread, self._query, self._reader, sql, parameters
-        )
+        return await self._read_thread.run(self._query, self._reader, sql, parameters)
 
     async def write(self, statements: Sequence[Statement]) -> None:
         self._check_open()
@@ -45,16 +46,17 @@ class SQLite:
     async def watch(self, changed: Callable[[], None]) -> None:
         """Until cancelled, call `changed` soon after another process has written."""
         # A connection's data version moves only when another one commits, so ask the writer's.
-        seen = None
+        seen, pause = None, SHORTEST_PAUSE
         while True:
             with suppress(StorageError):
-                version = await self._loop.run_in_executor(
-                    self._write_thread, self._query, self._writer, "PRAGMA data_version", ()
+                version = await self._write_thread.run(
+                    self._query, self._writer, "PRAGMA data_version", ()
                 )
                 if version != seen:
-                    seen = version
+                    seen, pause = version, SHORTEST_PAUSE
                     changed()
-            await asyncio.sleep(WATCH_INTERVAL)
+            await asyncio.sleep(pause)
+            pause = min(pause * PAUSE_GROWTH, LONGEST_PAUSE)
 
     async def close(self) -> None:
         if self._closed:
@@ -62,10 +64,10 @@ class SQLite:
         self._closed = True
         if self._flusher is not None:
             await self._flusher
-        await self._loop.run_in_executor(self._read_thread, self._reader.close)
-        await self._loop.run_in_executor(self._write_thread, self._writer.close)
-        self._read_thread.shutdown()
-        self._write_thread.shutdown()
+        await self._read_thread.run(self._reader.close)
+        await self._write_thread.run(self._writer.close)
+        self._read_thread.stop()
+        self._write_thread.stop()
 
     def _check_open(self) -> None:
         if self._closed:
@@ -75,8 +77,8 @@ class SQLite:
         """Whatever arrives during one sync shares the next."""
         while self._waiting:
             group, self._waiting = self._waiting, []
-            outcomes = await self._loop.run_in_executor(
-                self._write_thread, self._commit, [statements for statements, _ in group]
+            outcomes = await self._write_thread.run(
+                self._commit, [statements for statements, _ in group]
             )
             for (_, durable), error in zip(group, outcomes, strict=True):
                 if durable.cancelled():

@@ -2,9 +2,9 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeGuard
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 
-from pydantic import ValidationError
+from msgspec import Struct, structs
 
 from retinue.core.binding import Binding
 from retinue.core.commands import Plan
@@ -15,6 +15,9 @@ from retinue.core.transcript import Transcript
 from retinue.definitions.tools import ToolContext
 from retinue.store.store import Store
 
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class ToolError(Exception):
     """Its message, as it stands, becomes the call's error result."""
@@ -24,8 +27,7 @@ class ToolError(Exception):
         self.outcome = outcome
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(Struct, frozen=True):
     """Where a call is made."""
 
     context: ToolContext
@@ -40,7 +42,7 @@ class Site:
     driven: Callable[[], bool]  # whether this process holds the session just now
 
     def of_call(self, call_id: str) -> "Site":
-        return replace(self, context=replace(self.context, call_id=call_id))
+        return structs.replace(self, context=replace(self.context, call_id=call_id))
 
 
 class Offer(Protocol):
@@ -81,12 +83,12 @@ class Toolset(Protocol):
         """Asked before every step and every call, so it should be quick when nothing changed."""
 
 
-def explain_invalid(error: ValidationError) -> str:
+def explain_invalid(error: "ValidationError") -> str:
     """What is wrong with some arguments, for the model that wrote them."""
     return f"Invalid arguments. {problems_in(error, 'arguments')}. Correct them and call again."
 
 
-def problems_in(error: ValidationError, whole: str) -> str:
+def problems_in(error: "ValidationError", whole: str) -> str:
     def line(problem: Any) -> str:
         return f"{'.'.join(map(str, problem['loc'])) or whole}: {problem['msg']}"
 

@@ -2,8 +2,6 @@
 
 import json
 
-from pydantic_core import to_jsonable_python
-
 from retinue.core.acceptance import accept_part
 from retinue.core.content import Content, Document, Image, Text
 
@@ -30,5 +28,7 @@ def _as_part(value: object) -> Text | Image | Document:
             return Text(value.decode(errors="backslashreplace"))
         case str() | Text() | Image() | Document():
             return accept_part(value)
+    from pydantic_core import to_jsonable_python  # It is slow to import.
+
     plain = to_jsonable_python(value, bytes_mode="base64", fallback=str)
     return accept_part(json.dumps(plain, ensure_ascii=False))

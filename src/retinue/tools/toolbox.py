@@ -11,6 +11,7 @@ from retinue.core.acceptance import nests_deeper
 from retinue.core.clipping import READ_OUTPUT
 from retinue.core.commands import Plan, Reject
 from retinue.core.content import ToolCall, storable
+from retinue.core.delegation.results import invalid_arguments
 from retinue.core.errors import DefinitionError, StorageError
 from retinue.core.facts import Brief
 from retinue.core.limits import Limits
@@ -19,8 +20,6 @@ from retinue.core.tokens import BYTES_PER_TOKEN
 from retinue.definitions.expert import declared_tools
 from retinue.definitions.roster import Seat
 from retinue.definitions.tools import ExternalTool, Tool
-from retinue.tools.delegation.verb_tool import VerbTool
-from retinue.tools.function import FunctionTool
 from retinue.tools.offer import Equipment, Offer, Site, ToolError, Toolset
 from retinue.tools.read_output import ReadOutput
 from retinue.tools.user_code import describe
@@ -32,6 +31,7 @@ class Toolbox:
     def __init__(self, seat: Seat, limits: Limits, toolsets: Sequence[Toolset] = ()) -> None:
         self.instructions: list[str] = []
         self._toolsets = toolsets
+        self._verbs = seat.verbs
         self._nesting = limits.nesting
         self._offers: dict[str, Offer] = {}
         for offer in (*_offers(seat), ReadOutput(limits.shown_output_bytes)):
@@ -77,7 +77,7 @@ class Toolbox:
         try:
             offer = self.get(call.name)
             if problem := self._malformed(call.arguments_json):
-                return Reject(offer.rejection(problem) if isinstance(offer, VerbTool) else problem)
+                return Reject(invalid_arguments(problem) if call.name in self._verbs else problem)
             return await offer.plan(call, site)
         except StorageError:
             raise  # The call is not at fault, and the driver plans it again.
@@ -109,6 +109,10 @@ def _briefed(brief: Brief) -> Equipment:
 
 
 def _offers(seat: Seat) -> Iterator[Offer]:
+    # These import pydantic, which is slow, so `import retinue` does not.
+    from retinue.tools.delegation.verb_tool import VerbTool
+    from retinue.tools.function import FunctionTool
+
     for declared in declared_tools(seat.expert):
         if isinstance(declared, Tool):
             yield FunctionTool(declared)

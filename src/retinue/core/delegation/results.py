@@ -33,3 +33,7 @@ def abridged(message: str) -> str:
     """A message may quote whatever a model wrote. Its way out comes last, so the middle goes."""
     half = LONGEST_MESSAGE // 2
     return message if len(message) <= LONGEST_MESSAGE else f"{message[:half]}…{message[-half:]}"
+
+
+def invalid_arguments(message: str) -> str:
+    return refusal("invalid_arguments", message)

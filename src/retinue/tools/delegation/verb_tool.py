@@ -5,7 +5,7 @@ from pydantic import ValidationError
 from retinue.core.commands import Plan, Reject
 from retinue.core.content import ToolCall
 from retinue.core.delegation.authority import Role
-from retinue.core.delegation.results import refusal
+from retinue.core.delegation.results import invalid_arguments
 from retinue.core.step import ToolSpec
 from retinue.tools.delegation.arguments import BY_NAME, SpawnExpert
 from retinue.tools.offer import Site, explain_invalid
@@ -26,12 +26,8 @@ class VerbTool:
         try:
             arguments = self._arguments.model_validate(call.arguments)
         except ValidationError as error:
-            return Reject(self.rejection(explain_invalid(error)))
+            return Reject(invalid_arguments(explain_invalid(error)))
         return await arguments.verb(site)
-
-    @staticmethod
-    def rejection(message: str) -> str:
-        return refusal("invalid_arguments", message)
 
 
 def _whom_to_spawn(role: Role) -> str:

@@ -27,6 +27,7 @@ class InputTools:
         self._is_harness = expert.runtime is not None and expert.runtime.stateful
         declared = declared_tools(expert)
         self._tools = [(t, _action(t.name)) for t in declared if isinstance(t, WorkspaceTool)]
+        self._last: tuple[Manifest, Equipment] | None = None
         named = Counter(tool.name for tool in declared if not isinstance(tool, MCPServer))
         if twice := next((tool.name for tool, _ in self._tools if named[tool.name] > 1), None):
             raise DefinitionError(
@@ -36,6 +37,11 @@ class InputTools:
 
     async def equip(self, site: Site) -> Equipment:
         manifest = await self._access.manifest(site)
+        if self._last is None or self._last[0] != manifest:
+            self._last = manifest, self._equip(manifest)
+        return self._last[1]
+
+    def _equip(self, manifest: Manifest) -> Equipment:
         parts = (
             self._equip_workspace(manifest),
             equip_memory(manifest, self._access),
