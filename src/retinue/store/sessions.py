@@ -129,8 +129,10 @@ class Sessions:
         return [Due(*row) for row in await self._db.read(sql, now)]
 
     async def next_wake(self, now: float) -> float | None:
-        rows = await self._db.read("SELECT min(wake_at) FROM sessions WHERE wake_at > ?", now)
-        return None if rows[0][0] is None else float(rows[0][0])
+        # Not min(), which PostgreSQL plans afresh on every call once most sessions are idle.
+        sql = "SELECT wake_at FROM sessions WHERE wake_at > ? ORDER BY wake_at LIMIT 1"
+        rows = await self._db.read(sql, now)
+        return float(rows[0][0]) if rows else None
 
     async def page(
         self,
