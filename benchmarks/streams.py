@@ -142,10 +142,12 @@ async def measure(http):
         for customer in customers * STREAMS_EACH:
             await customer.subscribe(streams)
         heavy = customers[:STALLED]
-        await asyncio.gather(*(customer.converse(1, "x" * BACKLOG_BYTES) for customer in heavy))
+        for customer in heavy:
+            await customer.converse(1, "x" * BACKLOG_BYTES)
         for stalling in (False, True) * ROUNDS:
             with ExitStack() as stalls:
                 stalled = [stalls.enter_context(each.stall()) for each in heavy if stalling]
+                await asyncio.sleep(1)  # For their sockets to fill.
                 delays[stalling] += await _round(customers)
                 assert all(b" 200 " in each.recv(16, socket.MSG_PEEK) for each in stalled)
         faulty = sum([await customer.faulty_streams() for customer in customers])
