@@ -1,6 +1,7 @@
 """What more workers add, and what idle sessions cost, on a PostgreSQL server of its own.
 
-Run `python -m benchmarks.cluster`. It exits with 1 if a ratio misses its target.
+Run `python -m benchmarks.cluster`. It exits with 1 if a ratio misses its target. The workers and
+the server share this machine's cores, so it must be otherwise idle.
 """
 
 import asyncio
@@ -48,6 +49,12 @@ INSERT INTO sessions SELECT (jsonb_populate_record(sessions,
 )
 
 
+def _idle_seconds():
+    """Summed over the cores, since the machine started."""
+    _, _, _, _, idle, waiting, *_ = Path("/proc/stat").read_text().split()
+    return (int(idle) + int(waiting)) / os.sysconf("SC_CLK_TCK")
+
+
 async def throughput(server, folder, workers):
     """Turns a second, while the workers go through a backlog that outlasts the measurement."""
     url = server.url(server.create())
@@ -63,16 +70,18 @@ async def throughput(server, folder, workers):
             sql = "SELECT count(ended), count(*) FROM runs"
             [(ended, total)] = await wiring_of(front).store.db.read(sql)
             assert total - ended > workers * CONCURRENCY, "The backlog ran out."
-            return ended, time.monotonic()
+            return ended, _idle_seconds(), time.monotonic()
 
         await asyncio.gather(*(submit(backlog // 8) for _ in range(8)))
         fleet = [Process(*command, log=folder / "log") for _ in range(workers)]
         await asyncio.gather(*map(running.enter_async_context, fleet))
         await asyncio.sleep(WARM_UP)
-        before, began = await progress()
+        before = await progress()
         await asyncio.sleep(WINDOW)
-        after, ended = await progress()
-    return (after - before) / (ended - began)
+        turns, idle, seconds = (b - a for a, b in zip(before, await progress(), strict=True))
+    busy = 1 - idle / seconds / os.cpu_count()
+    print(f"{workers} working: {turns / seconds:.1f} turns a second, the cores {busy:.0%} busy")
+    return turns / seconds
 
 
 async def _dispatch_time(front, expert, called):
@@ -119,7 +128,7 @@ async def idle_cost(server):
 async def main(server, folder):
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f} at the start")
     one, four = [await throughput(server, folder, workers) for workers in (1, 4)]
-    print(f"Turns a second: {one:.1f} with 1 worker, {four:.1f} with 4: {four / one:.2f}x")
+    print(f"Throughput: {four / one:.2f}x")
     met = four / one >= LEAST_SPEEDUP
     for name, few, many in zip(("Dispatch", "Reconciler"), *await idle_cost(server), strict=True):
         print(

@@ -13,7 +13,7 @@ from tests.support.postgres import Server
 parser = argparse.ArgumentParser("python -m tests.cluster.chaos")
 parser.add_argument("--sessions", type=int, default=200)
 parser.add_argument("--faults", type=int, default=110)
-parser.add_argument("--gap", type=float, default=3, help="mean seconds between faults")
+parser.add_argument("--gap", type=float, default=2, help="mean seconds between faults")
 parser.add_argument("--pause", type=float, default=20, help="mean seconds between a client's turns")
 parser.add_argument("--outage", type=float, default=30, help="seconds of the one long outage")
 parser.add_argument("--seed", type=int, default=1)
