@@ -59,12 +59,18 @@ def serving(database: str) -> Iterator[str]:
             server.terminate()
 
 
-def milliseconds_to_open(page, session: object) -> float:
+def time_opening(page, session: object) -> tuple[float, float]:
+    """Milliseconds until it is open, and how many of those the server took over the page."""
     began = time.perf_counter()
     with page.expect_response("**/changes*"):
-        page.goto(f"/console/sessions/{session}")
+        timing = page.goto(f"/console/sessions/{session}").request.timing
     page.locator(".reply", has_text="question 1.").wait_for()
-    return 1000 * (time.perf_counter() - began)
+    return 1000 * (time.perf_counter() - began), timing["responseStart"] - timing["requestStart"]
+
+
+def report(label: str, short: float, long: float) -> None:
+    times = f"{SHORT} turns {short:.0f} ms, {LONG:,} turns {long:.0f} ms"
+    print(f"{label}: {times}, ratio {long / short:.2f}")
 
 
 def main() -> None:
@@ -79,12 +85,14 @@ def main() -> None:
             page.keyboard.press("Enter")
             page.wait_for_url("/console")
             for _ in range(3):
-                milliseconds_to_open(page, "warm-up")
-            rounds = [[milliseconds_to_open(page, n) for n in (SHORT, LONG)] for _ in range(ROUNDS)]
-    medians = [median(times) for times in zip(*rounds, strict=True)]
-    for label, (short, long) in ("First opening", rounds[0]), (f"Median of {ROUNDS}", medians):
-        times = f"{SHORT} turns {short:.0f} ms, {LONG:,} turns {long:.0f} ms"
-        print(f"{label}: {times}, ratio {long / short:.2f}")
+                time_opening(page, "warm-up")
+            rounds = [
+                (*time_opening(page, SHORT), *time_opening(page, LONG)) for _ in range(ROUNDS)
+            ]
+    short, short_served, long, long_served = zip(*rounds, strict=True)
+    report("First opening", short[0], long[0])
+    report(f"Opening, median of {ROUNDS}", median(short), median(long))
+    report("The server's part, median", median(short_served), median(long_served))
 
 
 if __name__ == "__main__":

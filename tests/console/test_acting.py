@@ -152,6 +152,7 @@ def test_a_message_whose_answer_was_lost_is_kept_and_sent_only_once(user, server
     user.page.route("**/v1/sessions/*/events", lose_the_answer, times=1)
     user.write("Hello")
     user.press("Send")
+    user.sees("h1", "Hello")
     expect(user.page.get_by_role("alert")).to_contain_text("did not answer")
     expect(user.page.locator(".run .problem")).to_contain_text("No such model.")
     user.press("Send")

@@ -61,12 +61,14 @@ class User:
         self.page.goto(f"/console/sessions/{id}{tab}")
 
     def press(self, name):
+        self.page.wait_for_load_state()
         self.page.get_by_role("button", name=name, exact=True).click()
 
     def follow(self, name):
         self.page.get_by_role("link", name=name, exact=True).click()
 
     def write(self, text):
+        self.page.wait_for_load_state()
         self.page.get_by_role("textbox", name="Message").fill(text)
 
     def sees(self, selector, *texts):

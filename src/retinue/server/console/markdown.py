@@ -36,7 +36,8 @@ class _Renderer(RendererHTML):
     th_open = td_open
 
 
-_parser = _Parser("js-default", {"breaks": True}, renderer_cls=_Renderer)
+_parser = _Parser("js-default", {"breaks": True, "maxNesting": 32}, renderer_cls=_Renderer)
+_parser.disable("reference")  # Each use copies the definition, so 100 kB could become 600 MB.
 
 
 def markdown(text: str) -> Markup:

@@ -1,6 +1,7 @@
 """Templates. They escape every value, and run on a thread, so give them nothing that moves."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote, urlencode
 
 from fastapi.responses import HTMLResponse
@@ -30,9 +31,14 @@ _templates.globals |= {"asset": asset_url, "url": url}
 _templates.filters |= {each.__name__: each for each in (*formats.FILTERS, markdown)}
 _templates.filters["kind"] = lambda value: type(value).__name__
 
+# Its own, so that pages never keep the store's file work waiting for a thread.
+_threads = ThreadPoolExecutor(4, "console")
+
 
 async def render(template: str, /, **values: object) -> str:
-    return await asyncio.to_thread(lambda: _templates.get_template(template).render(values))
+    return await asyncio.get_running_loop().run_in_executor(
+        _threads, lambda: _templates.get_template(template).render(values)
+    )
 
 
 async def page(template: str, /, **values: object) -> HTMLResponse:

@@ -33,6 +33,8 @@ async def sign_in(request: Request, x_api_key: Secret = "", x_link_code: Secret 
     sign_ins = SignIns(server.store.db)
     key = await sign_ins.redeem(x_link_code) if x_link_code else x_api_key
     await admit_key(server, key)
+    if replaced := request.cookies.get(cookie_name(request)):
+        await sign_ins.end(replaced)
     token = await sign_ins.begin(key)
     response = JSONResponse({"token": token})
     response.set_cookie(

@@ -17,14 +17,14 @@ from retinue.engine.following import follow
 from retinue.engine.live import LiveSession
 from retinue.server.console.conversation import Conversation
 from retinue.server.console.rendering import render
-from retinue.server.console.summaries import Summary
+from retinue.server.console.summaries import Summary, summary_of
 from retinue.server.console.timeline import Chart, Timeline, chart
 from retinue.server.console.windows import floor
 from retinue.server.context import Call
 from retinue.server.streams import frame
 
 SHORTEST_PAUSE = 0.05
-PAUSE_PER_RENDER = 10
+PAUSE_PER_RENDER = 4
 """A stream rests this many times as long as it took to render, so long replies stay cheap."""
 
 TICK = 1
@@ -40,7 +40,7 @@ async def changes(
     if floor(live.state) - after > FURTHEST_BEHIND:
         yield frame("reload", None)
         return
-    watcher = _Watcher(live, thread)
+    watcher, is_blank = _Watcher(live, thread), summary.title == live.id
     reading = asyncio.create_task(watcher.read(after))
     reading.add_done_callback(lambda _: watcher.moved.set())
     try:
@@ -49,6 +49,9 @@ async def changes(
             is_last = reading.done()
             if is_last:
                 reading.result()
+            if is_blank and watcher.state.head > after:  # Its first prompt may have named it.
+                summary = await summary_of(call, live.id)
+                is_blank = not watcher.state.turns and summary.title == live.id
             undriven = not has_moved and await _is_undriven(call, live)
             began, state = time.perf_counter(), watcher.state
             html = await render(

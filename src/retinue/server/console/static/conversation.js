@@ -48,7 +48,9 @@ function listen(url, after) {
 }
 
 function apply(html) {
-  for (const fresh of [...parse(html).body.children]) {
+  const changes = parse(html);
+  document.title = changes.title;
+  for (const fresh of [...changes.body.children]) {
     const old = document.getElementById(fresh.id);
     if (old) morph(old, fresh);
   }

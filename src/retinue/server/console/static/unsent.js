@@ -2,6 +2,6 @@
 
 export function keepUnsent(box) {
   const name = `retinue.unsent:${location.pathname}`;
-  box.value = sessionStorage.getItem(name) ?? "";
+  box.value ||= sessionStorage.getItem(name) ?? "";
   addEventListener("pagehide", () => sessionStorage.setItem(name, box.value));
 }
