@@ -21,6 +21,8 @@ from benchmarks.report import tables
 from benchmarks.targets import Figures, judge
 
 WORKLOADS = [*compared.WORKLOADS, *alone.WORKLOADS]
+PAGE = Path("docs/performance.md")
+MARK = "<!-- Written by the benchmark. -->"
 
 
 def measure(workloads: list[str], contenders: list[str], rounds: int) -> Figures:
@@ -35,29 +37,36 @@ def measure(workloads: list[str], contenders: list[str], rounds: int) -> Figures
     return {name: {id: median(each) for id, each in row.items()} for name, row in samples.items()}
 
 
+def publish(figures: Figures, report: str) -> None:
+    from benchmarks.chart import draw
+
+    draw(figures, PAGE.with_suffix(".svg"))
+    before, _, after = PAGE.read_text(encoding="utf-8").split(MARK)
+    PAGE.write_text(f"{before}{MARK}\n\n{report}\n\n{MARK}{after}", encoding="utf-8")
+
+
 def main() -> bool:
     parser = ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--rounds", type=int, default=3, help="a figure is their median")
-    parser.add_argument("--chart", type=Path, help="draw crowd, fresh and long in this file")
+    parser.add_argument("--publish", action="store_true", help=f"rewrite the figures in {PAGE}")
     given = parser.parse_args()
-    drawn = {"crowd", "fresh", "long", *CONTENDERS}
-    if given.chart and not drawn <= {*given.workloads, *given.contenders}:
-        parser.error("--chart needs every contender, and the workloads crowd, fresh and long")
+    if given.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    if given.publish and {*given.workloads, *given.contenders} != {*WORKLOADS, *CONTENDERS}:
+        parser.error("--publish needs every workload and every contender")
 
-    print(
-        f"{platform.system()} on {os.cpu_count()} {platform.machine()} cores, "
-        f"load {os.getloadavg()[0]:.1f}, Python {platform.python_version()}, "
-        f"SQLite {sqlite3.sqlite_version}\n"
+    conditions = (
+        f"{platform.system()} on {os.cpu_count()} {platform.machine()} cores with a load of "
+        f"{os.getloadavg()[0]:.1f}, Python {platform.python_version()}, "
+        f"SQLite {sqlite3.sqlite_version}. Rounds: {given.rounds}."
     )
     figures = measure(given.workloads, given.contenders, given.rounds)
     verdicts = list(judge(figures))
-    print(tables(figures, verdicts))
-    if given.chart:
-        from benchmarks.chart import draw
-
-        draw(figures, given.chart)
+    print(report := f"{conditions}\n\n{tables(figures, verdicts)}")
+    if given.publish:
+        publish(figures, report)
     return all(target.is_met_by(value) for target, value in verdicts)
 
 

@@ -32,9 +32,13 @@ def exchanges(session: str, turns: int) -> list[Exchange]:
     return [exchange(session, turn) for turn in range(turns)]
 
 
+def result_of(key: str) -> str:
+    return exchange(*key.split()[:2]).result
+
+
 async def look_up(key: str) -> str:
     """Look something up."""
-    return exchange(*key.split()[:2]).result
+    return result_of(key)
 
 
 class Script:

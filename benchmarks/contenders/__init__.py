@@ -31,7 +31,7 @@ class Contender(NamedTuple):
 
 
 _LANGGRAPH = """
-from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 StateGraph(MessagesState).add_node(f).add_edge(START, "f").compile()
 """

@@ -1,20 +1,21 @@
 """LangGraph with its SQLite saver, which it waits for after each step.
 
 The graph is two plain nodes, with neither a prebuilt agent nor a `ToolNode`, and the script is
-called with no chat model around it.
+called with no chat model around it. It runs on threads, which is quicker than with the async saver.
 """
 
+from asyncio import to_thread
 from contextlib import asynccontextmanager
 from typing import Annotated, TypedDict
 
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langgraph.channels import DeltaChannel
-from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.graph.message import _messages_delta_reducer  # As its documentation has it.
 
 from benchmarks.contenders import MODELS
-from benchmarks.script import INSTRUCTIONS, Script, exchanges, look_up
+from benchmarks.script import INSTRUCTIONS, Script, exchanges, look_up, result_of
 
 
 class DeltaState(TypedDict):
@@ -36,7 +37,7 @@ def _messages(turn):
 
 
 def _scripted(script):
-    async def think(state):
+    def think(state):
         turn, answering = script.read(state["messages"], _text_of)
         return {"messages": [AIMessage(turn.answer) if answering else _call(turn)]}
 
@@ -52,18 +53,18 @@ def _provided(api):
     else:
         chat = ChatAnthropic(model=MODELS[api], max_tokens=4096).bind_tools([look_up])
 
-    async def think(state):
-        return {"messages": [await chat.ainvoke([SystemMessage(INSTRUCTIONS), *state["messages"]])]}
+    def think(state):
+        return {"messages": [chat.invoke([SystemMessage(INSTRUCTIONS), *state["messages"]])]}
 
     return think
 
 
-async def _act(state):
+def _act(state):
     [call] = state["messages"][-1].tool_calls
-    return {"messages": [ToolMessage(await look_up(**call["args"]), tool_call_id=call["id"])]}
+    return {"messages": [ToolMessage(result_of(**call["args"]), tool_call_id=call["id"])]}
 
 
-async def _next(state):
+def _next(state):
     return "act" if state["messages"][-1].tool_calls else END
 
 
@@ -77,15 +78,16 @@ async def _open(folder, model, schema):
     async def start(name, past):
         config = {"configurable": {"thread_id": name}}
         if messages := [message for turn in exchanges(name, past) for message in _messages(turn)]:
-            await graph.aupdate_state(config, {"messages": messages}, as_node="think")
+            graph.update_state(config, {"messages": messages}, as_node="think")
 
         async def ask(prompt):
             update = {"messages": [HumanMessage(prompt)]}
-            return (await graph.ainvoke(update, config, durability="sync"))["messages"][-1].text
+            state = await to_thread(graph.invoke, update, config, durability="sync")
+            return state["messages"][-1].text
 
         return ask
 
-    async with AsyncSqliteSaver.from_conn_string(str(folder / "langgraph.db")) as saver:
+    with SqliteSaver.from_conn_string(str(folder / "langgraph.db")) as saver:
         graph = builder.compile(checkpointer=saver)
         yield start
 
