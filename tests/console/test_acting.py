@@ -12,6 +12,7 @@ PIXEL = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRA
 
 def test_a_team_is_run_steered_and_has_a_members_call_approved(user, server):
     server.provider.script(office)
+    user.page.goto("/")
     user.sees(".empty h2", "No sessions yet")
     user.follow("Start a session")
     user.page.get_by_role("radio", name="office").check()
@@ -77,7 +78,7 @@ def test_the_inbox_answers_the_tickets_of_every_session(user, server):
         return request.results[0] if request.results else asked
 
     server.provider.script(clerk)
-    user.follow("Inbox")
+    user.page.goto("/console/inbox")
     user.sees(".empty h2", "Nothing awaits you")
     booking = user.start("Book it", until="awaiting")
     user.page.get_by_label("Reason for denying").fill("Too cold")
@@ -165,6 +166,7 @@ def test_it_works_from_the_keyboard_in_the_dark_and_on_a_phone(user, server):
     server.provider.script(Call("book", {"city": "x" * 300}))
     id = user.start("y" * 300, until="awaiting")
     page.set_viewport_size({"width": 360, "height": 640})
+    page.goto("/console")
     user.sees("td .status", "awaiting")
     page.keyboard.press("j")
     page.keyboard.press("Enter")

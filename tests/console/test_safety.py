@@ -75,6 +75,7 @@ def test_markup_shows_as_text_on_every_page(user, server):
 
 
 def test_the_policy_would_stop_markup_that_got_through(user):
+    user.page.goto("/console")
     with pytest.raises(Exception, match="TrustedHTML"):
         user.page.evaluate("document.body.innerHTML = '<b>'")
     blocked = user.page.evaluate(
@@ -138,6 +139,16 @@ def test_the_first_starts_link_signs_in_once(stranger, server):
     page.goto("about:blank")
     page.goto(link)
     expect(page.get_by_role("alert")).to_contain_text("has been used")
+
+
+def test_signing_in_leads_to_the_page_that_was_asked_for_and_can_act(stranger):
+    stranger.open(id := stranger.start())
+    stranger.page.get_by_label("API key").fill(stranger.key)
+    stranger.press("Sign in")
+    stranger.page.wait_for_url(f"/console/sessions/{id}")
+    stranger.write("Hello")
+    stranger.press("Send")
+    stranger.sees(".reply", "A plain answer.")
 
 
 def test_a_key_signs_in_until_it_is_revoked(stranger, server):

@@ -37,11 +37,11 @@ class User:
         if "Content Security Policy" in message.text or "Trusted" in message.text:
             self.faults.append(message.text)
 
-    def sign_in(self, page="/console"):
-        self.page.goto(page)
-        self.page.get_by_label("API key").fill(self.key)
-        self.page.keyboard.press("Enter")
-        self.page.wait_for_url(page)
+    def sign_in(self):
+        """What the sign-in page does, without loading it."""
+        signed = self.context.request.post("/console/sign-in", headers={"x-api-key": self.key})
+        token = json.dumps(signed.json()["token"])
+        self.page.add_init_script(f"localStorage.setItem('retinue.token', {token})")
 
     def start(self, *prompts, agent="clerk", until="idle", **fields):
         """The id of a session that the program started, once it has that status."""
