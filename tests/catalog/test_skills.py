@@ -6,6 +6,7 @@ import zipfile
 import pytest
 
 from retinue import App, InvalidInput, LimitExceeded, Limits, NotFound, Refused
+from retinue.catalog.bundles import pack
 from tests.workspace.bench import make_skill
 
 CLEAN = "---\nname: review\ndescription: Finds bugs, café included\n---\nLook closely.\n"
@@ -94,12 +95,15 @@ async def test_what_is_not_a_safe_skill_is_refused_with_the_cause(app):
         ({"SKILL.md": CLEAN.replace("review", "../up")}, "needs a name"),
         ({"SKILL.md": CLEAN.encode("utf-16")}, "not UTF-8"),
         ({"SKILL.md": "---\na: [\n---\n"}, "not YAML"),
+        ({"SKILL.md": '---\na: "\\U00110000"\n---\n'}, "not YAML"),
+        ({"SKILL.md": '---\na: "\\U99999999"\n---\n'}, "not YAML"),
+        ({"SKILL.md": "---\n%YAML 1.3\n--- a\n---\n"}, "not YAML"),
         ({"SKILL.md": "---\na: " + "[" * 3000 + "\n---\n"}, "nests deeper"),
         ({"SKILL.md": CLEAN, "../out": "x"}, "leaves the skill's folder"),
         ({"SKILL.md": CLEAN, "/out": "x"}, "leaves the skill's folder"),
         ({"SKILL.md": CLEAN, "a\\..\\..\\out": "x"}, "leaves the skill's folder"),
         ({"SKILL.md": CLEAN, link("out"): "../elsewhere"}, "is a link"),
-        ({"SKILL.md": CLEAN, "a": "x", "a/b": "x"}, "both a file and a folder"),
+        ({"SKILL.md": CLEAN, "a": "x", "a.md": "x", "a/b/c": "x"}, "both a file and a folder"),
         ({"a/SKILL.md": CLEAN, "b/SKILL.md": CLEAN}, "one skill at a time"),
     ]
     for members, cause in cases:
@@ -110,6 +114,22 @@ async def test_what_is_not_a_safe_skill_is_refused_with_the_cause(app):
     with pytest.raises(InvalidInput, match="Use deflate"):
         await app.skills.add(zipped({"SKILL.md": CLEAN}, zipfile.ZIP_BZIP2))
     assert await app.skills.list() == []
+
+
+def test_a_zip_that_is_damaged_anywhere_loads_or_is_refused():
+    whole, refused = zipped({"SKILL.md": CLEAN, "café.md": "x"}), 0
+    for at in range(len(whole)):
+        try:
+            pack(whole[:at] + b"\xff" + whole[at + 1 :], io.BytesIO(), Limits())
+        except InvalidInput:
+            refused += 1
+    assert refused > len(whole) / 2
+
+
+def test_a_zip_with_a_vast_list_of_entries_is_refused_before_that_is_read():
+    vast = zipped({"SKILL.md": CLEAN, **{f"{n:060000}/": "" for n in range(40)}})
+    with pytest.raises(LimitExceeded, match="skill_entries"):
+        pack(vast, io.BytesIO(), Limits(skill_entries=2))
 
 
 @pytest.mark.sqlite

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO
 
 from retinue.catalog.contents import CHUNK, too_large
@@ -22,7 +24,8 @@ SkillSource = Source | Mapping[str, bytes | IO[bytes]]
 """A folder, its SKILL.md, a zip (as a path, bytes or a stream), or contents by path."""
 
 _LITTER = {".git", "__MACOSX", ".DS_Store", "__pycache__"}
-_BROKEN_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+_BROKEN_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError)
+_LISTING_BYTES = 2048  # in a zip's list of entries, for each file that a skill may have
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ def pack(source: SkillSource, target: IO[bytes], limits: Limits) -> tuple[str, s
     """
     try:
         with ExitStack() as stack:
-            members, folder = _rooted(_within(limits, _members(source, stack)))
+            members, folder = _rooted(_within(limits, _members(source, stack, limits)))
             with members[SKILL_FILE].open() as file:
                 text = file.read(limits.skill_bytes + 1)
             name, description = read_front_matter(text, folder or _folder_name(source), limits)
@@ -68,7 +71,7 @@ def _stream(content: Source, stack: ExitStack) -> IO[bytes]:
     return stack.enter_context(opened(content))
 
 
-def _members(source: SkillSource, stack: ExitStack) -> Iterator[_Member]:
+def _members(source: SkillSource, stack: ExitStack, limits: Limits) -> Iterator[_Member]:
     if isinstance(source, Mapping):
         return (_Member(path, partial(_stream, data, stack)) for path, data in source.items())
     if isinstance(source, str | os.PathLike):
@@ -76,7 +79,7 @@ def _members(source: SkillSource, stack: ExitStack) -> Iterator[_Member]:
         folder = path.parent if _is_skill_file(path.name) else path
         if folder.is_dir():
             return _in_folder(folder.resolve())
-    return _in_zip(stack.enter_context(zipfile.ZipFile(_stream(source, stack))))
+    return _in_zip(stack.enter_context(_open_zip(_stream(source, stack), limits)))
 
 
 def _in_folder(root: Path) -> Iterator[_Member]:
@@ -98,9 +101,28 @@ def _open(path: Path) -> IO[bytes]:
     return path.open("rb")
 
 
+def _open_zip(stream: IO[bytes], limits: Limits) -> zipfile.ZipFile:
+    """`zipfile` takes the whole list of entries in one read, and builds an object for each."""
+
+    def read(size: int = -1) -> bytes:
+        if size > CHUNK + _LISTING_BYTES * limits.skill_entries:
+            raise _too_many(limits)
+        return stream.read(size)
+
+    bounded = SimpleNamespace(read=read, seek=stream.seek, tell=stream.tell, seekable=lambda: True)
+    return zipfile.ZipFile(bounded)
+
+
+def _too_many(limits: Limits) -> LimitExceeded:
+    most = limits.skill_entries
+    return LimitExceeded(f"The skill has over {most:,} files (Limits.skill_entries).")
+
+
 def _in_zip(archive: zipfile.ZipFile) -> Iterator[_Member]:
     for info in archive.infolist():
         mode = info.external_attr >> 16
+        if not 0 <= info.header_offset <= archive.start_dir:
+            raise zipfile.BadZipFile(f"{info.filename!r:.200} lies outside it")
         if stat.S_ISLNK(mode):
             raise InvalidInput(f"In the skill, {info.filename!r} is a link. Put a copy there.")
         # Only these two does `zipfile` expand a bounded piece at a time.
@@ -124,12 +146,10 @@ def _within(limits: Limits, members: Iterator[_Member]) -> dict[str, _Member]:
         if (size := size + member.size) > limits.skill_bytes:
             raise too_large("The skill, expanded,", limits.skill_bytes, "skill_bytes")
         if len(found) > limits.skill_entries:
-            raise LimitExceeded(
-                f"The skill has over {limits.skill_entries:,} files (Limits.skill_entries)."
-            )
-    for path in found:
-        if clash := next((p for p in Path(path).parents if p.as_posix() in found), None):
-            raise InvalidInput(f"In the skill, {clash.as_posix()!r} is both a file and a folder.")
+            raise _too_many(limits)
+    for folder, after in pairwise(sorted(f"{path}/" for path in found)):
+        if after.startswith(folder):
+            raise InvalidInput(f"In the skill, {folder[:-1]!r} is both a file and a folder.")
     return found
 
 

@@ -51,7 +51,10 @@ def _fields(text: str, nesting: int) -> dict[str, object]:
         """Nodes, not values: no alias is expanded, no tag is run, and `name: 2048` stays text."""
         yaml = YAML(typ="safe", pure=True)
         yaml.max_depth = nesting
-        return yaml.compose(text)
+        try:
+            return yaml.compose(text)
+        except (ValueError, OverflowError, AssertionError) as error:  # A bad escape or version.
+            raise YAMLError(error) from None
 
     try:
         try:
