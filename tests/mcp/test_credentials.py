@@ -1,3 +1,6 @@
+import json
+from urllib.parse import quote_plus
+
 import pytest
 
 from retinue import App
@@ -5,16 +8,22 @@ from retinue.testing import call
 
 pytestmark = pytest.mark.sqlite
 
+SECRET = 's3cret"t\\kén'
+FORMS = json.dumps(SECRET), json.dumps(SECRET, ensure_ascii=False), quote_plus(SECRET)
+
 
 async def test_a_command_gets_its_secret_and_no_other_and_the_model_gets_none(
     app, attach, serve, monkeypatch
 ):
     monkeypatch.setenv("HOSTS_OWN", "private")
-    token = await app.credentials.add("mcp", "s3cret-token")
+    token = await app.credentials.add("mcp", SECRET)
     caller = await attach(app, serve("stdio").server(credential=token.id, credential_env="KEY"))
-    key, other = await caller.make(
-        call("mcp__t__variable", name="KEY"), call("mcp__t__variable", name="HOSTS_OWN")
+    key, other, *escaped = await caller.make(
+        call("mcp__t__variable", name="KEY"),
+        call("mcp__t__variable", name="HOSTS_OWN"),
+        *(call("mcp__t__echo", text=form) for form in FORMS),
     )
+    assert [result.text for result in escaped] == ['"[secret]"', '"[secret]"', "[secret]"]
     assert (key.text, other.text) == ("[secret] has 12", " has 0")
 
 

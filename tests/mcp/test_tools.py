@@ -62,9 +62,13 @@ async def test_tools_are_chosen_and_approved_by_name(database, attach, serve):
     assert caller.results[1].text == "hi"
 
 
-async def test_an_option_that_names_no_tool_is_warned_of_once(app, attach, serve, caplog):
+async def test_a_mistyped_approval_guards_the_other_tools_and_is_warned_of_once(
+    app, attach, serve, caplog
+):
     caller = await attach(app, serve("stdio").server(approval={"ehco": True, "pid": False}))
-    await caller.make(call("mcp__t__pid"))
+    turn = await caller.start(call("mcp__t__pid"), call("mcp__t__echo", text="hi"))
+    assert await turn.settled() == "awaiting"
+    assert [ticket.tool for ticket in await caller.session.list_tickets()] == ["mcp__t__echo"]
     [warning] = [line for line in caplog.messages if "The options of" in line]
     assert "name ['ehco'], but" in warning and "'echo'" in warning
 

@@ -1,9 +1,8 @@
 """How a vault's credential signs in to an MCP server, and the renewal of its OAuth access token."""
 
 import asyncio
-import json
 from base64 import b64encode
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -16,6 +15,7 @@ from msgspec.structs import replace
 
 from retinue.catalog.catalog import Catalog
 from retinue.catalog.credentials import Credential
+from retinue.catalog.redaction import redact
 from retinue.core.errors import InvalidInput, Refused
 from retinue.store.database import Conflict
 
@@ -74,12 +74,9 @@ class Rejection:
     body_truncated: bool
 
     @classmethod
-    def of(cls, response: httpx2.Response, head: bytes, secrets: Iterable[str]) -> "Rejection":
-        texts = [response.headers.get("content-type", ""), head.decode(errors="replace")]
-        forms = {form for s in secrets if s for form in (s, quote_plus(s), json.dumps(s)[1:-1])}
-        for form in sorted(forms, key=len, reverse=True):
-            texts = [text.replace(form, "[secret]") for text in texts]
-        media_type, body = texts
+    def of(cls, response: httpx2.Response, head: bytes, secrets: Sequence[str]) -> "Rejection":
+        media_type = redact(response.headers.get("content-type", ""), secrets)
+        body = redact(head.decode(errors="replace"), secrets)
         cut = len(body) > SHOWN_CHARACTERS or len(head) > READ_BYTES
         return cls(response.status_code, media_type, body[:SHOWN_CHARACTERS], cut)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from retinue.catalog.redaction import redact
 from retinue.core.errors import Refused
 from retinue.core.manifest import PinnedRepository
 from retinue.workspace.processes import Finished, Launch, run
@@ -46,8 +47,7 @@ class _Git:
         return finished.output.strip()
 
     def failure(self, why: str) -> Refused:
-        for secret in self.secrets:  # A server may echo what it was sent.
-            why = why.replace(secret, "[secret]")
+        why = redact(why, self.secrets)  # A server may echo what it was sent.
         if "could not read Username" in why:
             why = "the server refused the credential" if self.secrets else "it needs a credential"
         elif re.search(r"error: 30\d", why):

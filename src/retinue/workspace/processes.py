@@ -3,13 +3,15 @@
 import asyncio
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
+from typing import IO
 
-LAST_WORDS = 2.0  # How long a process that has left the group may keep the output open.
+LINGERING = 2.0  # How long a process that has left the group may keep the output open.
+LAST_WORDS = 1000  # characters from the end of a program's stderr that go with its failure
 
 
 @dataclass(frozen=True)
@@ -80,11 +82,18 @@ async def run(launch: Launch, *, timeout: float | None, output_bytes: int) -> Fi
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(transport.get_pid(), signal.SIGKILL)
         try:
-            await _wait(heard.exited, LAST_WORDS)
-            await _wait(heard.drained, LAST_WORDS)
+            await _wait(heard.exited, LINGERING)
+            await _wait(heard.drained, LINGERING)
         finally:
             transport.close()
     return Finished(status, heard.text)
+
+
+def last_words(stderr: IO[str], redact: Callable[[str], str]) -> str:
+    """It reads further back than it shows, so that no secret is cut before it is hidden."""
+    stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - 16 * LAST_WORDS))
+    words = redact(stderr.read())[-LAST_WORDS:].strip()
+    return words and f"Its last words: {words}"
 
 
 async def _wait(event: asyncio.Event, seconds: float | None) -> None:

@@ -10,12 +10,12 @@ from typing import TypeVar
 
 from retinue.core.step import Workplace
 from retinue.runtimes.acp.program import Program
+from retinue.workspace.processes import last_words
 from retinue.workspace.sandbox import check_sandbox
 
 T = TypeVar("T")
 
 GRACE = 2.0
-LAST_WORDS = 1000  # bytes from the end of its stderr that go with its failure
 
 
 class Exited(Exception):
@@ -85,7 +85,5 @@ async def start(
             pass
         finally:
             await process.end()
-        stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - 16 * LAST_WORDS))
-        words = program.redact(stderr.read())[-LAST_WORDS:].strip()
-        said = f" Its last words: {words}" if words else ""
-        raise Exited(f"It exited with status {child.returncode}.{said}")
+        words = last_words(stderr, program.redact)
+        raise Exited(f"It exited with status {child.returncode}. {words}".strip())

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from retinue.catalog.redaction import redact
 from retinue.core.resolver import WORKSPACE
 from retinue.core.step import Workplace
 from retinue.runtimes.acp.installs import locate
@@ -50,5 +51,5 @@ class Program:
         """Any variable that it was given may be a key."""
         for name, value in self.env.items():
             if len(value) >= SHORTEST_SECRET and name not in (*INHERITED, "HOME"):
-                text = text.replace(value, f"${name}")
+                text = redact(text, [value], f"${name}")
         return text

@@ -13,13 +13,13 @@ from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import Tool
 
+from retinue.catalog.redaction import redact
 from retinue.core.errors import LimitExceeded, RetinueError
 from retinue.core.limits import Limits
 from retinue.definitions.mcp import MCPServer
 from retinue.tools.user_code import describe
 from retinue.workspace.addresses import AddressGuard
-
-LAST_WORDS = 1000  # bytes from the end of a command's stderr that go with its failure
+from retinue.workspace.processes import last_words
 
 
 class Unreachable(Exception):
@@ -63,7 +63,7 @@ class Connection:
         await asyncio.shield(self._owner)
 
     def redact(self, text: str) -> str:
-        return text.replace(self.secret, "[secret]") if self.secret else text
+        return redact(text, [self.secret])
 
     async def _every_page(self, client: Client) -> list[Tool]:
         tools: list[Tool] = []
@@ -108,10 +108,7 @@ class Connection:
                 async with stdio_client(parameters, stderr) as streams:
                     yield streams
             finally:
-                # Read further back than is shown, so that no secret is cut before it is hidden.
-                stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - 16 * LAST_WORDS))
-                if words := self.redact(stderr.read())[-LAST_WORDS:].strip():
-                    self._hint = f"Its last words: {words}"
+                self._hint = last_words(stderr, self.redact)
 
     @asynccontextmanager
     async def _http(self, url: str) -> AsyncIterator[Any]:

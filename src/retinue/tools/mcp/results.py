@@ -12,14 +12,14 @@ from retinue.tools.returns import as_content
 
 
 def content_of(result: types.CallToolResult, redact: Callable[[str], str]) -> Content:
-    parts = list(map(_part, result.content))
+    parts = [_part(block, redact) for block in result.content]
     texts = [part for part in parts if isinstance(part, str)]
     if result.structured_content is not None and not _repeats(result.structured_content, texts):
         parts.append(json.dumps(result.structured_content, ensure_ascii=False))
     return as_content([Text(redact(p)) if isinstance(p, str) else p for p in parts or [""]])
 
 
-def _part(block: types.ContentBlock) -> str | Image | Document:
+def _part(block: types.ContentBlock, redact: Callable[[str], str]) -> str | Image | Document:
     match block:
         case types.TextContent():
             return block.text
@@ -28,7 +28,7 @@ def _part(block: types.ContentBlock) -> str | Image | Document:
         case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
             return f"[{resource.uri}]\n{resource.text}"
         case types.EmbeddedResource(resource=types.BlobResourceContents() as resource):
-            return _file(resource.blob, resource.mime_type, resource.uri)
+            return _file(resource.blob, resource.mime_type, redact(resource.uri))
     return block.model_dump_json(by_alias=True, exclude_none=True)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from retinue.definitions.mcp import MCPServer
 from retinue.tools.mcp.attachment import Attachment, Means
@@ -55,6 +55,7 @@ class _Toolset:
         by_name = {tool.name: tool for tool in attachment.tools}
         if by_name:
             self._warn_of_strays(by_name)
+            server = _failing_closed(server, by_name)
         return Equipment(
             [
                 MCPTool(server, by_name[name], attachment)
@@ -64,7 +65,7 @@ class _Toolset:
         )
 
     def _warn_of_strays(self, listed: Collection[str]) -> None:
-        """A mistyped name leaves its tool unguarded. It is no error, since lists may change."""
+        """A name that matches no tool is no error, since lists may change."""
         server = self.server
         verdicts = server.approval if isinstance(server.approval, Mapping) else {}
         named = {*(server.only or ()), *server.without, *server.idempotent, *verdicts}
@@ -72,6 +73,14 @@ class _Toolset:
             self.warned.update(strays)
             message = "The options of the MCP server %r name %r, but its tools are %.1000r"
             log.warning(message, server.name, sorted(strays), sorted(listed))
+
+
+def _failing_closed(server: MCPServer, listed: Collection[str]) -> MCPServer:
+    """If a tool that needs approval is not listed, any tool without a verdict may be that one."""
+    verdicts = server.approval if isinstance(server.approval, Mapping) else {}
+    if any(asks and name != "*" and name not in listed for name, asks in verdicts.items()):
+        return replace(server, approval={**verdicts, "*": True})
+    return server
 
 
 def _identity(server: MCPServer) -> object:
