@@ -9,7 +9,6 @@ from retinue import App, Expert, MCPServer
 from retinue.app.edge import wiring_of
 from retinue.catalog.catalog import Catalog
 from retinue.catalog.oauth import Renewal, SignIn, Tokens, with_new_secrets
-from retinue.catalog.vaults import Vaults
 from retinue.core.errors import NotFound, Refused
 from retinue.store.sessions import DEFAULT_TENANT
 from retinue.testing import ScriptedModel
@@ -60,7 +59,7 @@ async def test_the_first_vault_that_has_a_credential_gives_it_until_it_is_gone(c
     async def secrets():
         return len(await catalog.tenancy.db.read("SELECT id FROM secrets"))
 
-    vaults, asked = Vaults(catalog.tenancy), "https://MCP.example:443/mcp/"
+    vaults, asked = catalog.vaults, "https://MCP.example:443/mcp/"
     (a, first), (b, second) = await stocked(), await stocked()
     assert await vaults.credentials_for([a, b], [asked, f"{URL}/other"]) == {asked: first}
     await vaults.archive(a)

@@ -172,6 +172,21 @@ def test_a_credential_is_reached_only_through_its_own_vault_and_tenant(
 
 
 @pytest.mark.sqlite
+def test_a_sessions_own_token_is_in_no_vault(client, vaults, http, closed):
+    repository = {"type": "github_repository", "url": f"{closed}site", "authorization_token": "t"}
+    session = new_session(client, resources=[repository])
+    [pinned] = http.get(f"/v1/retinue/sessions/{session.id}/manifest").json()["inputs"]
+    for act in ("retrieve", "update", "archive", "delete", "mcp_oauth_validate"):
+        with pytest.raises(anthropic.NotFoundError):
+            getattr(vaults.credentials, act)(pinned["credential_id"], vault_id=session.id)
+
+
+def test_an_mcp_url_that_no_vault_could_be_searched_for_is_refused(client):
+    for url in ("http://127.0.0.1:99999/", "http://127.0.0.1/mcp\n", "http://@127.0.0.1/"):
+        with pytest.raises(anthropic.BadRequestError, match="URL"):
+            with_mcp(client, url)
+
+
 def test_validation_tries_the_token_on_its_server(vaults, mcp, closed):
     good = validated(vaults, oauth(mcp, "access-good"))
     assert (good.status, good.mcp_probe, good.refresh) == ("valid", None, None)

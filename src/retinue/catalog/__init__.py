@@ -1,1 +1,1 @@
-"""What outlives sessions: files, skills, memory stores and credentials."""
+"""What outlives sessions: files, skills, memory stores, credentials, stored experts and keys."""

@@ -4,10 +4,13 @@ import time
 from collections.abc import Callable
 
 from retinue.catalog.credentials import Credentials
+from retinue.catalog.environments import StoredEnvironment
+from retinue.catalog.experts import Experts
 from retinue.catalog.files import Files
 from retinue.catalog.memories import Memories
-from retinue.catalog.shelf import Tenancy
+from retinue.catalog.shelf import Shelf, Tenancy
 from retinue.catalog.skills import Skills
+from retinue.catalog.vaults import Vaults
 from retinue.core.limits import Limits
 from retinue.store.store import Store
 
@@ -25,3 +28,6 @@ class Catalog:
         self.skills = Skills(self.tenancy)
         self.memories = Memories(self.tenancy)
         self.credentials = Credentials(self.tenancy)
+        self.vaults = Vaults(self.tenancy)
+        self.experts = Experts(self.tenancy)
+        self.environments = Shelf(self.tenancy, StoredEnvironment)

@@ -6,13 +6,13 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-import msgspec
 from fastapi import Response
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.types import Receive, Scope, Send
 
 from retinue.core.errors import RetinueError
 from retinue.server.context import Call
+from retinue.server.responses import encode
 
 log = logging.getLogger(__name__)
 
@@ -25,13 +25,11 @@ STREAMING: dict[str, Any] = {
 }
 """For the decorator of a route that streams."""
 
-_encode = msgspec.json.Encoder().encode
-
 
 def frame(type: str | None, data: object, id: str | None = None) -> bytes:
     """`type` and `id` are ours. What others wrote is in `data`, which as JSON is one line."""
     fields = (f"{name}: {value}\n" for name, value in (("event", type), ("id", id)) if value)
-    return b"%sdata: %s\n\n" % ("".join(fields).encode(), _encode(data))
+    return b"%sdata: %s\n\n" % ("".join(fields).encode(), encode(data))
 
 
 class EventStream(EventSourceResponse):

@@ -16,6 +16,7 @@ from pydantic import (
     ValidationError,
 )
 
+from retinue.catalog.vaults import plain_url
 from retinue.core.acceptance import accept_name
 from retinue.core.errors import InvalidInput
 
@@ -62,6 +63,15 @@ Absent = Annotated[
 
 Id = Annotated[str, AfterValidator(lambda id: accept_name(id, "id"))]
 """An id in a body, safe to look up."""
+
+
+def _checked_url(url: str) -> str:
+    plain_url(url)
+    return url
+
+
+Url = Annotated[str, StringConstraints(max_length=2048), AfterValidator(_checked_url)]
+"""An HTTP URL with no secret in it, which a vault can be searched for."""
 
 
 def _one_line(text: str) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import Query
 
 from retinue.app.edge import wiring_of
-from retinue.catalog.experts import Experts, StoredExpert, check_latest
+from retinue.catalog.experts import StoredExpert, check_latest
 from retinue.core.errors import InvalidInput, NotFound, Refused
 from retinue.definitions.expert import Expert
 from retinue.definitions.team import Team
@@ -38,7 +38,7 @@ _FILE_PAGE = "file-"
 async def create_agent(call: Caller, body: AgentDefinition) -> Agent:
     id = new_id("agent", 24)
     definition = await _accepted(call, body, id, 1)
-    return _show(await _experts(call).add(id, definition, also=call.also(_show)))
+    return _show(await call.catalog.experts.add(id, definition, also=call.also(_show)))
 
 
 @router.get("")
@@ -53,7 +53,7 @@ async def list_agents(
     if page and page.startswith(_FILE_PAGE):
         start = position(page.removeprefix(_FILE_PAGE)) or 0
     else:
-        found = await _experts(call).shelf.page(
+        found = await call.catalog.experts.shelf.page(
             archived=include_archived,
             since=created.start,
             until=created.end,
@@ -75,7 +75,7 @@ async def get_agent(
 ) -> Agent:
     if expert := _declared(call, agent_id, version):
         return _show_declared(call, expert)
-    return _show(await _experts(call).get(agent_id, version))
+    return _show(await call.catalog.experts.get(agent_id, version))
 
 
 @router.post("/{agent_id}")
@@ -83,7 +83,7 @@ async def update_agent(call: Caller, agent_id: str, body: AgentChange) -> Agent:
     """A change makes a new version. With `version`, it applies only to that one."""
     _refuse_declared(call, agent_id, "changed")
     while True:
-        latest = await _experts(call).get(agent_id)
+        latest = await call.catalog.experts.get(agent_id)
         check_latest(latest, body.version or latest.version)
         old = AgentDefinition.model_validate_json(latest.definition)
         changes = given(body, "version") | {"metadata": patched(old.metadata, body.metadata)}
@@ -94,7 +94,9 @@ async def update_agent(call: Caller, agent_id: str, body: AgentChange) -> Agent:
             return _show(latest)
         definition = await _accepted(call, new, agent_id, latest.version + 1)
         try:
-            return _show(await _experts(call).revise(latest, definition, also=call.also(_show)))
+            return _show(
+                await call.catalog.experts.revise(latest, definition, also=call.also(_show))
+            )
         except Refused:
             continue  # Another change came between; `check_latest` says whether that matters.
 
@@ -103,7 +105,7 @@ async def update_agent(call: Caller, agent_id: str, body: AgentChange) -> Agent:
 async def archive_agent(call: Caller, agent_id: str) -> Agent:
     """Its sessions go on, and no new one can begin."""
     _refuse_declared(call, agent_id, "archived")
-    return _show(await _experts(call).shelf.archive(agent_id, also=call.also(_show)))
+    return _show(await call.catalog.experts.shelf.archive(agent_id, also=call.also(_show)))
 
 
 @router.get("/{agent_id}/versions")
@@ -112,7 +114,7 @@ async def list_agent_versions(
 ) -> Page[Agent]:
     if expert := _declared(call, agent_id):
         return Page(data=[_show_declared(call, expert)])
-    versions, next_page = await _experts(call).history(agent_id, page or None, limit)
+    versions, next_page = await call.catalog.experts.history(agent_id, page or None, limit)
     return Page(data=[_show(each) for each in versions], next_page=next_page)
 
 
@@ -170,14 +172,10 @@ async def _member(call: Call, entry: RosterEntry, owner: ThreadAgent) -> ThreadA
 
 
 async def _usable(call: Call, id: str, version: int | None) -> Agent:
-    stored = await _experts(call).get(id, version)
+    stored = await call.catalog.experts.get(id, version)
     if stored.archived_at is not None:
         raise InvalidInput(f"The agent {id} is archived. Use another.", code="archived")
     return _show(stored)
-
-
-def _experts(call: Call) -> Experts:
-    return Experts(call.catalog.tenancy)
 
 
 def _declared(call: Call, id: str, version: int | None = None) -> Expert | Team | None:

@@ -7,15 +7,9 @@ from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, Stri
 
 from retinue.catalog import credentials as stored
 from retinue.catalog.oauth import ClientMethod, Rejection, sign_in_of
-from retinue.catalog.vaults import plain_url
-from retinue.server.wire import Label, Metadata, MetadataPatch, Wire, moment, refuse_option
+from retinue.server.wire import Label, Metadata, MetadataPatch, Url, Wire, moment, refuse_option
 
 _LAST_YEAR = 9000
-
-
-def _checked_url(url: str) -> str:
-    plain_url(url)
-    return url
 
 
 def _ahead(at: datetime) -> datetime:
@@ -36,7 +30,6 @@ _Secret = Annotated[
     Field(json_schema_extra={"writeOnly": True}),
 ]
 _Text = Annotated[str, StringConstraints(max_length=2048)]
-_Url = Annotated[_Text, AfterValidator(_checked_url)]
 _Expiry = Annotated[AwareDatetime, AfterValidator(_ahead)]
 _WithSecret = Literal["client_secret_basic", "client_secret_post"]
 
@@ -51,7 +44,7 @@ class ConfidentialClient(Wire):
 
 
 class _RefreshTarget(Wire):
-    token_endpoint: _Url
+    token_endpoint: Url
     client_id: Annotated[_Text, Field(min_length=1)]
     resource: _Text | None = None
     scope: _Text | None = None
@@ -64,13 +57,13 @@ class NewRefresh(_RefreshTarget):
 
 class NewBearer(Wire):
     type: Literal["static_bearer"]
-    mcp_server_url: _Url
+    mcp_server_url: Url
     token: _Secret
 
 
 class NewOAuth(Wire):
     type: Literal["mcp_oauth"]
-    mcp_server_url: _Url
+    mcp_server_url: Url
     access_token: _Secret
     expires_at: _Expiry | None = None
     refresh: NewRefresh | None = None

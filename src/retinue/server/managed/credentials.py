@@ -11,7 +11,6 @@ from retinue.server.gate import keyed_router
 from retinue.server.managed import credential_models as m
 from retinue.server.managed.credential_models import show_credential
 from retinue.server.managed.credential_validation import validate
-from retinue.server.managed.vaults import vaults_of
 from retinue.server.paging import Limit, Page, page_of
 from retinue.server.wire import patched
 
@@ -20,7 +19,7 @@ router = keyed_router("/v1/vaults/{vault_id}/credentials", "vaults")
 
 @router.post("")
 async def create_credential(call: Caller, vault_id: str, body: m.NewCredential) -> m.Credential:
-    vaults, auth, receipt = vaults_of(call), body.auth, call.also(show_credential)
+    vaults, auth, receipt = call.catalog.vaults, body.auth, call.also(show_credential)
     oauth = auth if isinstance(auth, m.NewOAuth) else None
     renewal = _renewal(oauth.refresh) if oauth and oauth.refresh else None
     secrets = _secrets(auth)
@@ -49,7 +48,7 @@ async def list_credentials(
     limit: Limit = 20,
     page: str | None = None,
 ) -> Page[m.Credential]:
-    vault = await vaults_of(call).shelf.get(vault_id)
+    vault = await call.catalog.vaults.shelf.get(vault_id)
     found = await call.catalog.credentials.shelf.page(
         parent=vault.id, archived=include_archived, cursor=page or None, limit=limit
     )
@@ -101,8 +100,8 @@ async def delete_credential(call: Caller, vault_id: str, credential_id: str) -> 
 
 
 async def _find(call: Call, vault_id: str, id: str) -> stored.Credential:
-    shelf = call.catalog.credentials.shelf
-    if (credential := await shelf.get(id)).parent != vault_id:
+    vault, shelf = await call.catalog.vaults.shelf.get(vault_id), call.catalog.credentials.shelf
+    if (credential := await shelf.get(id)).parent != vault.id:
         raise shelf.not_found(id)
     return credential
 

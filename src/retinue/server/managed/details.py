@@ -5,7 +5,6 @@ from typing import Self
 from weakref import WeakValueDictionary
 
 from retinue.catalog.catalog import Catalog
-from retinue.catalog.vaults import Vaults
 from retinue.definitions.team import Definition
 from retinue.engine.live import LiveSession
 from retinue.engine.staff import missing
@@ -61,7 +60,7 @@ class Loader:
             details = await Details.read(live.store.db, source)  # The library made this branch.
         if details.agent is None:
             raise missing(live.binding.expert_id)
-        vaults = Vaults(Catalog(live.store, live.tenant).tenancy)
+        vaults = Catalog(live.store, live.tenant).vaults
         found = await vaults.credentials_for(details.vault_ids, mcp_urls(details.agent))
         key = f"{details.agent.model_dump_json()}{sorted(found.items())}"
         if (definition := self._in_use.get(key)) is None:

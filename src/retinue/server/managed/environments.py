@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from pydantic import AfterValidator, Field, field_validator
 
 from retinue.catalog.environments import StoredEnvironment
-from retinue.catalog.shelf import Shelf
 from retinue.core.errors import InvalidInput, Refused
 from retinue.server.context import Call, Caller
 from retinue.server.errors import ApiError
@@ -116,14 +115,16 @@ async def create_environment(call: Caller, body: NewEnvironment) -> Environment:
         metadata=body.metadata,
         **_access(call, body.config, None),
     )
-    return _show(await _shelf(call).add(new, also=call.also(_show)))
+    return _show(await call.catalog.environments.add(new, also=call.also(_show)))
 
 
 @router.get("")
 async def list_environments(
     call: Caller, include_archived: bool = False, limit: LongLimit = 20, page: str | None = None
 ) -> Page[Environment]:
-    found = await _shelf(call).page(archived=include_archived, cursor=page or None, limit=limit)
+    found = await call.catalog.environments.page(
+        archived=include_archived, cursor=page or None, limit=limit
+    )
     return page_of(found, _show)
 
 
@@ -149,22 +150,26 @@ async def update_environment(
             **_access(call, body.config, old),
         )
 
-    return _show(await _shelf(call).change(_stored(environment_id), edit, also=call.also(_show)))
+    return _show(
+        await call.catalog.environments.change(_stored(environment_id), edit, also=call.also(_show))
+    )
 
 
 @router.post("/{environment_id}/archive")
 async def archive_environment(call: Caller, environment_id: str) -> Environment:
-    return _show(await _shelf(call).archive(_stored(environment_id), also=call.also(_show)))
+    return _show(
+        await call.catalog.environments.archive(_stored(environment_id), also=call.also(_show))
+    )
 
 
 @router.delete("/{environment_id}")
 async def delete_environment(call: Caller, environment_id: str) -> DeletedEnvironment:
-    await _shelf(call).delete(_stored(environment_id))
+    await call.catalog.environments.delete(_stored(environment_id))
     return DeletedEnvironment(id=environment_id, environment_id=environment_id)
 
 
 async def find_environment(call: Call, id: str) -> StoredEnvironment:
-    return DEFAULT if id == DEFAULT.id else await _shelf(call).get(id)
+    return DEFAULT if id == DEFAULT.id else await call.catalog.environments.get(id)
 
 
 def check_network(call: Call, network: bool) -> None:
@@ -188,10 +193,6 @@ def _stored(id: str) -> str:
     if id == DEFAULT.id:
         raise InvalidInput("The default environment is the server's own. Create one to change.")
     return id
-
-
-def _shelf(call: Call) -> Shelf[StoredEnvironment]:
-    return Shelf(call.catalog.tenancy, StoredEnvironment)
 
 
 def _show(stored: StoredEnvironment) -> Environment:

@@ -6,7 +6,6 @@ from functools import reduce
 
 from retinue.app.edge import Opening, commit, create_session, inputs_of, prepare_session
 from retinue.catalog.environments import StoredEnvironment
-from retinue.catalog.vaults import Vaults
 from retinue.core.apply import apply
 from retinue.core.errors import InvalidInput
 from retinue.core.facts import Fact
@@ -33,7 +32,7 @@ async def start_session(call: Call, body: NewSession, id: str | None = None) -> 
     """The receipt goes with the last commit. A crash before that leaves only an empty session."""
     agent = await chosen_agent(call, body.agent)
     environment = await _usable_environment(call, body.environment_id)
-    await Vaults(call.catalog.tenancy).check(body.vault_ids)
+    await call.catalog.vaults.check(body.vault_ids)
     prompts = await read_intents(call, body.initial_events)
     details = Details(
         title=body.title,

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from retinue.server.wire import Absent, Wire, refuse_option
+from retinue.server.wire import Absent, Url, Wire, refuse_option
 
 MOST_TOOLS = 256
 
@@ -109,7 +109,7 @@ class CustomTool(Wire):
 class MCPEndpoint(Wire):
     type: Literal["url"]
     name: ServerName
-    url: Annotated[str, Field(max_length=2048)]
+    url: Url
 
 
 AnyTool = BuiltInToolset | MCPToolset | CustomTool

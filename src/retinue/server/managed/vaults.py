@@ -6,9 +6,9 @@ from typing import Literal
 from msgspec.structs import replace
 from pydantic import Field
 
-from retinue.catalog.vaults import StoredVault, Vaults
+from retinue.catalog.vaults import StoredVault
 from retinue.core.errors import Refused
-from retinue.server.context import Call, Caller
+from retinue.server.context import Caller
 from retinue.server.gate import keyed_router
 from retinue.server.paging import Limit, Page, page_of
 from retinue.server.wire import Label, Metadata, MetadataPatch, Wire, moment, patched
@@ -43,21 +43,21 @@ class DeletedVault(Wire):
 @router.post("")
 async def create_vault(call: Caller, body: NewVault) -> Vault:
     also = call.also(_show)
-    return _show(await vaults_of(call).create(body.display_name, body.metadata, also=also))
+    return _show(await call.catalog.vaults.create(body.display_name, body.metadata, also=also))
 
 
 @router.get("")
 async def list_vaults(
     call: Caller, include_archived: bool = False, limit: Limit = 20, page: str | None = None
 ) -> Page[Vault]:
-    shelf = vaults_of(call).shelf
+    shelf = call.catalog.vaults.shelf
     found = await shelf.page(archived=include_archived, cursor=page or None, limit=limit)
     return page_of(found, _show)
 
 
 @router.get("/{vault_id}")
 async def get_vault(call: Caller, vault_id: str) -> Vault:
-    return _show(await vaults_of(call).shelf.get(vault_id))
+    return _show(await call.catalog.vaults.shelf.get(vault_id))
 
 
 @router.post("/{vault_id}")
@@ -68,23 +68,19 @@ async def update_vault(call: Caller, vault_id: str, body: VaultChange) -> Vault:
         metadata = patched(old.metadata, body.metadata)
         return replace(old, name=body.display_name or old.name, metadata=metadata)
 
-    return _show(await vaults_of(call).shelf.change(vault_id, edit, also=call.also(_show)))
+    return _show(await call.catalog.vaults.shelf.change(vault_id, edit, also=call.also(_show)))
 
 
 @router.post("/{vault_id}/archive")
 async def archive_vault(call: Caller, vault_id: str) -> Vault:
     """Archives its credentials too, which erases their secrets."""
-    return _show(await vaults_of(call).archive(vault_id, also=call.also(_show)))
+    return _show(await call.catalog.vaults.archive(vault_id, also=call.also(_show)))
 
 
 @router.delete("/{vault_id}")
 async def delete_vault(call: Caller, vault_id: str) -> DeletedVault:
-    await vaults_of(call).delete(vault_id)
+    await call.catalog.vaults.delete(vault_id)
     return DeletedVault(id=vault_id, vault_id=vault_id)
-
-
-def vaults_of(call: Call) -> Vaults:
-    return Vaults(call.catalog.tenancy)
 
 
 def _show(vault: StoredVault) -> Vault:
