@@ -143,6 +143,7 @@ ORDERS = {
     "work": work,
     "linger": linger,
     "announce": lambda: end(begin("Who", "execute", pids=[os.getpid()]), "me"),
+    "env": lambda: end(begin("env", "execute"), f"KEY={os.environ['KEY']}") and "listed",
     "use": use,
     "give_up_waiting": give_up_waiting,
     "tools": lambda: " ".join(tool["name"] for tool in Mcp().ask("tools/list")["tools"]),

@@ -153,6 +153,13 @@ async def test_a_harness_that_does_not_start_says_why(app, command, why):
 
 
 @pytest.mark.sqlite
+async def test_what_its_tools_print_is_stored_without_its_key(app, harness):
+    session = await app.create_session(harness({"KEY": "sk-0123456789"}))
+    await (await session.prompt("!env")).result()
+    [finished] = [event for event in await session.list_events() if event.type == "call.finished"]
+    assert finished.result.text == "KEY=$KEY"
+
+
 async def test_its_error_is_passed_on_without_its_key(app, harness):
     with pytest.raises(TurnFailed, match=r"Bad key \$KEY"):
         await app.run(harness({"KEY": "sk-0123456789"}), "!fail")

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from itertools import groupby
 from math import isfinite
@@ -22,9 +23,10 @@ Channel = Literal["message", "thought"]
 class Observer:
     """The SDK starts a task for each message, in order, and the lock keeps them in that order."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, redact: Callable[[str], str]) -> None:
         self.cost: Decimal | None = None
         self._host = host
+        self._redact = redact
         self._step: OpenStep | None = None
         self._opaque = ""
         self._draft: list[tuple[Channel, str]] = []
@@ -115,9 +117,8 @@ class Observer:
         if call.id is None and not self._ours.fullmatch(call.name):
             call.id = await self._say(step, call.as_call())
         if call.id is not None and report.status != "in_progress":
-            await step.finish(
-                call.id, call.output(), "ok" if report.status == "completed" else "error"
-            )
+            output = self._redact(call.output())
+            await step.finish(call.id, output, "ok" if report.status == "completed" else "error")
 
     async def _ask(self, step: OpenStep, request: Report) -> bool:
         """A call has one ticket at most, so a further request about it is a call of its own."""

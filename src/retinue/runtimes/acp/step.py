@@ -37,7 +37,7 @@ _STOPS: dict[str, Literal["done", "length", "refusal"]] = {
 async def take_step(
     program: Program, place: Workplace, messages: Sequence[Message], host: Host
 ) -> Reply | Fault:
-    observer = Observer(host)
+    observer = Observer(host, program.redact)
     try:
         async with AsyncExitStack() as stack:
             servers = await stack.enter_async_context(serve_tools(host, observer.call_ours))
