@@ -13,12 +13,18 @@ from retinue.server.errors import ApiError, handle_errors
 from retinue.server.gate import admit, keeping_slashes
 from retinue.server.managed import (
     agents,
-    catalog_routers,
+    credentials,
     environments,
     events,
+    files,
+    memories,
+    memory_stores,
+    memory_versions,
     resources,
     sessions,
+    skills,
     threads,
+    vaults,
 )
 from retinue.server.metrics import Observed
 from retinue.server.native import events as native_events
@@ -34,7 +40,13 @@ ROUTERS = [
     events.router,
     threads.router,
     resources.router,
-    *catalog_routers.ROUTERS,
+    files.router,
+    skills.router,
+    memory_stores.router,
+    memories.router,
+    memory_versions.router,
+    vaults.router,
+    credentials.router,
     native_sessions.router,
     native_events.router,
     tickets.router,
