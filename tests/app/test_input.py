@@ -12,13 +12,16 @@ from retinue import (
     ExternalTool,
     Image,
     InvalidInput,
+    Launcher,
     LimitExceeded,
     Limits,
     NotFound,
     Scope,
+    Team,
     tool,
+    workspace_tools,
 )
-from retinue.testing import call
+from retinue.testing import ManualClock, ScriptedModel, call
 from tests.app.support import ECHO, Gate, ask, begin, caller, stored
 
 MIB = 2**20
@@ -187,6 +190,9 @@ async def test_a_full_queue_refuses_new_prompts_and_not_repeats(database, busy):
         {"experts": [ECHO, Expert("echo", model="openai:gpt-5")]},
         {"experts": [Expert("bare")]},
         {"limits": {"nesting": 3}},
+        {"model": 3},
+        {"model": ScriptedModel},
+        {"clock": ManualClock},
     ],
     ids=lambda options: next(iter(options)),
 )
@@ -215,6 +221,13 @@ def test_a_limit_on_a_count_is_a_positive_whole_number(value):
         lambda: Expert("a", instructions=["Be brief."]),
         lambda: tool(timeout=0)(nested),
         lambda: tool(approval="yes")(nested),
+        lambda: tool(approval_timeout=60)(nested),
+        lambda: tool(idempotent="no")(nested),
+        lambda: tool(description=("Nests.",))(nested),
+        lambda: Expert("a", model=ScriptedModel),
+        lambda: Expert("a", description=("Reads.",)),
+        lambda: Team("t", Expert("a"), [ECHO], description=None),
+        lambda: ExternalTool("t", None, {"type": "object"}),
         lambda: ExternalTool("has space", "", {"type": "object"}),
         lambda: ExternalTool("t", "", {"type": "string"}),
     ],
@@ -222,3 +235,19 @@ def test_a_limit_on_a_count_is_a_positive_whole_number(value):
 def test_a_mistake_in_a_definition_is_raised_where_it_is_written(define):
     with pytest.raises(InvalidInput):
         define()
+
+
+@pytest.mark.parametrize(
+    ("given", "advice"),
+    [
+        ("read", "workspace_tools('read')"),
+        (workspace_tools, "*workspace_tools()"),
+        (workspace_tools(), "Unpack it with *"),
+        (Launcher([ECHO]), "*launcher.tools"),
+        (ECHO, "*Launcher([echo]).tools"),
+    ],
+)
+def test_what_is_nearly_a_tool_is_told_how_to_become_one(given, advice):
+    with pytest.raises(DefinitionError) as raised:
+        Expert("a", tools=[given])
+    assert advice in str(raised.value)

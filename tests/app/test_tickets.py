@@ -1,4 +1,5 @@
 import asyncio
+from functools import partial, wraps
 
 import pytest
 
@@ -149,3 +150,22 @@ async def test_a_number_too_large_for_a_ticket_is_an_error_result(database, book
     async with App(database) as app:
         assert "64 bits" in await app.run(expert, "Go")
     assert ran == []
+
+
+def logged(function):
+    return wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+
+
+@pytest.mark.parametrize(
+    "rewrap",
+    [tool(timeout=5), logged, lambda book: tool(logged(partial(book, nights=1)))],
+    ids=["policy", "decorator", "partial"],
+)
+async def test_a_tool_that_is_wrapped_again_still_needs_its_approval(database, book, ran, rewrap):
+    expert = caller(call("book", city="Rome"), rewrap(tool(approval=True)(book)))
+    async with App(database) as app:
+        session, turn = await begin(app, expert)
+        assert (await turn.settled(), ran) == ("awaiting", [])
+        [ticket] = await session.list_tickets()
+        await session.approve(ticket.id)
+        assert (await turn.settled(), ran) == ("succeeded", ["Rome"])

@@ -19,9 +19,9 @@ from retinue.app.session import Session
 from retinue.app.tenancy import Tenancy, session_id_from
 from retinue.app.wiring import wire
 from retinue.core.acceptance import PromptContent, accept_metadata, accept_prompt
-from retinue.core.budget import Budget, accept_budget
+from retinue.core.budget import Budget
 from retinue.core.errors import AppClosed, InvalidInput
-from retinue.core.facts import BudgetSet, Ticket
+from retinue.core.facts import Ticket
 from retinue.core.limits import Limits
 from retinue.core.status import RestartPolicy, SessionPhase
 from retinue.core.step import Runtime
@@ -151,13 +151,9 @@ class App:
         """
         tenancy = self._tenancy
         lineup = await tenancy.wiring.outfitter.lineup(expert, runtime)
-        binding = tenancy.binding(lineup, metadata)
-        await lineup.check_budget(accept_budget(budget))
-        opening = [BudgetSet(budget)] if budget else []
-        id, root = session_id_from(session_id), lineup.root_thread()
-        manifest = await tenancy.inputs.resolve(id, lineup, environment, inputs)
-        live = await tenancy.create(id, binding, root, lineup, opening, manifest=manifest)
-        return Session(tenancy, live, lineup, manifest)
+        id = session_id_from(session_id)
+        opening = await tenancy.prepare(id, lineup, environment, inputs, metadata, budget)
+        return Session(tenancy, await tenancy.begin(opening, lineup), lineup, opening.manifest)
 
     async def resume_session(
         self,

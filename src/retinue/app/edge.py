@@ -1,8 +1,8 @@
 """What our own edges, such as the server, may do with an app beyond its public API."""
 
+import dataclasses
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,12 +12,13 @@ from retinue.app.app import App
 from retinue.app.inputs import Inputs
 from retinue.app.requests import looked_up
 from retinue.app.session import Session
+from retinue.app.tenancy import Opening as Opening
 from retinue.app.tenancy import Tenancy
 from retinue.app.wiring import Wiring
-from retinue.core.binding import STORED, Binding
+from retinue.core.binding import STORED
 from retinue.core.budget import Budget
 from retinue.core.commands import Answer, Batch, Command
-from retinue.core.facts import BudgetSet, Fact
+from retinue.core.facts import Fact
 from retinue.core.manifest import Manifest
 from retinue.core.state import State
 from retinue.definitions.environments import Environment
@@ -65,16 +66,6 @@ def drive_stored(app: App, load: Loader) -> None:
     wiring.engine.take_route(STORED, source)
 
 
-@dataclass(frozen=True)
-class Opening:
-    """A session that is checked and resolved, and not yet stored. `state` is how it will begin."""
-
-    binding: Binding
-    manifest: Manifest
-    facts: Sequence[Fact]
-    state: State
-
-
 async def prepare_session(
     app: App,
     expert: Definition,
@@ -88,20 +79,13 @@ async def prepare_session(
 ) -> Opening:
     tenancy = app._tenancy
     lineup = await tenancy.wiring.outfitter.lineup(expert)
-    binding = replace(tenancy.binding(lineup, metadata), stored=stored)
-    await lineup.check_budget(budget)
-    manifest = await tenancy.inputs.resolve(session_id, lineup, environment, inputs)
-    facts = [BudgetSet(budget)] if budget else []
-    state = State(session_id, lineup.root_thread(), head=1 + len(facts), budget=budget)
-    return Opening(binding, manifest, facts, state)
+    opening = await tenancy.prepare(session_id, lineup, environment, inputs, metadata, budget)
+    return dataclasses.replace(opening, binding=replace(opening.binding, stored=stored))
 
 
 async def create_session(app: App, opening: Opening, also: Sequence[Statement] = ()) -> LiveSession:
     """A session for whichever process holds its route. A conflict in `also` is `SessionExists`."""
-    id, root = opening.state.session_id, opening.state.root
-    return await app._tenancy.create(
-        id, opening.binding, root, None, opening.facts, also, opening.manifest
-    )
+    return await app._tenancy.begin(opening, None, also)
 
 
 async def branch_session(

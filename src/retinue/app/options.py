@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, get_args
 from retinue.core.errors import DefinitionError, InvalidInput
 from retinue.core.limits import Limits
 from retinue.core.status import RestartPolicy
-from retinue.definitions.expert import Expert
-from retinue.definitions.team import Team
+from retinue.definitions.expert import Expert, check_model
+from retinue.definitions.team import Team, check_definition
 from retinue.engine.clock import Clock
 
 if TYPE_CHECKING:
@@ -50,6 +50,9 @@ class Options:
             raise InvalidInput(f"folder must be a path, not {self.folder!r:.80}.")
         if not isinstance(self.limits, Limits):
             raise InvalidInput(f"limits must be a Limits(...), not {self.limits!r:.80}.")
+        if isinstance(self.clock, type) or not hasattr(self.clock, "call_at"):
+            raise InvalidInput(f"clock must be such as ManualClock(), not {self.clock!r:.80}.")
+        check_model("App", self.model)
         if not isinstance(self.experts, list | tuple):
             raise DefinitionError("experts must be a list of experts and teams.")
         by_id: dict[str, Expert | Team] = {}
@@ -64,9 +67,3 @@ class Options:
         from retinue.workspace.addresses import AddressGuard
 
         return AddressGuard(self.allow_addresses)
-
-
-def check_definition(given: Expert | Team) -> Expert | Team:
-    if not isinstance(given, Expert | Team):
-        raise DefinitionError(f"Expected an Expert or a Team, not {given!r:.80}.")
-    return given

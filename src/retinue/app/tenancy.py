@@ -9,10 +9,14 @@ from retinue.app.wiring import Wiring
 from retinue.catalog import manifests
 from retinue.core.acceptance import accept_metadata, accept_name, is_name
 from retinue.core.binding import Binding
+from retinue.core.budget import Budget, accept_budget
 from retinue.core.commands import Close
 from retinue.core.errors import BindingMismatch, SessionNotFound
-from retinue.core.facts import Fact, Thread
+from retinue.core.facts import BudgetSet, Fact, Thread
 from retinue.core.manifest import PLAIN, Manifest
+from retinue.core.state import State
+from retinue.definitions.environments import Environment
+from retinue.definitions.inputs import Input
 from retinue.engine.lineup import Lineup
 from retinue.engine.live import LiveSession
 from retinue.store.database import Statement
@@ -25,6 +29,16 @@ def session_id_from(given: str | None) -> str:
 
 
 @dataclass(frozen=True)
+class Opening:
+    """A session that is checked and resolved, and not yet stored. `state` is how it will begin."""
+
+    binding: Binding
+    manifest: Manifest
+    facts: Sequence[Fact]
+    state: State
+
+
+@dataclass(frozen=True)
 class Tenancy:
     wiring: Wiring
     tenant: str
@@ -33,10 +47,31 @@ class Tenancy:
     def inputs(self) -> Inputs:
         return Inputs(self.wiring, self.tenant)
 
-    def binding(self, lineup: Lineup, metadata: Mapping[str, Any] | None) -> Binding:
+    async def prepare(
+        self,
+        id: str,
+        lineup: Lineup,
+        environment: Environment | None,
+        inputs: Sequence[Input],
+        metadata: Mapping[str, Any] | None,
+        budget: Budget | None,
+    ) -> Opening:
         options = self.wiring.options
         accepted = accept_metadata(metadata, options.limits)
-        return Binding(lineup.definition.id, options.on_restart, options.clock.now(), accepted)
+        binding = Binding(lineup.definition.id, options.on_restart, options.clock.now(), accepted)
+        await lineup.check_budget(accept_budget(budget))
+        manifest = await self.inputs.resolve(id, lineup, environment, inputs)
+        facts = [BudgetSet(budget)] if budget else []
+        state = State(id, lineup.root_thread(), head=1 + len(facts), budget=budget)
+        return Opening(binding, manifest, facts, state)
+
+    async def begin(
+        self, opening: Opening, lineup: Lineup | None, also: Sequence[Statement] = ()
+    ) -> LiveSession:
+        id, root = opening.state.session_id, opening.state.root
+        return await self.create(
+            id, opening.binding, root, lineup, opening.facts, also, opening.manifest
+        )
 
     async def create(
         self,

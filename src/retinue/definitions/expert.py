@@ -13,8 +13,8 @@ from retinue.core.step import Runtime
 from retinue.core.summaries import SMALLEST_WINDOW
 from retinue.definitions.inputs import Input, Skill
 from retinue.definitions.mcp import MCPServer
-from retinue.definitions.tools import ExternalTool, Tool, ToolContext
-from retinue.definitions.workspace_tools import WorkspaceTool
+from retinue.definitions.tools import ExternalTool, Tool, ToolContext, as_tool, check_description
+from retinue.definitions.workspace_tools import WORKSPACE_TOOLS, WorkspaceTool, workspace_tools
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
@@ -75,10 +75,8 @@ class Expert(Generic[Output]):
         accept_name(self.id, "expert id")
         if not isinstance(self.instructions, str) and not callable(self.instructions):
             raise DefinitionError(f"Expert {self.id}: instructions must be text or a function.")
-        if not isinstance(self.model, str | None) and not hasattr(self.model, "request_stream"):
-            raise DefinitionError(
-                f'Expert {self.id}: model must be "provider:name" or a pydantic-ai model.'
-            )
+        check_description(f"Expert {self.id}", self.description)
+        check_model(f"Expert {self.id}", self.model)
         if not isinstance(self.model_settings, Mapping | None):
             raise DefinitionError(f"Expert {self.id}: model_settings must be a mapping.")
         if self.runtime is not None and not hasattr(self.runtime, "step"):
@@ -102,6 +100,9 @@ class Expert(Generic[Output]):
             if not isinstance(given, list | tuple) or not all(isinstance(i, kind) for i in given):
                 raise DefinitionError(f"Expert {self.id}: {name} must be a list of {what}.")
             object.__setattr__(self, name, tuple(given))
+        for item in self.tools:
+            if advice := _advice_on(item):
+                raise DefinitionError(f"Expert {self.id}: {advice}")
         object.__setattr__(self, "tools", tuple(self.tools))
         servers = [item.name for item in declared_tools(self) if isinstance(item, MCPServer)]
         if len(set(servers)) < len(servers):
@@ -112,6 +113,31 @@ def declared_tools(expert: Expert[Any]) -> list[DeclaredTool]:
     return [
         item
         if isinstance(item, Tool | ExternalTool | DelegationTool | MCPServer | WorkspaceTool)
-        else Tool(item)
+        else as_tool(item)
         for item in expert.tools
     ]
+
+
+def check_model(owner: str, model: object) -> None:
+    is_instance = hasattr(model, "request_stream") and not isinstance(model, type)
+    if not (is_instance or isinstance(model, str | None)):
+        raise DefinitionError(
+            f'{owner}: model must be "provider:name" or an instance of a pydantic-ai model, not '
+            f"{model!r:.80}."
+        )
+
+
+def _advice_on(item: object) -> str | None:
+    """For what people put among `tools` that is one step from being a tool."""
+    match item:
+        case str() if item in WORKSPACE_TOOLS:
+            return f"a name is not a tool. Write *workspace_tools({item!r})."
+        case list() | tuple():
+            return "tools holds a list. Unpack it with *, as in tools=[*launcher.tools]."
+        case Expert():
+            return f"an expert is not a tool. To delegate, write *Launcher([{item.id}]).tools."
+        case _ if type(item).__name__ == "Launcher":  # Its module imports this one.
+            return "a launcher is not a tool. Write *launcher.tools."
+        case _ if item is workspace_tools:
+            return "workspace_tools is not a tool. Write *workspace_tools()."
+    return None

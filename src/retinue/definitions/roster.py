@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from retinue.core.delegation.authority import Role
 from retinue.core.errors import DefinitionError
 from retinue.definitions.expert import DelegationTool, Expert
-from retinue.definitions.team import SIX_TOOLS, Launcher, Team
+from retinue.definitions.team import SIX_TOOLS, Launcher, Team, check_definition
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,8 @@ class Roster:
 
 
 def compile_roster(definition: Expert | Team) -> Roster:
-    if not isinstance(definition, Expert | Team):
-        raise DefinitionError(f"Expected an Expert or a Team, not {definition!r:.80}.")
     members: dict[str, Seat] = {}
-    root = _seat(definition, None, members)
+    root = _seat(check_definition(definition), None, members)
     return Roster(Seat(root.expert, replace(root.role, coordinates=True), root.verbs), members)
 
 

@@ -7,6 +7,7 @@ from typing import Any, Generic
 from retinue.core.acceptance import accept_name
 from retinue.core.errors import DefinitionError
 from retinue.definitions.expert import DelegationTool, Expert, Output
+from retinue.definitions.tools import check_description
 
 SIX_TOOLS = (
     "spawn_expert",
@@ -69,6 +70,7 @@ class Team(Generic[Output]):
         if not isinstance(self.coordinator, Expert):
             raise DefinitionError(f"{name}: the coordinator must be an Expert.")
         object.__setattr__(self, "members", _check_members(name, self.members))
+        check_description(name, self.description)
         object.__setattr__(self, "description", self.description or self.coordinator.description)
         _check_limits(name, self)
         ids = [member.id for member in self.members]
@@ -89,13 +91,19 @@ class Team(Generic[Output]):
 Definition = Expert[Any] | Team[Any]
 
 
+def check_definition(given: Definition) -> Definition:
+    if not isinstance(given, Expert | Team):
+        raise DefinitionError(f"Expected an Expert or a Team, not {given!r:.80}.")
+    return given
+
+
 def _check_members(name: str, members: Sequence[Definition]) -> tuple[Definition, ...]:
     if not isinstance(members, list | tuple) or not members:
         raise DefinitionError(f"{name}: pass a list of at least one expert.")
     seen = set()
     for member in members:
         if not isinstance(member, Expert | Team):
-            raise DefinitionError(f"{name}: {member!r} is not an Expert or a Team.")
+            raise DefinitionError(f"{name}: {member!r:.80} is not an Expert or a Team.")
         if member.id in seen:
             raise DefinitionError(f"{name}: two experts have the id {member.id!r}.")
         seen.add(member.id)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from types import MethodType
 from typing import Any, Generic, ParamSpec, overload
 
@@ -43,6 +43,8 @@ class ToolContext(Generic[Deps]):
 
 Approval = bool | Callable[[ToolContext, dict[str, Any]], bool | Awaitable[bool]]
 
+_POLICY = ("name", "description", "approval", "approval_timeout", "idempotent", "timeout")
+
 
 class Tool(Generic[P, R]):
     """A function with its policy, as made by `@tool`. Calling it calls the function."""
@@ -59,7 +61,7 @@ class Tool(Generic[P, R]):
         timeout: float | None = None,
     ) -> None:
         if not callable(function) or inspect.isclass(function):
-            raise DefinitionError(f"{function!r} is not a tool. Pass a typed function.")
+            raise DefinitionError(f"{function!r:.80} is not a tool. Pass a typed function.")
         if isinstance(function, Tool):
             function = function.function
         update_wrapper(self, function, updated=())
@@ -72,6 +74,10 @@ class Tool(Generic[P, R]):
         self.timeout = timeout
         if not isinstance(approval, bool) and not callable(approval):
             raise DefinitionError(f"Tool {self.name}: approval must be a bool or a function.")
+        if not isinstance(idempotent, bool):
+            raise DefinitionError(f"Tool {self.name}: idempotent must be True or False.")
+        if description is not None:
+            check_description(f"Tool {self.name}", description)
         for option, seconds in ("approval_timeout", approval_timeout), ("timeout", timeout):
             if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
                 raise DefinitionError(f"Tool {self.name}: {option} must be positive seconds.")
@@ -106,6 +112,8 @@ def tool(
 def tool(function: Callable[..., Any] | None = None, /, **policy: Any) -> Any:
     """Give a function a policy. A plain function in `tools=` has the defaults.
 
+    A tool that is decorated, or given a policy again, keeps all that is not given anew.
+
     Args:
         name: What the model calls it; by default, the function's name.
         description: What the model reads; by default, the docstring.
@@ -116,8 +124,26 @@ def tool(function: Callable[..., Any] | None = None, /, **policy: Any) -> Any:
         timeout: Seconds after which a running call is given up.
     """
     if function is None:
-        return lambda function: Tool(function, **policy)
-    return Tool(function, **policy)
+        return lambda function: as_tool(function, **policy)
+    return as_tool(function, **policy)
+
+
+def as_tool(function: Callable[..., Any], /, **policy: Any) -> Tool[..., Any]:
+    made = Tool(function, **_policy_of(function) | policy)
+    if policy.get("approval_timeout") and "approval" not in policy and not made.approval:
+        raise DefinitionError(
+            f"Tool {made.name} has an approval_timeout, but would run unasked. Set approval too."
+        )
+    return made
+
+
+def _policy_of(function: object) -> dict[str, Any]:
+    """Looks through decorators and partials, so that none of them drops an approval."""
+    if isinstance(function, Tool):
+        return {key: getattr(function, key) for key in _POLICY}
+    if isinstance(function, partial):
+        return _policy_of(function.func)
+    return _policy_of(function.__wrapped__) if hasattr(function, "__wrapped__") else {}
 
 
 @dataclass(frozen=True)
@@ -129,7 +155,7 @@ class ExternalTool:
     parameters: Mapping[str, Any]
 
     def __post_init__(self) -> None:
-        check_tool_name(self.name)
+        check_description(f"Tool {check_tool_name(self.name)}", self.description)
         if not isinstance(self.parameters, Mapping) or self.parameters.get("type") != "object":
             raise DefinitionError(
                 f'Tool {self.name}: parameters must be a JSON Schema with "type": "object".'
@@ -143,3 +169,8 @@ def check_tool_name(name: str) -> str:
             "Give it another with tool(name=...)."
         )
     return name
+
+
+def check_description(owner: str, description: str) -> None:
+    if not isinstance(description, str):
+        raise DefinitionError(f"{owner}: description must be text, not {description!r:.80}.")

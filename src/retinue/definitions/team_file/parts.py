@@ -15,10 +15,8 @@ from retinue.definitions.team_file.format import tools, workspace
 from retinue.definitions.team_file.reading import Source
 from retinue.definitions.team_file.references import is_reference, resolve
 from retinue.definitions.team_file.suggestions import suggest
-from retinue.definitions.tools import ExternalTool, Tool
+from retinue.definitions.tools import ExternalTool, as_tool
 from retinue.definitions.workspace_tools import WORKSPACE_TOOLS, WorkspaceTool
-
-_POLICY = [key for key in tools.UsedTool.model_fields if key != "use"]
 
 
 class Supplier(Protocol):
@@ -94,10 +92,8 @@ class Parts:
                 "Name a Python function as module:function."
             )
         found: Any = resolve(entry.use, self._source.folder)
-        if isinstance(found, Tool):
-            return Tool(found, **{key: getattr(found, key) for key in _POLICY} | policy)
         is_declared = isinstance(found, ExternalTool | MCPServer | WorkspaceTool)
-        return found if is_declared and not policy else Tool(found, **policy)
+        return found if is_declared and not policy else as_tool(found, **policy)
 
     async def _server(self, entry: tools.MCPSection) -> MCPServer:
         is_program = entry.command is not None
