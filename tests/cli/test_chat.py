@@ -1,5 +1,5 @@
 from tests.cli.support import Terminal, retinue
-from tests.support.provider import Call, Stream
+from tests.support.provider import Call, Status, Stream
 
 
 def test_chat_needs_no_file_and_reads_a_pipe(model):
@@ -26,10 +26,25 @@ def test_anything_but_yes_denies_and_is_the_reason(model, folder):
     assert not (folder / "booked").exists()
 
 
+def test_a_command_is_no_answer_to_a_ticket(model):
+    for call in Call("book", {"city": "Nice"}), Call("ask_user"):
+        model.script(call)
+        assert retinue("chat", "solo.yaml", input="Go\n/help\n/usage\n/exit\n").exit_code == 3
+
+
+def test_a_pipe_is_read_as_utf_8_with_or_without_a_mark(model):
+    model.script(lambda request: request.prompt)
+    result = retinue("chat", input="café\r\n".encode("utf-8-sig") + "café\n".encode("cp1252"))
+    assert (result.exit_code, result.stdout) == (2, "café\n")
+    assert "Standard input is not UTF-8" in result.stderr
+
+
 def test_at_a_terminal_it_streams_survives_ctrl_c_and_asks_for_a_members_approval(model, folder):
     def answer(request):
         if "You lead." not in request.instructions:
             return "Done." if request.results else Call("book", {"city": "Nice\x1b]0;x\x07"})
+        if request.prompt == "Knock":
+            return Status(529, "Overloaded", retry_after=25)
         if request.prompt == "Ramble":
             return Stream("Half a thought", end="stall")
         if request.prompt == "Plan" and not request.results:
@@ -41,6 +56,12 @@ def test_at_a_terminal_it_streams_survives_ctrl_c_and_asks_for_a_members_approva
         terminal.expect("\n>")
         terminal.type("Ramble\r")
         terminal.expect("Half a thought")
+        terminal.type("\x03")
+        terminal.expect("The turn was interrupted.")
+        terminal.expect(">")
+        terminal.type("Knock\r")
+        terminal.expect("Trying again in")
+        terminal.expect("Overloaded")
         terminal.type("\x03")
         terminal.expect("The turn was interrupted.")
         terminal.expect(">")

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.cli.support import retinue
 from tests.support.programs import require
 
@@ -63,3 +65,27 @@ def test_a_harness_needs_its_program_and_the_sandbox_but_no_model(folder, monkey
     assert retinue("check", "out.yaml").exit_code == 0
     program.unlink()
     assert retinue("check", "out.yaml").exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "advice"),
+    [
+        ("experts: {a: {tools: [shop: book]}}", 2, "Did you mean `shop:book`, with no space?"),
+        ("experts: {a: {tools: [bash: {approval: true}]}}", 2, "Did you mean `use: bash`?"),
+        ("experts: {a: {system: Be brief.}}", 2, "Choose from: description, instructions"),
+        ("{experts: {a: }, environment: local}", 2, "`{local: PATH}`"),
+        ("experts: {a: {tools: ['script:main']}}", 2, "script.py:1. SystemExit"),
+        ("experts: {a: {model_settings: {max_token: 5}}}", 1, "Did you mean `max_tokens`?"),
+        ("experts: {a: {model_settings: {seed: 5, xai_presence_penalty: 1}}}", 0, "are valid"),
+    ],
+)
+def test_a_common_slip_is_told_its_cure(model, folder, text, code, advice):
+    (folder / "script.py").write_text("raise SystemExit")
+    (folder / "t.yaml").write_text(text)
+    result = retinue("check", "t.yaml")
+    assert (result.exit_code, advice in result.output) == (code, True), result.output
+
+
+def test_a_url_that_is_not_postgresql_is_a_mistake(model):
+    result = retinue("check", "solo.yaml", "--db", "sqlite:///retinue.db")
+    assert (result.exit_code, "the path of a file" in result.stderr) == (2, True)

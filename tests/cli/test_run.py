@@ -1,11 +1,14 @@
 import json
 import re
 import shlex
+import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from retinue.cli.commands import commands
 from tests.cli.support import PROGRAM, retinue
 from tests.support.provider import Call, Status, Stream
 
@@ -167,3 +170,40 @@ def test_help_loads_nothing_heavy():
     assert "sessions" in listing.stdout
     assert "typer" in loaded
     assert not loaded & {"asyncio", "fastapi", "msgspec", "pydantic", "rich", "sqlite3"}
+
+
+def test_what_a_tool_prints_stays_out_of_the_answer(model, folder):
+    (folder / "loud.py").write_text("print('importing')\ndef look(): print('looking')")
+    (folder / "loud.yaml").write_text("experts: {a: {tools: ['loud:look']}}")
+    model.script(Call("look"), "Seen.")
+    result = retinue("run", "loud.yaml", "Look", "--json")
+    assert (json.loads(result.stdout)["output"], result.stderr) == ("Seen.", "importing\nlooking\n")
+
+
+def test_a_prompt_behind_a_ticket_is_said_to_be_queued(model):
+    model.script(Call("book", {"city": "Nice"}))
+    first, second = [retinue("run", "solo.yaml", text, "--session", "s") for text in "ab"]
+    assert (first.exit_code, second.exit_code) == (3, 3)
+    assert ("queued" in first.stderr, "queued" in second.stderr) == (False, True)
+
+
+def test_one_ctrl_c_ends_a_wait_for_standard_input(model, monkeypatch):
+    def read(size):
+        signal.raise_signal(signal.SIGINT)
+        pytest.fail("It went on reading.")
+
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=SimpleNamespace(read=read)))
+    with pytest.raises(SystemExit, match="130"):
+        commands(["run", "solo.yaml", "-"])
+
+
+def test_a_folder_that_git_cannot_clone_is_refused_before_any_turn(model, folder):
+    (folder / "read.yaml").write_text("{experts: {a: {tools: [read]}}}")
+    (folder / "mount.yaml").write_text("{experts: {a: }, inputs: [{repository: shop/src}]}")
+    for part in ".git", "src":
+        (folder / "shop" / part).mkdir(parents=True)
+    advice = f"is not the top of a git repository. Name {folder / 'shop'}."
+    result = retinue("run", "read.yaml", "Hi", "--repo", "shop/src")
+    assert (result.exit_code, advice in result.stderr, model.requests) == (2, True, [])
+    result = retinue("check", "mount.yaml")
+    assert (result.exit_code, advice in result.stdout) == (1, True)

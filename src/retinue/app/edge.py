@@ -1,7 +1,8 @@
 """What our own edges, such as the server, may do with an app beyond its public API."""
 
 import dataclasses
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from contextlib import aclosing
 from copy import copy
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,16 +15,19 @@ from retinue.app.requests import looked_up
 from retinue.app.session import Session
 from retinue.app.tenancy import Opening as Opening
 from retinue.app.tenancy import Tenancy
+from retinue.app.turn import Turn
 from retinue.app.wiring import Wiring
 from retinue.core.binding import STORED
 from retinue.core.budget import Budget
 from retinue.core.commands import Answer, Batch, Command
 from retinue.core.facts import Fact
 from retinue.core.manifest import Manifest
+from retinue.core.output import Delta
 from retinue.core.state import State
 from retinue.definitions.environments import Environment
 from retinue.definitions.inputs import Input
 from retinue.definitions.team import Definition
+from retinue.engine.following import follow
 from retinue.engine.lineup import Lineup
 from retinue.engine.live import Also, LiveSession
 from retinue.store.database import Statement
@@ -50,6 +54,14 @@ async def current(app: App, session_id: str) -> LiveSession:
 async def live_of(session: Session) -> LiveSession:
     """As `current`, from a handle."""
     return await session._current()
+
+
+async def facts_of(turn: Turn[Any]) -> AsyncGenerator[Fact]:
+    """A turn's facts from its start, and then new ones, until its session is closed."""
+    async with aclosing(follow(await turn._open(), turn._opened - 1)) as facts:
+        async for fact in facts:
+            if not isinstance(fact, Delta) and fact.turn_id == turn.id:
+                yield fact
 
 
 def drive_stored(app: App, load: Loader) -> None:

@@ -6,10 +6,12 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import typer
 from rich.console import Console
 
 from retinue import Session, Ticket, TicketError
 from retinue.cli import display
+from retinue.cli.stdin import decoded
 from retinue.cli.watching import View
 from retinue.core.output import TicketItem
 
@@ -29,10 +31,15 @@ class Keyboard:
         self._editor: PromptSession[str] | None = None
 
     async def read(self, prompt: str) -> str:
-        """Raises `EOFError` at the end of input, and `CtrlC`."""
+        """Raises `EOFError` at the end of input or at `/exit`, and `CtrlC`."""
+        if (line := await self._line(prompt)).strip() in ("/exit", "/quit"):
+            raise EOFError
+        return line
+
+    async def _line(self, prompt: str) -> str:
         if not self.is_terminal:
-            if line := await asyncio.to_thread(sys.stdin.readline):
-                return line.rstrip("\r\n")
+            if line := await asyncio.to_thread(sys.stdin.buffer.readline):
+                return decoded(line).rstrip("\r\n")
             raise EOFError
         self._editor = self._editor or _editor()
         return await self._editor.prompt_async([("bold ansicyan", prompt)], handle_sigint=False)
@@ -81,9 +88,14 @@ async def ask_about(
 
 
 async def _answer(ticket: Ticket, session: Session, keyboard: Keyboard) -> None:
+    async def ask(question: str) -> str:
+        while (line := await keyboard.read(question)).strip() in ("/help", "/usage"):
+            typer.echo("Answer first. /exit leaves, and Ctrl-C interrupts the turn.", err=True)
+        return line
+
     if ticket.kind == "result":
-        return await session.submit_result(ticket.id, await keyboard.read("Result: "), by=whoami())
-    while not (answer := (await keyboard.read("Approve? [y]es, [n]o, or say why not: ")).strip()):
+        return await session.submit_result(ticket.id, await ask("Result: "), by=whoami())
+    while not (answer := (await ask("Approve? [y]es, [n]o, or say why not: ")).strip()):
         pass
     if answer.lower() in ("y", "yes"):
         return await session.approve(ticket.id, by=whoami())

@@ -9,6 +9,7 @@ from retinue import App, Session
 from retinue.cli.asking import whoami
 from retinue.cli.exits import Exit
 from retinue.cli.opening import command, existing, look_up
+from retinue.cli.stdin import ended_by_ctrl_c
 from retinue.cli.text import plain
 
 
@@ -38,7 +39,8 @@ async def delete_session(database: str, session_id: str, confirmed: bool) -> Exi
     async with App(existing(database), drive=False) as app:
         await app.get_session(session_id)
         question = f"Delete session {session_id} for good?"
-        if not confirmed and sys.stdin.isatty() and not typer.confirm(question, err=True):
-            return Exit.FAILED
+        with ended_by_ctrl_c():
+            if not confirmed and sys.stdin.isatty() and not typer.confirm(question, err=True):
+                return Exit.FAILED
         await app.delete_session(session_id)
     return Exit.SUCCEEDED

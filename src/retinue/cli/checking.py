@@ -3,17 +3,25 @@
 import os
 import shutil
 from collections.abc import Iterator
-from importlib.util import find_spec
+from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rich.text import Text
 
-from retinue import ACP, App, Expert, Local, MCPServer, Refused, Repository
+from retinue import ACP, App, Expert, InvalidInput, Local, MCPServer, Refused, Repository
+from retinue.app.location import is_postgres, require_cluster_extra, sqlite_paths
 from retinue.cli import display
 from retinue.cli.exits import Exit
 from retinue.cli.loading import Loaded, load
-from retinue.cli.readiness import Finding, check_models, model_name, seats, workspace_tools
+from retinue.cli.readiness import (
+    Finding,
+    check_models,
+    model_name,
+    seats,
+    why_not_clonable,
+    workspace_tools,
+)
 from retinue.cli.supplying import CatalogSupplier
 from retinue.cli.text import plain
 from retinue.definitions.expert import DelegationTool, declared_tools
@@ -44,8 +52,7 @@ async def check_file(file: str, database: str, model: str | None) -> Exit:
         findings = await check_models(loaded)
         findings[:0] = await _check_session(loaded, scratch, all(each.ok for each in findings))
     findings += [*supplier.findings, *_check_programs(loaded), await _check_sandbox(loaded)]
-    if "://" in database and not (find_spec("asyncpg") and find_spec("pgqueuer")):
-        findings.append(Finding(False, "PostgreSQL needs an extra: pip install '.[cluster]'"))
+    findings += [*_check_settings(loaded), *await _check_database(database)]
 
     console = display.terminal()
     for seat in seats(loaded):
@@ -69,11 +76,38 @@ async def _check_session(loaded: Loaded, scratch: str, has_models: bool) -> list
     return [Finding(True, "The definitions are valid.")]
 
 
+async def _check_database(database: str) -> list[Finding]:
+    """Opens nothing."""
+    if not is_postgres(database):
+        sqlite_paths(database)
+        return []
+    try:
+        await require_cluster_extra()
+    except InvalidInput as missing:
+        return [Finding(False, str(missing))]
+    return []
+
+
+def _check_settings(loaded: Loaded) -> Iterator[Finding]:
+    """pydantic-ai ignores unknown settings. Providers add their own, so only near misses count."""
+    from pydantic_ai.settings import ModelSettings
+
+    known = ModelSettings.__annotations__
+    for expert in (seat.expert for seat in seats(loaded)):
+        for key in map(str, expert.model_settings or ()):
+            is_known = key in known or key.partition("_")[2] in known
+            if not is_known and (near := get_close_matches(key.lower(), known, 1, 0.85)):
+                text = f"{expert.id}'s model setting `{key}` has no effect."
+                yield Finding(False, f"{text} Did you mean `{near[0]}`?")
+
+
 def _check_programs(loaded: Loaded) -> Iterator[Finding]:
     experts = [seat.expert for seat in seats(loaded)]
     inputs = [*loaded.session_options.get("inputs", ()), *(i for e in experts for i in e.inputs)]
-    if any(isinstance(input, Repository) for input in inputs):
+    for repository in (input for input in inputs if isinstance(input, Repository)):
         yield _check_program("git")
+        if problem := why_not_clonable(str(repository.url)):
+            yield Finding(False, problem)
     for tool in (tool for expert in experts for tool in expert.tools):
         if isinstance(tool, MCPServer) and tool.command:
             program = str(tool.command[0])

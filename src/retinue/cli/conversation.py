@@ -65,8 +65,6 @@ class _Chat:
         match (line := await self._keyboard.read("> ")).strip():
             case "":
                 pass
-            case "/exit" | "/quit":
-                raise EOFError
             case "/help":
                 self.note(f"{HELP}\n")
             case "/usage":

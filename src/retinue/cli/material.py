@@ -10,7 +10,7 @@ from pathlib import Path
 from retinue import Document, File, Image, InvalidInput, LimitExceeded, Repository, Session
 from retinue.app.limits import default_limits
 from retinue.cli.loading import Loaded
-from retinue.cli.readiness import seats, workspace_tools
+from retinue.cli.readiness import seats, why_not_clonable, workspace_tools
 from retinue.cli.supplying import CatalogSupplier
 from retinue.core.acceptance import IMAGE_TYPES
 from retinue.core.manifest import PinnedFile, PinnedRepository
@@ -46,6 +46,8 @@ class Material:
         async with aclosing(CatalogSupplier(database)) as supplier:
             for given in self.repositories:
                 location, ref = split_ref(given)
+                if problem := why_not_clonable(location):
+                    raise InvalidInput(problem)
                 variable = self.token_variable
                 credential = variable and await supplier.credential(variable, location)
                 inputs.append(Repository(location, ref=ref, credential=credential))

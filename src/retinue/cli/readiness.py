@@ -1,6 +1,7 @@
 """Finding out what a team lacks before anything is stored."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from retinue.cli.loading import Loaded
 from retinue.core.errors import DefinitionError
@@ -58,3 +59,14 @@ async def check_models(loaded: Loaded) -> list[Finding]:
 async def require_models(loaded: Loaded) -> None:
     if problems := [finding.text for finding in await check_models(loaded) if not finding.ok]:
         raise DefinitionError("\n".join(problems))
+
+
+def why_not_clonable(location: str) -> str | None:
+    """For a local path. A clone waits for a run to need it, which is late to hear of a slip."""
+    if not (path := Path(location)).is_absolute() or path.is_file() or (path / "HEAD").exists():
+        return None
+    if not path.exists():
+        return f"There is no repository at {path}."
+    if (top := next((p for p in (path, *path.parents) if (p / ".git").exists()), None)) is None:
+        return f"{path} is not a git repository."
+    return None if top == path else f"{path} is not the top of a git repository. Name {top}."

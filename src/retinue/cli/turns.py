@@ -2,8 +2,10 @@
 
 import asyncio
 import sys
-from dataclasses import dataclass
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field
 from functools import partial
+from typing import TextIO
 
 import typer
 from rich.console import Console
@@ -15,6 +17,7 @@ from retinue.cli import display, records
 from retinue.cli.asking import Keyboard, ask_about
 from retinue.cli.exits import Exit, complain
 from retinue.cli.opening import Target, command, open_session
+from retinue.cli.stdin import decoded, ended_by_ctrl_c
 from retinue.cli.text import plain
 from retinue.cli.watching import View, interrupted_by_ctrl_c
 from retinue.core.acceptance import accept_name, accept_prompt
@@ -27,8 +30,11 @@ from retinue.engine.following import wait_until
 
 @dataclass(frozen=True)
 class Reporting:
+    """`stdout` is kept for the report. What the user's own code prints goes to stderr."""
+
     json: bool
     timeout: float | None
+    stdout: TextIO = field(default_factory=lambda: sys.stdout)
 
 
 @dataclass(frozen=True)
@@ -59,26 +65,27 @@ async def run_turn(target: Target, prompt: str, request_id: str | None, how: Rep
         accept_name(request_id, "request id")
         if target.session_id is None:
             raise InvalidInput("A request id belongs to a session. Pass --session too.")
-    async with open_session(target) as (session, enclosures):
-        turn = await session.prompt([*content, *enclosures], request_id=request_id)
-        return await _see_through(target, session, turn, how)
+    with redirect_stdout(sys.stderr):
+        async with open_session(target) as (session, enclosures):
+            turn = await session.prompt([*content, *enclosures], request_id=request_id)
+            return await _see_through(target, session, turn, how)
 
 
 async def resume_turn(target: Target, how: Reporting) -> Exit:
-    async with open_session(target, create=False) as (session, _):
-        if not (turns := await session.list_turns()):
-            raise TurnNotFound(f"Session {session.id} has no turn yet. Start one with `run`.")
-        return await _see_through(target, session, turns[-1], how)
+    with redirect_stdout(sys.stderr):
+        async with open_session(target, create=False) as (session, _):
+            if not (turns := await session.list_turns()):
+                raise TurnNotFound(f"Session {session.id} has no turn yet. Start one with `run`.")
+            return await _see_through(target, session, turns[-1], how)
 
 
 def _standard_input() -> str:
     limit = default_limits().prompt_bytes
-    if len(data := sys.stdin.buffer.read(limit + 1)) > limit:
+    with ended_by_ctrl_c():
+        data = sys.stdin.buffer.read(limit + 1)
+    if len(data) > limit:
         raise LimitExceeded(f"The prompt is over {limit:,} bytes (Limits.prompt_bytes).")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InvalidInput(f"Standard input is not UTF-8, at byte {error.start}.") from None
+    return decoded(data)
 
 
 async def _see_through(target: Target, session: Session, turn: Turn, how: Reporting) -> Exit:
@@ -105,10 +112,13 @@ async def _see_through(target: Target, session: Session, turn: Turn, how: Report
         await turn.get_usage(),
         [] if status.ended else await session.list_tickets(),
     )
-    if how.json:
-        records.emit({**vars(outcome), "usage": records.usage(outcome.usage)})
-    else:
-        _tell(outcome, target, console)
+    with redirect_stdout(how.stdout):
+        if how.json:
+            records.emit({**vars(outcome), "usage": records.usage(outcome.usage)})
+        else:
+            if view.tree.root.status == "queued":
+                display.say(console, "This prompt is queued behind a turn that awaits an answer.")
+            _tell(outcome, target, console)
     if status.ended:
         await target.save_outputs(session)
     return outcome.exit

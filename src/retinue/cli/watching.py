@@ -1,10 +1,12 @@
 """Showing a turn as it happens."""
 
 import asyncio
+import math
 import signal
 import sys
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from typing import Self
 
 from rich.console import Console, Group, RenderableType
@@ -12,11 +14,13 @@ from rich.live import Live
 from rich.text import Text
 
 from retinue import Scope, Turn
+from retinue.app.edge import facts_of
 from retinue.cli import display
 from retinue.cli.text import one_line, plain
 from retinue.cli.tree import RunTree
 from retinue.core import output as o
 from retinue.core.content import ToolCall, ToolResult
+from retinue.core.facts import ModelFailed
 from retinue.definitions.team import SIX_TOOLS
 
 FRAME = 0.1
@@ -45,14 +49,15 @@ class View:
     @asynccontextmanager
     async def open(cls, turn: Turn, console: Console, *, speaks: bool) -> AsyncIterator[Self]:
         view = cls(turn, RunTree(await turn.get_run_tree()), console, speaks=speaks)
-        animation = asyncio.create_task(view._animate())
+        chores = [asyncio.create_task(each) for each in (view._animate(), view._note_retries())]
         view._start()
         try:
             yield view
         finally:
-            animation.cancel()
+            for chore in chores:
+                chore.cancel()
             view._live.stop()
-            await asyncio.gather(animation, view._output.aclose(), return_exceptions=True)
+            await asyncio.gather(*chores, view._output.aclose(), return_exceptions=True)
         view._end_line()
         view.tree.root = await turn.get_run_tree()
 
@@ -139,6 +144,16 @@ class View:
         if not self._line:
             return tree
         return Group(Text(plain(self._line[-width * height // 3 :])), tree)
+
+    async def _note_retries(self) -> None:
+        """Says why nothing is happening, since the turn's output does not."""
+        if self._console.is_terminal:
+            async with aclosing(facts_of(self.turn)) as facts:
+                async for fact in facts:
+                    if isinstance(fact, ModelFailed) and (fact.retry_at or 0) > time.time():
+                        wait = math.ceil((fact.retry_at or 0) - fact.at)
+                        note = f"  Trying again in {wait} s: {one_line(fact.error.message)}"
+                        display.say(self._console, note, "yellow")
 
     async def _animate(self) -> None:
         while self._console.is_interactive:

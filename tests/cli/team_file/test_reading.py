@@ -137,7 +137,7 @@ PAIR = "coordinator: lead\nexperts:\n  lead:\n  scout:\n"
         (f"{PAIR}inputs:\n  - file: nope.pdf", 6, "nope.pdf"),
         (f"{PAIR}inputs:\n  - {{memory: m, access: rw}}", 6, "'read_only' or 'read_write'"),
         (f"{PAIR}    skills:\n      - nowhere", 6, "nowhere"),
-        (f"{PAIR}environment: docker", 5, "to be 'sandbox', not 'docker'"),
+        (f"{PAIR}environment: docker", 5, "`{local: PATH}`, not 'docker'"),
         (f"{PAIR}budget: {{}}", 5, "needs usd or tokens"),
     ],
 )

@@ -13,7 +13,9 @@ from retinue.core.errors import DefinitionError, InvalidInput, NotFound
 from retinue.core.limits import Limits
 from retinue.definitions.team_file.document import Document, Place
 from retinue.definitions.team_file.format.teams import TeamFile
-from retinue.definitions.team_file.suggestions import suggest
+from retinue.definitions.team_file.references import is_reference
+from retinue.definitions.team_file.suggestions import nearest, suggest
+from retinue.definitions.workspace_tools import WORKSPACE_TOOLS
 
 MISTAKES_SHOWN = 20
 
@@ -74,11 +76,14 @@ def _explain(error: ErrorDetails) -> Iterator[tuple[Place, str]]:
             for key, hint in context["hints"].items():
                 yield [*place, key], f"Unknown key `{key}` in {_name(place)}. {hint}"
         case "unknown_kind" if isinstance(given, dict) and given:
-            first = next(iter(given))
-            hint = suggest(first, error["msg"].split(", "))
+            first, value = next(iter(given.items()))
+            hint = _hint_at_kind(first, value, error["msg"].split(", "))
             yield place, f"`{first}` does not say what {_name(place)} is. {hint}"
         case "unknown_kind":
             yield place, f"{_name(place)} needs one of the keys {error['msg']}."
+        case "literal_error" if place == ["environment"]:
+            ways = "`sandbox`, `{sandbox: {network: true}}` or `{local: PATH}`"
+            yield place, f"Expected `environment` to be {ways}, not {_describe(given)}."
         case "missing":
             yield place, f"The key `{place[-1]}` is missing from {_name(place[:-1])}."
         case "string_pattern_mismatch":  # What was given may be the secret itself.
@@ -88,6 +93,16 @@ def _explain(error: ErrorDetails) -> Iterator[tuple[Place, str]]:
         case kind:
             expected = _EXPECTED.get(kind) or error["msg"].removeprefix("Input should be ")
             yield place, f"Expected {_name(place)} to be {expected}, not {_describe(given)}."
+
+
+def _hint_at_kind(key: object, value: object, kinds: list[str]) -> str:
+    """A tool is often written as YAML that looks right: `shop: refund`, or `bash: {...}`."""
+    if "use" in kinds and nearest(key, kinds) is None:
+        if key in WORKSPACE_TOOLS or is_reference(str(key)):
+            return f"Did you mean `use: {key}`?"
+        if isinstance(value, str) and key != "name" and is_reference(f"{key}:{value}"):
+            return f"Did you mean `{key}:{value}`, with no space?"
+    return suggest(key, kinds)
 
 
 def _name(place: Place) -> str:

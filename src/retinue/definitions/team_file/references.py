@@ -41,7 +41,7 @@ def _import(module: str, folder: Path) -> object:
         sys.path.insert(0, str(folder))
     try:
         return import_module(module)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             message = f"There is no module {module} in {folder}, or among the installed packages."
             raise DefinitionError(message) from None
