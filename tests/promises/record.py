@@ -132,6 +132,14 @@ def use_the_server(server):
     flows.exchange(client, session, "Go", system)
     _, member = beta.sessions.threads.list(session.id)
     beta.sessions.threads.archive(member.id, session_id=session.id)
+    front_end = {
+        "threadId": "page",
+        "runId": "first",
+        "messages": [{"id": "hello", "role": "user", "content": "Hello"}],
+        "tools": [{"name": "blink", "description": "Blink.", "parameters": {"type": "object"}}],
+    }
+    route = f"/v1/retinue/agents/{writer.id}/ag-ui"
+    server.http(cast.API_KEY).post(route, json=front_end).raise_for_status()
     return [
         *(f"/v1/agents/{agent.id}/versions" for agent in (writer, editor)),
         f"/v1/environments/{environment.id}",

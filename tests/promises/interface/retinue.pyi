@@ -758,6 +758,16 @@ class RunQueued:
     turn_id: object
     type: object
 
+class TurnBriefed:
+    at: object
+    brief: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
 class RunStarted:
     at: object
     cursor: object
