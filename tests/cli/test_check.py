@@ -72,6 +72,9 @@ def test_a_harness_needs_its_program_and_the_sandbox_but_no_model(folder, monkey
     [
         ("experts: {a: {tools: [shop: book]}}", 2, "Did you mean `shop:book`, with no space?"),
         ("experts: {a: {tools: [bash: {approval: true}]}}", 2, "Did you mean `use: bash`?"),
+        ("experts:\n a:\n  output_schema: {type: str}", 2, "t.yaml:3: `output_schema` is not"),
+        ("experts: {a: {tools: [{external: x, parameters: {required: y}}]}}", 2, ":1: `param"),
+        ("experts:\n a:\n  tools:\n  - read\n  - use: read", 2, "t.yaml:5: a already has"),
         ("experts: {a: {system: Be brief.}}", 2, "Choose from: description, instructions"),
         ("{experts: {a: }, environment: local}", 2, "`{local: PATH}`"),
         ("experts: {a: {tools: ['script:main']}}", 2, "script.py:1. SystemExit"),

@@ -30,7 +30,7 @@ def test_attaching_again_replaces_a_file_only_if_it_changed(model, folder):
     for text in "first", "first", "second":
         (folder / "spec.txt").write_text(text)
         assert text in retinue(*command).stdout
-    assert retinue("sessions", "tail", "s", "--no-follow").stdout.count("manifest") == 1
+    assert retinue("sessions", "tail", "s", "--no-follow").stdout.count("manifest") == 2
 
 
 def test_with_no_tool_to_read_it_an_attachment_goes_with_the_first_prompt(model, folder):
@@ -129,3 +129,34 @@ def test_structured_output_is_printed_as_json(model):
     model.script("{}", '{"city": "Nice"}', '{"city": "Rome"}')
     assert json.loads(retinue("run", file, "Where?").stdout) == {"city": "Nice"}
     assert json.loads(retinue("run", file, "Where?", "--json").stdout)["output"] == {"city": "Rome"}
+
+
+@pytest.mark.parametrize(
+    "text", [f"{READER}inputs: [file: spec]", "experts: {a: {tools: [read], inputs: [file: spec]}}"]
+)
+def test_an_attachment_takes_the_place_of_the_files_own(model, folder, text):
+    (folder / "new").mkdir()
+    (folder / "spec").write_text("first")
+    (folder / "new/spec").write_text("second")
+    model.script(reading)
+    command = "run", team(text), "spec", "--session", "s", "--attach", "new/spec"
+    for _ in "created", "resumed":
+        assert "second" in retinue(*command).stdout
+    assert "Two attachments are named spec" in retinue(*command, "--attach", "spec").stderr
+
+
+def test_what_a_file_gives_new_sessions_is_not_held_against_an_old_one(model):
+    model.script(lambda request: "Hello.")
+    file = team("{experts: {a: }, budget: {usd: 1}}")
+    command = "run", file, "Hi", "--session", "s", "--model", "openai-chat:unpriced"
+    assert retinue(*command).exit_code == 2
+    assert retinue(*command, "--budget", "none").exit_code == 0
+    assert retinue(*command, "--budget", "2").exit_code == 2
+    assert retinue(*command).exit_code == 0
+
+
+def test_the_id_of_a_deleted_session_is_said_to_be_spent(model):
+    model.script("Hello.")
+    retinue("run", "solo.yaml", "Hi", "--session", "s")
+    retinue("sessions", "delete", "s")
+    assert "Choose another id" in retinue("run", "solo.yaml", "Hi", "--session", "s").stderr

@@ -95,6 +95,11 @@ async def prepare_session(
     return dataclasses.replace(opening, binding=replace(opening.binding, stored=stored))
 
 
+async def check_budget(app: App, expert: Definition, budget: Budget | None) -> None:
+    """Refuses a cap that could not be kept, which a handle without definitions cannot do."""
+    await (await wiring_of(app).outfitter.lineup(expert)).check_budget(budget)
+
+
 async def create_session(app: App, opening: Opening, also: Sequence[Statement] = ()) -> LiveSession:
     """A session for whichever process holds its route. A conflict in `also` is `SessionExists`."""
     return await app._tenancy.begin(opening, None, also)

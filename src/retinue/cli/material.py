@@ -2,6 +2,7 @@
 
 import mimetypes
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
@@ -43,6 +44,9 @@ class Material:
 
     async def inputs(self, database: str) -> list[File | Repository]:
         inputs: list[File | Repository] = []
+        for name, times in Counter(path.name for path in self.files).items():
+            if times > 1:
+                raise InvalidInput(f"Two attachments are named {name}. Rename one.")
         async with aclosing(CatalogSupplier(database)) as supplier:
             for given in self.repositories:
                 location, ref = split_ref(given)

@@ -6,11 +6,24 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import typer
 
-from retinue import App, Document, Expert, Image, NotFound, Session, SessionExists, StorageError
+from retinue import (
+    App,
+    Document,
+    Expert,
+    Image,
+    NotFound,
+    Repository,
+    Session,
+    SessionExists,
+    SessionNotFound,
+    StorageError,
+    Team,
+)
+from retinue.app.edge import check_budget
 from retinue.cli.budgets import read_budget
 from retinue.cli.loading import load
 from retinue.cli.material import Material, attach_anew
@@ -86,24 +99,40 @@ async def open_session(target: Target, *, create: bool = True) -> AsyncIterator[
     await require_models(loaded)
     material, enclosures = target.material.split(loaded)
     inputs = await material.inputs(database)
-    options["inputs"] = [*options.get("inputs", ()), *inputs]
+    # Files are attached once the session exists, when it is known which inputs they replace.
+    repositories = [input for input in inputs if isinstance(input, Repository)]
+    options["inputs"] = [*options.get("inputs", ()), *repositories]
     if target.budget is not None:
         options["budget"] = budget
     async with App(
         database, model=loaded.model, on_restart=target.on_restart, drain_timeout=DRAIN_TIMEOUT
     ) as app:
-        session = None
-        if create:
-            with suppress(SessionExists):
-                session = await app.create_session(expert, session_id=target.session_id, **options)
-        if session is None:
-            session = await app.get_session(target.session_id or "")
-            if session.expert_id == expert.id:  # These go in first: resuming starts the work.
-                await attach_anew(session, inputs)
-                if target.budget is not None:
-                    await session.set_budget(budget)
-            session = await app.resume_session(expert, session.id)
-        yield Opened(session, enclosures)
+        id = target.session_id
+        if create and not await _exists(app, id):
+            id = await _create(app, expert, id, options)
+        session = await app.get_session(id or "")
+        if session.expert_id == expert.id:  # These go in first: resuming starts the work.
+            await attach_anew(session, inputs)
+            if target.budget is not None and budget != await session.get_budget():
+                await check_budget(app, expert, budget)
+                await session.set_budget(budget)
+        yield Opened(await app.resume_session(expert, session.id), enclosures)
+
+
+async def _exists(app: App, id: str | None) -> bool:
+    with suppress(SessionNotFound):
+        return id is not None and bool(await app.get_session(id))
+    return False
+
+
+async def _create(app: App, expert: Expert | Team, id: str | None, options: dict[str, Any]) -> str:
+    try:
+        return (await app.create_session(expert, session_id=id, **options)).id
+    except SessionExists:
+        if id and await _exists(app, id):  # Another process came first.
+            return id
+        message = f"Session {id} was deleted, and an id is never reused. Choose another id."
+        raise SessionExists(message) from None
 
 
 @asynccontextmanager

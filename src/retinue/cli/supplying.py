@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 from retinue import ACP, App, InvalidInput
 from retinue.definitions.programs import Command
@@ -35,6 +36,11 @@ class CatalogSupplier:
         if not (value := os.environ.get(name)):
             raise InvalidInput(f"The environment variable {name} is not set.")
         return value
+
+    def check_schema(self, schema: Mapping[str, Any], what: str) -> None:
+        from retinue.tools.schema import Schema  # jsonschema is slow to import.
+
+        Schema(schema, what)
 
     def harness(
         self, command: Command, env: Mapping[str, str], sandboxed: bool, readable: Sequence[Path]

@@ -5,7 +5,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from retinue.core.budget import Budget, Price
-from retinue.definitions.expert import Expert
+from retinue.core.errors import DefinitionError
+from retinue.definitions.expert import DeclaredTool, Expert
+from retinue.definitions.mcp import MCPServer
 from retinue.definitions.roster import compile_roster
 from retinue.definitions.team import Launcher, Team
 from retinue.definitions.team_file.document import Place
@@ -18,6 +20,7 @@ from retinue.definitions.team_file.suggestions import suggest
 class Builder:
     def __init__(self, source: Source, supplier: Supplier) -> None:
         self._parts = Parts(source, supplier)
+        self._supplier = supplier
         self._source = source
         self._file = source.content
         self._mistake = source.document.mistake
@@ -108,10 +111,18 @@ class Builder:
 
     async def _expert(self, id: str) -> Expert:
         section, place = self._file.experts[id], ("experts", id)
-        tools: list[Any] = []
+        named: dict[str, DeclaredTool] = {}
         for index, entry in enumerate(section.tools):
             with self._source.at(*place, "tools", index):
-                tools.append(await self._parts.tool(entry))
+                tool = await self._parts.tool(entry)
+                name = f"mcp__{tool.name}__*" if isinstance(tool, MCPServer) else tool.name
+                if name in named:
+                    raise DefinitionError(f"{id} already has {name} among its tools.")
+                named[name] = tool
+        tools = list(named.values())
+        if section.output_schema is not None:
+            with self._source.at(*place, "output_schema"):
+                self._supplier.check_schema(section.output_schema, "`output_schema`")
         if launcher := section.launcher:
             with self._inside(id):
                 experts = await self._members(launcher.experts, (*place, "launcher", "experts"))

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from retinue.core.errors import DefinitionError
 from retinue.core.step import Runtime
 from retinue.definitions.environments import Environment, Local, Sandbox
+from retinue.definitions.expert import DeclaredTool
 from retinue.definitions.inputs import File, Input, Memory, Repository, Skill
 from retinue.definitions.mcp import MCPServer
 from retinue.definitions.programs import Command
@@ -33,6 +34,8 @@ class Supplier(Protocol):
 
     def variable(self, name: str) -> str: ...
 
+    def check_schema(self, schema: Mapping[str, Any], what: str) -> None: ...
+
     def harness(
         self, command: Command, env: Mapping[str, str], sandboxed: bool, readable: Sequence[Path]
     ) -> Runtime: ...
@@ -43,13 +46,14 @@ class Parts:
         self._source = source
         self._supplier = supplier
 
-    async def tool(self, entry: tools.ToolEntry) -> object:
+    async def tool(self, entry: tools.ToolEntry) -> DeclaredTool:
         match entry:
             case str():
                 return self._used(tools.UsedTool(use=entry))
             case tools.UsedTool():
                 return self._used(entry)
             case tools.ExternalToolSection():
+                self._supplier.check_schema(entry.parameters, "`parameters`")
                 return ExternalTool(entry.external, entry.description, entry.parameters)
             case tools.MCPSection():
                 return await self._server(entry)
@@ -80,7 +84,7 @@ class Parts:
         readable = [self._source.path(path) for path in entry.readable]
         return self._supplier.harness(entry.acp, self._variables(entry), entry.sandboxed, readable)
 
-    def _used(self, entry: tools.UsedTool) -> object:
+    def _used(self, entry: tools.UsedTool) -> DeclaredTool:
         policy = entry.model_dump(exclude_unset=True, exclude={"use"})
         if entry.use in WORKSPACE_TOOLS:
             if others := policy.keys() - {"approval"}:
