@@ -251,3 +251,10 @@ def test_what_is_nearly_a_tool_is_told_how_to_become_one(given, advice):
     with pytest.raises(DefinitionError) as raised:
         Expert("a", tools=[given])
     assert advice in str(raised.value)
+
+
+async def test_a_scope_takes_an_id_and_not_the_thing_itself(database):
+    async with App(database) as app:
+        session = await app.create_session(ECHO)
+        with pytest.raises(InvalidInput, match="takes an id"):
+            await session.get_message_history(Scope.expert(ECHO))

@@ -26,6 +26,8 @@ class ThreadHistory(Struct, frozen=True):
 def accept_scope(scope: Scope | None) -> Scope:
     if scope is not None and not isinstance(scope, Scope):
         raise InvalidInput(f"Expected a Scope, such as Scope.all(), not {scope!r:.80}.")
+    if scope is not None and scope.kind == "expert" and not isinstance(scope.id, str):
+        raise InvalidInput(f"Scope.expert takes an id, not {scope.id!r:.80}.")
     return scope or Scope.root()
 
 
