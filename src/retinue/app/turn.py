@@ -155,7 +155,10 @@ class Turn(Generic[Output]):
             async with asyncio.timeout(timeout):
                 return await wait_until(live, holds)
         except TimeoutError:
-            raise TimeoutError(f"Turn {self.id} is still going after {timeout:g} s.") from None
+            why = ""
+            if not has_work(live.state) and any(live.state.tickets()):
+                why = " It awaits the answer to a ticket: see `session.list_tickets()`."
+            raise TimeoutError(f"Turn {self.id} is still going after {timeout:g} s.{why}") from None
 
     async def _ended(self, timeout: float | None) -> TurnState:
         live = await self._open()

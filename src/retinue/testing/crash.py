@@ -24,6 +24,8 @@ class Crash:
     """
 
     def __init__(self, app: App, *, at: int | None = None, landed: bool = False) -> None:
+        if not isinstance(app, App):
+            raise InvalidInput("Crash takes an async App, from `from retinue import App`.")
         if at is not None and (type(at) is not int or at < 1):
             raise InvalidInput(f"Commits are counted from 1, so there is no commit {at!r:.80}.")
         self.commits = 0

@@ -24,6 +24,8 @@ from retinue.runtimes.model.history import SOURCES
 
 def call(name: str, arguments_json: str | None = None, /, **arguments: Any) -> ToolCall:
     """A scripted tool call: `call("add", a=1)`, or `call("add", '{"a": 1')` for the exact text."""
+    if not isinstance(name, str):
+        raise TypeError(f'Name the tool to call, as in call("add", a=1), not {name!r:.80}.')
     if arguments_json is None:
         arguments_json = json.dumps(arguments, ensure_ascii=False)
     elif arguments:

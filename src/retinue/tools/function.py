@@ -83,6 +83,8 @@ def _facade(declared: Tool[..., Any]) -> tuple[bool, Any]:
     first = hints.get(parameters[0].name) if parameters else None
     takes_context = (get_origin(first) or first) is ToolContext
     shown = [p.replace(annotation=hints.get(p.name, p.empty)) for p in parameters[takes_context:]]
+    if late := [p.name for p in shown if (get_origin(p.annotation) or p.annotation) is ToolContext]:
+        raise TypeError(f"a ToolContext must be the first parameter; move {late[0]} there")
     facade.__name__ = declared.name
     facade.__doc__ = inspect.getdoc(source)
     facade.__annotations__ = {p.name: p.annotation for p in shown if p.name in hints}
