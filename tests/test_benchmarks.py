@@ -10,13 +10,13 @@ from benchmarks.report import tables
 from benchmarks.script import Script, exchanges
 from benchmarks.targets import TARGETS, judge
 
+# `anthropic` is `openai` with another SDK, which would take seconds to import.
 SMALL = {
     "crowd": {"sessions": 3, "turns": 2},
     "fresh": {"sessions": 2},
     "long": {},
     "startup": {"times": 1},
     "openai": {"sizes": [8], "turns": 1},
-    "anthropic": {"sizes": [8], "turns": 1},
     "commits": {"turns": 2},
     "command": {"times": 1},
     "cold": {"sizes": [1, 3], "samples": 1},
@@ -25,13 +25,14 @@ SMALL = {
 }
 
 
-async def test_every_workload_runs_and_every_target_finds_its_figures(
+async def test_the_workloads_run_and_every_target_finds_its_figures(
     tmp_path_factory, monkeypatch, pytestconfig
 ):
     monkeypatch.chdir(pytestconfig.rootpath)
     before, figures = os.environ.copy(), {}
-    for name, workload in (compared.WORKLOADS | alone.WORKLOADS).items():
-        ours = await workload(CONTENDERS["retinue"], tmp_path_factory.mktemp(name), **SMALL[name])
+    for name, sizes in SMALL.items():
+        workload = (compared.WORKLOADS | alone.WORKLOADS)[name]
+        ours = await workload(CONTENDERS["retinue"], tmp_path_factory.mktemp(name), **sizes)
         figures |= {figure: dict.fromkeys(CONTENDERS, value) for figure, value in ours.items()}
 
     verdicts = list(judge(figures))
