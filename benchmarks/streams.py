@@ -1,6 +1,7 @@
 """One `retinue serve` on SQLite, with 1,000 open streams on 200 running sessions.
 
-Run `python -m benchmarks.streams`. Rounds with and without subscribers that never read take turns.
+Run `python -m benchmarks.streams`. Short windows with and without subscribers that never read take
+turns, and each is compared with its neighbour, because a shared machine's speed drifts.
 It exits with 1 if an event is lost, memory passes its target, or those subscribers slow the others.
 """
 
@@ -25,7 +26,7 @@ from retinue.testing import ScriptedModel, call
 from tests.cluster.processes import Process
 
 SESSIONS, STREAMS_EACH = 200, 5
-TURNS, ROUNDS = 3, 2
+TURNS, WINDOW_SECONDS = 40, 2
 MODEL_SECONDS = 1, 3
 STALLED, BACKLOG_BYTES = 4, 6 * 2**20  # More than the kernel buffers for a socket.
 KEY = "benchmark"
@@ -123,12 +124,16 @@ class Customer:
         return sum(each.cursors != cursors for each in self.subscribers)
 
 
-async def _round(customers):
-    """The delay of each event that each subscriber got."""
+async def _window(customers, stalling):
+    """The delay of each event that a subscriber gets while `stalling` have one that never reads."""
     subscribers = [each for customer in customers for each in customer.subscribers]
-    for subscriber in subscribers:
-        subscriber.delays.clear()
-    await asyncio.gather(*(customer.converse(TURNS) for customer in customers))
+    with ExitStack() as stalls:
+        stalled = [stalls.enter_context(customer.stall()) for customer in stalling]
+        await asyncio.sleep(WINDOW_SECONDS)  # For their sockets to fill.
+        for subscriber in subscribers:
+            subscriber.delays.clear()
+        await asyncio.sleep(WINDOW_SECONDS)
+        assert all(b" 200 " in each.recv(16, socket.MSG_PEEK) for each in stalled)
     return [delay for subscriber in subscribers for delay in subscriber.delays]
 
 
@@ -137,21 +142,20 @@ async def measure(http):
     for _ in range(SESSIONS):
         response = await http.post("/v1/sessions", json={"agent": "clerk"})
         customers.append(Customer(http, response.json()["id"]))
-    delays = {False: [], True: []}
+    pairs = []
     with ExitStack() as streams:
         for customer in customers * STREAMS_EACH:
             await customer.subscribe(streams)
         heavy = customers[:STALLED]
         for customer in heavy:
             await customer.converse(1, "x" * BACKLOG_BYTES)
-        for stalling in (False, True) * ROUNDS:
-            with ExitStack() as stalls:
-                stalled = [stalls.enter_context(each.stall()) for each in heavy if stalling]
-                await asyncio.sleep(1)  # For their sockets to fill.
-                delays[stalling] += await _round(customers)
-                assert all(b" 200 " in each.recv(16, socket.MSG_PEEK) for each in stalled)
+        talks = [asyncio.create_task(customer.converse(TURNS)) for customer in customers]
+        await asyncio.sleep(sum(MODEL_SECONDS))  # For every session to start.
+        while not any(talk.done() for talk in talks):
+            pairs.append([await _window(customers, stalling) for stalling in ([], heavy)])
+        await asyncio.gather(*talks)
         faulty = sum([await customer.faulty_streams() for customer in customers])
-    return delays, faulty
+    return pairs[:-1], faulty  # During the last pair, some sessions had finished.
 
 
 async def main(folder):
@@ -161,18 +165,19 @@ async def main(folder):
     async with Process(*command, log=folder / "log", **settings) as server:
         options = {"headers": {"x-api-key": KEY}, "timeout": 60, "trust_env": False}
         async with httpx2.AsyncClient(base_url=server.url, **options) as http:
-            delays, faulty = await measure(http)
+            pairs, faulty = await measure(http)
     megabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 10**6
     print(f"{SESSIONS * STREAMS_EACH:,} streams: {faulty} lost or repeated an event")
     print(f"Peak memory: {megabytes:.0f} MB")
-    for stalling, each in delays.items():
+    for stalled, windows in zip((0, STALLED), zip(*pairs, strict=True), strict=True):
+        each = [delay for window in windows for delay in window]
         print(
-            f"Commit to client, beside {STALLED * stalling} subscribers that never read: "
+            f"Commit to client, beside {stalled} subscribers that never read: "
             f"p50 {median(each) * 1000:.1f} ms, p99 {quantiles(each, n=100)[-1] * 1000:.0f} ms "
             f"({len(each):,} events)"
         )
-    slowdown = median(delays[True]) / median(delays[False])
-    print(f"Ratio of the medians: {slowdown:.2f}x")
+    slowdown = median(median(beside) / median(alone) for alone, beside in pairs)
+    print(f"Ratio of neighbouring windows' medians: {slowdown:.2f}x (median of {len(pairs)} pairs)")
     return not faulty and megabytes < MOST_MEGABYTES and slowdown <= MOST_SLOWDOWN
 
 
