@@ -159,7 +159,9 @@ def _apply_to_calls(
     calls = dict(run.calls)
     match fact:
         case f.CallStarted(call_id=id):
-            calls[id] = Started(calls[id].call, fact.idempotent)
+            held = calls[id]
+            approved = held.arguments if isinstance(held, Approved) else None
+            calls[id] = Started(held.call, fact.idempotent, approved)
         case f.CallFinished(result=result):
             del calls[result.call_id]
         case f.TicketOpened(ticket=ticket):
@@ -167,8 +169,10 @@ def _apply_to_calls(
         case f.TicketClosed(ticket_id=id):
             held = calls[id]
             assert isinstance(held, Ticketed)
-            approved = fact.outcome == "approved"
-            calls[id] = Approved(held.call, held.idempotent) if approved else Made(held.call)
+            if fact.outcome == "approved":
+                calls[id] = Approved(held.call, held.idempotent, held.ticket.arguments)
+            else:
+                calls[id] = Made(held.call)
     return replace(run, calls=calls)
 
 

@@ -1,6 +1,6 @@
 """What can be asked of a session. New ids, and what was looked up in the index, arrive inside."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -133,9 +133,12 @@ class Execute(Struct, frozen=True):
 
 
 class Ask(Struct, frozen=True):
+    """`arguments` is what the ticket shows, if that is not just what the model wrote."""
+
     kind: Literal["approval", "result"]
     idempotent: bool = False
     timeout: float | None = None
+    arguments: dict[str, Any] | None = None
 
 
 class Reject(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -28,6 +28,7 @@ class Ticketed(Struct, frozen=True, tag=True):
 class Approved(Struct, frozen=True, tag=True):
     call: ToolCall
     idempotent: bool
+    arguments: dict[str, Any]  # as its ticket showed them
 
 
 class Started(Struct, frozen=True, tag=True):
@@ -35,6 +36,7 @@ class Started(Struct, frozen=True, tag=True):
 
     call: ToolCall
     idempotent: bool
+    approved: dict[str, Any] | None = None  # the arguments that its ticket showed, if it had one
 
 
 OpenCall = Made | Ticketed | Approved | Started

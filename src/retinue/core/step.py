@@ -12,6 +12,12 @@ from retinue.core.usage import Usage
 OVERFLOW = "context_overflow"
 """The code of a fault that a shorter transcript would mend."""
 
+REJECTED = "model_rejected"
+"""The code of a fault that the request's content may have caused, such as an image."""
+
+REFUSAL = "refusal"
+"""The code of a fault, or of a reply's end, that the provider's policy caused."""
+
 
 class ToolSpec(Struct, frozen=True):
     """A tool as a model sees it. `parameters` is a JSON Schema."""
@@ -32,13 +38,17 @@ class Reply(Struct, frozen=True):
 
 
 class Fault(Struct, frozen=True):
-    """A step that gave no answer. The engine decides whether, and when, to try again."""
+    """A step that gave no answer. The engine decides whether, and when, to try again.
+
+    `unreachable` says that the address has never answered, so it is likelier wrong than down.
+    """
 
     code: str
     message: str
     usage: Usage = Usage()
     retryable: bool = False
     retry_after: float | None = None
+    unreachable: bool = False
 
 
 class Traits(Struct, frozen=True):
@@ -115,6 +125,10 @@ class Host(Protocol):
 
     @property
     def tools(self) -> Sequence[ToolSpec]: ...
+
+    @property
+    def output_schema(self) -> Mapping[str, Any] | None:
+        """The JSON Schema of the final answer, if it has one. The instructions ask for it too."""
 
     def show(self, channel: Literal["message", "thought"], text: str) -> None:
         """Pass a live fragment of the answer to whoever is watching."""

@@ -15,8 +15,9 @@ _WAY_TO_ANSWER = {"approval": "Approve or deny it.", "result": "Submit a result 
 
 
 def open_ticket(d: Decision, run: Run, call: ToolCall, ask: Ask) -> None:
+    arguments = call.arguments if ask.arguments is None else ask.arguments
     try:
-        msgspec.msgpack.encode(call.arguments)
+        msgspec.msgpack.encode(arguments)
     except OverflowError:
         why = "Not run: a whole number in the arguments does not fit in 64 bits."
         d.finish_call(run, call, why, "error")
@@ -25,7 +26,7 @@ def open_ticket(d: Decision, run: Run, call: ToolCall, ask: Ask) -> None:
         id=call.id,
         kind=ask.kind,
         tool=call.name,
-        arguments=call.arguments,
+        arguments=arguments,
         session_id=d.state.session_id,
         expert_id=run.expert_id,
         thread_id=run.thread_id,

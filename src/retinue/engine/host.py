@@ -1,8 +1,8 @@
 """One request to a runtime: the host that it is given, and the watch that is kept on it."""
 
 import logging
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -30,10 +30,12 @@ class StepHost:
         instructions: str,
         tools: Sequence[ToolSpec],
         step: OpenedStep | None,
+        output_schema: Mapping[str, Any] | None = None,
     ) -> None:
         """Without a `step`, the request is an aside: it is not shown, and may have no effects."""
         self.instructions = instructions
         self.tools = tools
+        self.output_schema = output_schema
         self._usage = Usage(requests=1)
         self._driver, self._run, self._step = driver, run, step
         self._opened: OpenedStep | None = None

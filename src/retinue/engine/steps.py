@@ -54,10 +54,9 @@ async def _ask(
     except Exception as error:
         why = f"The instructions function of {run.expert_id} failed. {describe(error)}"
         return Fault("instructions_failed", why)
-    # A stateful runtime reads its results in mid-step, when it is too late to offer more.
-    paging = bool(site.transcript.clipped or (expert.runtime.stateful and toolbox.specs))
     step = OpenedStep(driver, run, expert, toolbox, site)
-    host = StepHost(driver, run, instructions, toolbox.on_offer(paging=paging), step)
+    schema = expert.structure.schema if expert.structure else None
+    host = StepHost(driver, run, instructions, toolbox.on_offer(), step, schema)
     overhead = toolbox.tokens + tokens_in_text(instructions)
     window = Window(site.transcript, expert, size, overhead)
     if summary := window.summary_due():

@@ -40,6 +40,7 @@ class Structure:
             self._schema = Schema(schema, f"Expert {expert.id}: output_schema")
         else:
             raise DefinitionError(f"Expert {expert.id}: output_schema must be a JSON Schema.")
+        self.schema = dict(schema)
         self.instructions = (
             "Your final answer must be one JSON value that fits this JSON Schema, with nothing "
             f"before or after it:\n{json.dumps(dict(schema), ensure_ascii=False)}"

@@ -63,8 +63,9 @@ class Toolbox:
         more.instructions = [*self.instructions, equipment.instructions]
         return more
 
-    def on_offer(self, *, paging: bool) -> list[ToolSpec]:
-        return [*self.specs, ReadOutput.spec] if paging else self.specs
+    def on_offer(self) -> list[ToolSpec]:
+        """`read_output` comes with any tool: adding it later would lose the cached prefix."""
+        return [*self.specs, ReadOutput.spec] if self.specs else []
 
     def get(self, name: str) -> Offer:
         if name not in self._offers:
