@@ -3,10 +3,12 @@
 import asyncio
 import os
 import shutil
+import sys
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
+from retinue.core.errors import StorageError
 from retinue.store.ids import new_id
 from retinue.store.sqlite_file import explain
 
@@ -24,9 +26,10 @@ class Blobs:
         return await asyncio.to_thread(self._put, self.folder_of(session_id) / "blobs", data)
 
     async def get(self, session_id: str, name: str) -> bytes:
+        """Raises `blob_lost` if waiting would not help, and another code if it might."""
         path = self.folder_of(session_id) / "blobs" / name
         try:
-            return await asyncio.to_thread(path.read_bytes)
+            return await asyncio.to_thread(self._get, session_id, path)
         except OSError as error:
             raise explain(path, error) from error
 
@@ -37,6 +40,17 @@ class Blobs:
                 await asyncio.to_thread(shutil.rmtree, folder)
         except OSError as error:
             raise explain(folder, error) from error
+
+    def _get(self, session_id: str, path: Path) -> bytes:
+        try:
+            data = path.read_bytes()
+        except FileNotFoundError:
+            if not any(self._folder.iterdir()):  # A volume that is not mounted may come back.
+                raise
+            raise _lost(session_id, path, "missing") from None
+        if sha256(data).hexdigest() != path.name:
+            raise _lost(session_id, path, "damaged")
+        return data
 
     def _put(self, folder: Path, data: bytes) -> str:
         name = sha256(data).hexdigest()
@@ -57,7 +71,17 @@ class Blobs:
         return name
 
 
+def _lost(session_id: str, path: Path, state: str) -> StorageError:
+    return StorageError(
+        f"Part of session {session_id} was kept in {path}, which is {state}. "
+        "Restore that file from a backup, or delete the session.",
+        code="blob_lost",
+    )
+
+
 def sync_folder(folder: Path) -> None:
+    if sys.platform == "win32":  # It cannot open a folder as a file.
+        return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
