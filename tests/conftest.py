@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -6,10 +7,23 @@ from tests.support import real_model as llama
 from tests.support.programs import in_ci
 from tests.support.provider import MODELS, Provider
 
-pytest_plugins = ["tests.support.database"]
+pytest_plugins = ["tests.support.database", "tests.support.programs"]
 
 # The tests start hundreds of interpreters, and each would compile every library again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# A shell starts a background job with SIGINT ignored, which every child would inherit.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+IN_A_SANDBOX = (
+    "test_the_outputs_of_a_session_are_listed",
+    "test_only_the_files_own_expert",
+    "test_a_clients_urls_do_not_reach",
+    "test_a_resource_that_is_added_or_removed",
+    "test_a_repository_is_cloned_with_its_latest",
+    "test_a_members_request_is_confirmed_from",
+)
 
 
 @pytest.fixture
@@ -37,6 +51,8 @@ def real_model(tmp_path_factory):
 def pytest_collection_modifyitems(items):
     """One worker takes all the tests of the real model, so that it starts once."""
     for item in items:
+        if item.originalname.startswith(IN_A_SANDBOX):
+            item.add_marker(pytest.mark.needs("bwrap", "git"))
         if "real_model" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("real_model"))
             item.add_marker(pytest.mark.timeout(600))  # The first one may have to download it.

@@ -146,6 +146,7 @@ async def test_a_branch_is_refused(app, harness):
     [("no-such-program", "no-such-program"), ("sh -c 'echo Log in. >&2; exit 3'", r"3\..*Log in")],
 )
 @pytest.mark.sqlite
+@pytest.mark.needs("bwrap")
 async def test_a_harness_that_does_not_start_says_why(app, command, why):
     with pytest.raises(TurnFailed, match=why) as failure:
         await app.run(Expert("coder", runtime=ACP(command)), "Hello.")

@@ -12,6 +12,8 @@ from unittest import mock
 import pytest
 from markdown_it import MarkdownIt
 
+from tests.support.programs import require
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -43,6 +45,7 @@ def run(page):
 
 
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))) if blocks(page)]
+NEEDS = {"inputs.md": ["bwrap"]}
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +56,8 @@ def newcomer(provider, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, provider):
+    for program in NEEDS.get(page.name, ()):
+        require(program)
     run(page)
     assert provider.refusals == []
 

@@ -13,7 +13,11 @@ from tests.support.programs import require
 
 ROOT = Path(__file__).parents[2]
 
-pytestmark = [pytest.mark.timeout(600), pytest.mark.xdist_group("install")]
+pytestmark = [
+    pytest.mark.timeout(600),
+    pytest.mark.xdist_group("install"),
+    pytest.mark.needs("git", "uv"),
+]
 
 
 def run(*command, cwd):

@@ -16,7 +16,7 @@ from tests.support.programs import require
 def programs():
     """The folder of PostgreSQL's programs, which Debian keeps off PATH."""
     packaged = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    return Path(packaged[-1] if packaged else require("initdb")).resolve().parent
+    return Path(require("initdb", packaged[-1].parent if packaged else None)).resolve().parent
 
 
 def free_port():
