@@ -106,7 +106,7 @@ async def test_a_failed_turn_says_why_and_the_session_goes_on(database):
         session, turn = await begin(app, Expert("a", model=ScriptedModel(reply)))
         with pytest.raises(TurnFailed, match="No such model") as failed:
             await turn.result()
-        assert failed.value.code == (await turn.get_run_tree()).error.code == "model_rejected"
+        assert failed.value.code == (await turn.get_run_tree()).error.code == "model_misconfigured"
         assert (await turn.settled(), (await turn.usage()).requests) == ("failed", 1)
         assert await ask(session, "again") == "Fine"
 

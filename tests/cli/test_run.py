@@ -103,7 +103,7 @@ def test_a_failed_turn_exits_with_1_and_says_why(model):
     result = retinue("run", "solo.yaml", "Hi")
     assert (result.exit_code, result.stdout) == (1, "")
     assert "No such model \\x1b[2J" in result.stderr
-    assert "model_rejected" in result.stderr
+    assert "model_misconfigured" in result.stderr
 
 
 def test_a_timeout_interrupts_the_turn_and_keeps_the_session(model):

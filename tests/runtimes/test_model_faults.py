@@ -18,7 +18,10 @@ async def test_each_status_is_classified_after_one_request(provider, runtime):
         (401, "model_unauthorized", False),
         (402, "model_quota_exceeded", False),
         (403, "model_unauthorized", False),
-        (404, "model_rejected", False),
+        (404, "model_misconfigured", False),
+        (413, "model_rejected", False),
+        (415, "model_rejected", False),
+        (422, "model_rejected", False),
         (408, "model_unavailable", True),
         (429, "model_rate_limited", True),
         (500, "model_unavailable", True),
@@ -76,13 +79,33 @@ async def test_a_full_context_window_has_its_own_code(provider, runtime):
     assert (fault.code, fault.retryable) == ("context_overflow", False)
 
 
-async def test_a_refused_connection_is_retryable(runtime, monkeypatch):
+async def test_an_address_that_has_never_answered_is_unreachable(runtime, monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
-            monkeypatch.setenv(name, f"http://127.0.0.1:{deaf.getsockname()[1]}")
+            monkeypatch.setenv(name, f"http://127.0.0.1:{deaf.getsockname()[1]}/never")
         fault = await Conversation("Hi").step(runtime)
-    assert (fault.code, fault.retryable) == ("model_unavailable", True)
+    assert (fault.code, fault.retryable, fault.unreachable) == ("model_unavailable", True, True)
+
+
+@pytest.mark.parametrize("answer", ["Hello", Status(503)])
+async def test_an_address_that_has_answered_is_only_down(provider, answer):
+    provider.script(answer)
+    before, after = ModelRuntime(MODELS["chat"]), ModelRuntime(MODELS["chat"])
+    await Conversation("Hi").step(before)
+    await before.aclose()
+    provider.shutdown()
+    provider.server_close()
+    fault = await Conversation("Hi").step(after)
+    await after.aclose()
+    assert (fault.code, fault.retryable, fault.unreachable) == ("model_unavailable", True, False)
+
+
+async def test_an_address_without_a_scheme_is_not_waited_for(runtime, provider, monkeypatch):
+    for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
+        monkeypatch.setenv(name, f"localhost:{provider.server_port}")
+    fault = await Conversation("Hi").step(runtime)
+    assert (fault.code, "http://" in fault.message) == ("model_misconfigured", True)
 
 
 async def test_a_key_that_the_provider_echoes_is_not_repeated(runtime, monkeypatch):

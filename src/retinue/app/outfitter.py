@@ -13,6 +13,7 @@ from retinue.definitions.expert import Expert
 from retinue.definitions.team import Definition
 from retinue.engine.lineup import Lineup
 from retinue.runtimes.model import ModelRuntime
+from retinue.threads import to_thread
 from retinue.tools.offer import Toolset
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.toolset import InputTools
@@ -37,7 +38,7 @@ class Outfitter:
         if (lineup := self._lineups.get(key)) is None:
             async with self._building:
                 if (lineup := self._lineups.get(key)) is None:
-                    lineup = await asyncio.to_thread(Lineup, definition, self, runtime)
+                    lineup = await to_thread(Lineup, definition, self, runtime)
                     self._lineups[key] = lineup
         return lineup
 

@@ -41,13 +41,21 @@ class Stream:
 
 
 @dataclass
+class Events:
+    """A stream of exactly these events. Bytes go as they are, and a function is waited for."""
+
+    events: list
+
+
+@dataclass
 class Status:
-    """An HTTP error."""
+    """An HTTP error. A `body` is sent as it is, in place of the format's own."""
 
     status: int
     message: str = "Scripted failure."
     retry_after: float | None = None
     code: str | None = None
+    body: object = None
 
 
 @dataclass

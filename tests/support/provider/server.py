@@ -11,7 +11,7 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.provider import anthropic, chat, responses
-from tests.support.provider.script import Invalid, Request, Status, Stream
+from tests.support.provider.script import Events, Invalid, Request, Status, Stream
 
 KEY = "loopback-key-0123456789"
 MODELS = {
@@ -86,7 +86,7 @@ class Provider(ThreadingHTTPServer):
         self.requests.append(request)
         answer = next(self._answers, Status(400, "The provider's script has run out."))
         answer = answer(request) if callable(answer) else answer
-        if isinstance(answer, Status):
+        if isinstance(answer, Status | Events):
             return answer
         reply = answer if isinstance(answer, Stream) else Stream(answer)
         return reply if isinstance(reply.parts, list) else replace(reply, parts=[reply.parts])
@@ -138,7 +138,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._stream(_FORMATS[name], answer, body["model"])
 
     def _refuse(self, wire, status):
-        body = json.dumps(wire.error(status)).encode()
+        body = json.dumps(status.body or wire.error(status)).encode()
         self.send_response(status.status)
         self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(body)))
@@ -148,7 +148,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def _stream(self, wire, reply, model):
-        events, ending = wire.write(reply, model, self.server.new_id, self.server.sign)
+        if isinstance(reply, Events):
+            events, ending, reply = reply.events, [], Stream([])
+        else:
+            events, ending = wire.write(reply, model, self.server.new_id, self.server.sign)
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.send_header("transfer-encoding", "chunked")
@@ -165,7 +168,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send(self, events):
         for event in events:
-            name = f"event: {event['type']}\n" if "type" in event else ""
-            data = event if isinstance(event, str) else json.dumps(event)
-            frame = f"{name}data: {data}\n\n".encode()
+            if callable(event):
+                event()
+                continue
+            frame = event if isinstance(event, bytes) else _frame(event)
             self.wfile.write(b"%x\r\n%s\r\n" % (len(frame), frame))
+
+
+def _frame(event):
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    data = event if isinstance(event, str) else json.dumps(event)
+    return f"{name}data: {data}\n\n".encode()

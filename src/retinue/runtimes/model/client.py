@@ -11,7 +11,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from retinue.core.content import storable
 from retinue.core.step import Fault, Host, Reply, Traits, TranscriptView
-from retinue.runtimes.model.faults import classify
+from retinue.runtimes.model.faults import classify, note_answer
 from retinue.runtimes.model.history import History
 from retinue.runtimes.model.meter import Meter, has_price
 from retinue.runtimes.model.replies import reply_from
@@ -45,6 +45,7 @@ class Client:
             async with self._model.request_stream(
                 messages, self._settings, _parameters(host)
             ) as stream:
+                note_answer(self._model.base_url)
                 meter.watch(stream)
                 try:
                     async for event in stream:
@@ -58,7 +59,7 @@ class Client:
             return reply_from(response, meter.total())
         except Exception as error:
             key = getattr(self._sdk, "api_key", None)
-            return classify(self._model.model_id, error, meter.read(), key)
+            return classify(self._model.model_id, self._model.base_url, error, meter.read(), key)
 
     async def aclose(self) -> None:
         if self._owned:

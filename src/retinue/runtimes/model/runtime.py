@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from retinue.core.step import Fault, Host, Reply, Traits, TranscriptView
+from retinue.threads import to_thread
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
@@ -55,7 +56,7 @@ class ModelRuntime:
     async def _load(self) -> "Client | Fault":
         """Sessions share one load, which outlives any of them. A failed one is tried again."""
         if self._loading is None:
-            self._loading = asyncio.get_running_loop().run_in_executor(None, self._connect)
+            self._loading = asyncio.ensure_future(to_thread(self._connect))
         loading = self._loading
         loaded = await asyncio.shield(loading)
         if self._loading is loading:
