@@ -1,5 +1,7 @@
 """`retinue check` and `retinue schema`."""
 
+from typing import Annotated
+
 import typer
 
 from retinue.cli import options
@@ -10,15 +12,23 @@ def check(
     file: options.File,
     model: options.Model = None,
     db: options.Database = options.DEFAULT_DATABASE,
+    live: Annotated[
+        bool,
+        typer.Option(
+            "--live",
+            help="Also ask each model, in four small requests, whether it streams, reports usage, "
+            "calls tools and takes images.",
+        ),
+    ] = False,
 ) -> None:
     """Validate a team, and say what it lacks to run.
 
-    Calls no model and stores nothing. Exits with 0 if the team is ready, 1 if something is
-    missing, and 2 if the file has a mistake.
+    Stores nothing, and calls no model without --live. Exits with 0 if the team is ready, 1 if
+    something is missing, and 2 if the file has a mistake.
     """
     from retinue.cli.checking import check_file
 
-    execute(check_file(file, db, model))
+    execute(check_file(file, db, model, live=live))
 
 
 def schema() -> None:

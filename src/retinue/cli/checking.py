@@ -14,6 +14,7 @@ from retinue.app.location import is_postgres, require_cluster_extra, sqlite_path
 from retinue.cli import display
 from retinue.cli.exits import Exit
 from retinue.cli.loading import Loaded, load
+from retinue.cli.probing import probe_models
 from retinue.cli.readiness import (
     Finding,
     check_models,
@@ -44,7 +45,7 @@ class _Rehearsal(CatalogSupplier):
         return "stand-in"
 
 
-async def check_file(file: str, database: str, model: str | None) -> Exit:
+async def check_file(file: str, database: str, model: str | None, *, live: bool) -> Exit:
     with TemporaryDirectory() as folder:
         scratch = str(Path(folder, "check.db"))
         supplier = _Rehearsal(scratch)
@@ -53,6 +54,8 @@ async def check_file(file: str, database: str, model: str | None) -> Exit:
         findings[:0] = await _check_session(loaded, scratch, all(each.ok for each in findings))
     findings += [*supplier.findings, *_check_programs(loaded), await _check_sandbox(loaded)]
     findings += [*_check_settings(loaded), *await _check_database(database)]
+    if live:
+        findings += await probe_models(loaded)
 
     console = display.terminal()
     for seat in seats(loaded):
