@@ -45,6 +45,10 @@ class History:
         self._open_calls: dict[str, ai.ToolCallPart] = {}
 
     @staticmethod
+    async def build(transcript: TranscriptView, model: Model) -> list[ai.ModelMessage]:
+        return History.of(transcript, model)
+
+    @staticmethod
     def of(transcript: TranscriptView, model: Model) -> list[ai.ModelMessage]:
         """The whole transcript, prepared. Only what is new since the last step is converted."""
         history = transcript.memo
