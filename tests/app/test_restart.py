@@ -167,7 +167,7 @@ async def test_a_deploy_changes_the_expert_from_the_next_model_call(database):
     newer = Expert("echo", model=model, instructions="Be new.", tools=[Gate().wait])
     async with App(database) as app:
         session = await app.resume_session(newer, session.id)
-        assert await ask(session, "c") == "Be new. ['wait']"
+        assert await ask(session, "c") == "Be new. ['wait', 'read_output']"
         defined = [e for e in await session.list_events() if e.type == "thread.expert_defined"]
         assert [each.tools for each in defined] == [(), ("wait",)]
 

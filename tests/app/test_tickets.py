@@ -49,7 +49,7 @@ async def test_of_three_calls_the_two_that_need_no_approval_run_once(database, b
     async with App(database) as app:
         session, turn, [ticket] = await awaiting(app, expert)
         assert (ticket.kind, ticket.tool, ticket.deadline) == ("approval", "book", None)
-        assert (ticket.arguments, ticket.run_id) == ({"city": "Rome"}, turn.id)
+        assert (ticket.arguments, ticket.run_id) == ({"city": "Rome", "nights": 1}, turn.id)
         assert sorted(ran) == ["Bern", "Oslo"]
     async with App(database) as app:
         session = await app.resume_session(expert, session.id)

@@ -19,13 +19,17 @@ SIX = {
 async def test_everyone_in_a_team_has_the_six_tools(stage):
     lead = await stage.begin()
     member = await lead.spawn("a")
-    assert set((await lead.request()).tools) == set((await member.request()).tools) == SIX
+    assert (
+        set((await lead.request()).tools)
+        == set((await member.request()).tools)
+        == {*SIX, "read_output"}
+    )
 
 
 async def test_of_a_launcher_only_the_holder_has_them(stage):
     lead = await stage.begin(stage.expert("lead", *Launcher([stage.expert("a")]).tools))
     member = await lead.spawn("a")
-    assert set((await lead.request()).tools) == SIX
+    assert set((await lead.request()).tools) == {*SIX, "read_output"}
     assert (await member.request()).tools == []
 
 

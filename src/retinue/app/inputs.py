@@ -1,6 +1,5 @@
 """A session's side of inputs: resolving and revising its manifest, and reaching its outputs."""
 
-from asyncio import to_thread
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from retinue.engine.lineup import Lineup
 from retinue.engine.live import LiveSession
 from retinue.store.database import Conflict, Statement
 from retinue.store.ids import new_id
+from retinue.threads import to_thread
 from retinue.workspace.layout import Layout
 from retinue.workspace.outputs import OutputFile, Outputs
 from retinue.workspace.tree import unlock

@@ -4,7 +4,6 @@ Lists are newest first. An id that does not exist, or no longer does, raises `No
 """
 
 import os
-from asyncio import to_thread
 from collections.abc import Mapping
 from pathlib import Path
 from shutil import copyfile
@@ -19,6 +18,7 @@ from retinue.catalog.memories import MemoryStore
 from retinue.catalog.shelf import Slice
 from retinue.catalog.skills import SkillVersion, StoredSkill
 from retinue.core.errors import NotFound
+from retinue.threads import to_thread
 
 T = TypeVar("T")
 

@@ -1,12 +1,12 @@
 """A session's workspace, as a runtime that runs a program of its own is given it."""
 
-from asyncio import to_thread
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from retinue.core.manifest import Sandboxed
 from retinue.core.step import Confined, Workplace
+from retinue.threads import to_thread
 from retinue.tools.offer import Site
 from retinue.tools.workspace.access import Access
 from retinue.workspace.workspace import Workspace

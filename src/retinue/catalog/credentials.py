@@ -1,18 +1,19 @@
 """Credentials. A record says what one is for; its secret is sealed, and kept apart."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from msgspec import field
 
-from retinue.catalog.sealing import seal, unseal
+from retinue.catalog.sealing import seal, unseal, unseal_all
 from retinue.catalog.shelf import Also, Record, Shelf, Tenancy, extras
 from retinue.core.acceptance import accept_metadata, accept_text
 from retinue.core.errors import InvalidInput, Refused
-from retinue.store.database import Conflict, Statement
+from retinue.store.database import Conflict, Database, Statement
 from retinue.store.ids import new_id
+from retinue.threads import to_thread
 
 
 class Credential(Record, frozen=True, kw_only=True):
@@ -115,7 +116,7 @@ class Credentials:
         sql = "SELECT part, sealed FROM secrets WHERE id = ? AND tenant = ? AND part != ''"
         rows = await self._tenancy.db.read(sql, id, self._tenancy.tenant)
         folder = self._tenancy.folder
-        return {part: await asyncio.to_thread(unseal, folder, sealed, id) for part, sealed in rows}
+        return {part: await to_thread(unseal, folder, sealed, id) for part, sealed in rows}
 
     async def secret(self, id: str) -> str:
         """Checked afresh. Raises `NotFound`, or `Refused` with the code `resource_denied`."""
@@ -126,7 +127,7 @@ class Credentials:
         if (fault := self.fault(credential)) or not rows:
             message = f"The credential {label} {fault or 'was revoked'}."
             raise Refused(message, code="resource_denied")
-        return await asyncio.to_thread(unseal, self._tenancy.folder, rows[0][0], label)
+        return await to_thread(unseal, self._tenancy.folder, rows[0][0], label)
 
     async def reseal(self) -> int:
         """Encrypt the secrets of every tenant under the first key. Returns how many there are."""
@@ -140,13 +141,21 @@ class Credentials:
                 for id, sealed in rows
             ]
 
-        await db.write(await asyncio.to_thread(updates))
+        await db.write(await to_thread(updates))
         return len(rows)
 
     async def _seal(self, secret: str) -> bytes:
         if not (text := accept_text(secret, self._tenancy.limits, "secret").strip()):
             raise InvalidInput("The secret is blank.")
-        return await asyncio.to_thread(seal, self._tenancy.folder, text)
+        return await to_thread(seal, self._tenancy.folder, text)
+
+
+async def secrets_of(tenant: str, db: Database, folder: Path) -> list[str]:
+    """All that can be read, expired ones and companions too, to keep them out of a text."""
+    rows = await db.read("SELECT sealed FROM secrets WHERE tenant = ?", tenant)
+    with suppress(InvalidInput):  # The keys are unusable, which using a credential reports.
+        return await to_thread(unseal_all, folder, [row[0] for row in rows]) if rows else []
+    return []
 
 
 def _erasure(id: str) -> Statement:

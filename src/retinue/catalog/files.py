@@ -1,6 +1,5 @@
 """Files: immutable, and streamed in and out."""
 
-import asyncio
 import io
 import mimetypes
 import os
@@ -16,6 +15,7 @@ from retinue.core.content import storable
 from retinue.core.errors import InvalidInput, NotFound
 from retinue.store.database import Conflict
 from retinue.store.ids import new_id
+from retinue.threads import to_thread
 
 Source = str | os.PathLike[str] | bytes | IO[bytes]
 
@@ -54,7 +54,7 @@ class Files:
         id, name = new_id("file", 24), _name(source, name)
         media_type = media_type or mimetypes.guess_type(name)[0] or "application/octet-stream"
         accept_name(media_type, "media type")
-        size, digest = await asyncio.to_thread(self._keep, source, id, name)
+        size, digest = await to_thread(self._keep, source, id, name)
         now = self._tenancy.now()
         file = StoredFile(
             id=id,
@@ -71,7 +71,7 @@ class Files:
         try:
             return await self.shelf.add(file, handle=handle, also=also)
         except Conflict:
-            await asyncio.to_thread(discard, self.path(id))
+            await to_thread(discard, self.path(id))
             if handle and (same := await self.shelf.by_handle(handle)):
                 return same
             raise
@@ -91,7 +91,7 @@ class Files:
 
     async def delete(self, id: str, *, also: Also[StoredFile] = ()) -> StoredFile:
         file = await self.shelf.delete(id, also=also)
-        await asyncio.to_thread(discard, self.path(id))
+        await to_thread(discard, self.path(id))
         return file
 
     async def delete_expired(self) -> None:

@@ -18,6 +18,7 @@ from retinue.catalog.credentials import Credential
 from retinue.catalog.redaction import redact
 from retinue.core.errors import InvalidInput, Refused
 from retinue.store.database import Conflict
+from retinue.threads import to_thread
 
 ClientMethod = Literal["none", "client_secret_basic", "client_secret_post"]
 
@@ -188,7 +189,7 @@ class Tokens:
         try:
             async with (
                 asyncio.timeout(self._tenancy.limits.mcp_answer),
-                await asyncio.to_thread(self._client) as http,  # It reads the certificates.
+                await to_thread(self._client) as http,  # It reads the certificates.
                 http.stream(
                     "POST", renewal.token_endpoint, data=form, headers=headers, timeout=None
                 ) as response,

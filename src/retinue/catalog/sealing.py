@@ -4,6 +4,7 @@ import base64
 import os
 import secrets
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -35,6 +36,17 @@ def unseal(folder: Path, sealed: bytes, name: str) -> str:
             f"{KEY_FILE}. Bring that key back, or give the credential a new secret.",
             code="resource_denied",
         ) from None
+
+
+def unseal_all(folder: Path, sealed: Iterable[bytes]) -> list[str]:
+    """Those whose key is at hand."""
+    from cryptography.fernet import InvalidToken
+
+    cipher, opened = _cipher(folder), []
+    for each in sealed:
+        with suppress(InvalidToken):
+            opened.append(cipher.decrypt(bytes(each)).decode())
+    return opened
 
 
 def _cipher(folder: Path) -> "MultiFernet":

@@ -1,6 +1,5 @@
 """Skills and their versions. A version never changes, and its number is never used again."""
 
-import asyncio
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from retinue.core.content import storable
 from retinue.core.errors import InvalidInput, NotFound, Refused
 from retinue.store.database import Conflict, Statement
 from retinue.store.ids import new_id
+from retinue.threads import to_thread
 
 
 class StoredSkill(Record, frozen=True, kw_only=True):
@@ -50,7 +50,7 @@ class Skills:
         self, source: SkillSource, *, display_name: str | None = None, also: Also[StoredSkill] = ()
     ) -> StoredSkill:
         """A new skill, whatever its name."""
-        draft = await asyncio.to_thread(self._keep, source)
+        draft = await to_thread(self._keep, source)
         try:
             return await self._first(draft, display_name, None, also)
         except Conflict:
@@ -61,7 +61,7 @@ class Skills:
         self, id: str, source: SkillSource, *, also: Also[SkillVersion] = ()
     ) -> SkillVersion:
         skill = await self.shelf.get(id)
-        draft = await asyncio.to_thread(self._keep, source)
+        draft = await to_thread(self._keep, source)
         try:
             if draft.name != skill.name:
                 raise InvalidInput(
@@ -74,7 +74,7 @@ class Skills:
 
     async def add(self, source: SkillSource, *, if_changed: bool = False) -> StoredSkill:
         """A new version of the skill that was added under the same name, or else a new skill."""
-        draft = await asyncio.to_thread(self._keep, source)
+        draft = await to_thread(self._keep, source)
         while (skill := await self.shelf.by_handle(draft.name)) is None:
             with suppress(Conflict):
                 return await self._first(draft, None, draft.name, ())
@@ -176,7 +176,7 @@ class Skills:
         )
 
     async def _discard(self, version: SkillVersion) -> None:
-        await asyncio.to_thread(discard, self.path(version.id))
+        await to_thread(discard, self.path(version.id))
 
 
 def _as_latest(draft: SkillVersion, skill: StoredSkill) -> SkillVersion:

@@ -66,7 +66,7 @@ class Tool(Generic[P, R]):
             function = function.function
         update_wrapper(self, function, updated=())
         self.function: Callable[P, R] = function
-        self.name = check_tool_name(name or getattr(function, "__name__", repr(function)))
+        self.name = check_tool_name(name or _name_of(function))
         self.description = description
         self.approval = approval
         self.approval_timeout = approval_timeout
@@ -135,6 +135,12 @@ def as_tool(function: Callable[..., Any], /, **policy: Any) -> Tool[..., Any]:
             f"Tool {made.name} has an approval_timeout, but would run unasked. Set approval too."
         )
     return made
+
+
+def _name_of(function: object) -> str:
+    if isinstance(function, partial) and not hasattr(function, "__name__"):
+        return _name_of(function.func)
+    return getattr(function, "__name__", repr(function))
 
 
 def _policy_of(function: object) -> dict[str, Any]:

@@ -1,15 +1,19 @@
 """Running one call whose start is committed, and committing its result."""
 
 import logging
+from functools import partial
+
+from msgspec.structs import replace
 
 from retinue.core.commands import RecordResult
 from retinue.core.content import Content, Outcome, Text, ToolCall, storable
+from retinue.core.state import Started
 from retinue.core.work import RunCall
 from retinue.engine.clock import Clock, Expired, Expiry
 from retinue.engine.driver import Driver
+from retinue.tools.failures import explain_failure
 from retinue.tools.offer import Runnable, Site, ToolError, is_runnable
 from retinue.tools.toolbox import Toolbox
-from retinue.tools.user_code import describe
 
 log = logging.getLogger(__name__)
 
@@ -19,26 +23,28 @@ async def run_call(driver: Driver, work: RunCall) -> None:
     if run is None or (admitted := await driver.admit(run, work.call_id)) is None:
         return
     expert, site = admitted
-    call = run.calls[work.call_id].call
+    held = run.calls[work.call_id]
+    assert isinstance(held, Started)
+    call, site = held.call, replace(site, approved=held.approved)
     with driver.traces.tool_call(run, call) as end:
-        content, outcome = await _run(expert.toolbox, call, site, driver.session.clock)
+        content, outcome = await _run(driver, expert.toolbox, call, site)
         end(content, outcome)
     await driver.commit(RecordResult(run.id, call.id, content, outcome))
 
 
 async def _run(
-    toolbox: Toolbox, call: ToolCall, site: Site, clock: Clock
+    driver: Driver, toolbox: Toolbox, call: ToolCall, site: Site
 ) -> tuple[Content, Outcome]:
     try:
-        tool = (await toolbox.at(site)).get(call.name)
+        tool, call = (await toolbox.at(site)).resolve(call)
         if not is_runnable(tool):
             raise ToolError(f"The tool {call.name} is no longer available, and did not run.")
-        return await _within_timeout(tool, call, site, clock), "ok"
+        return await _within_timeout(tool, call, site, driver.session.clock), "ok"
     except ToolError as error:
         return (Text(storable(str(error))),), error.outcome
     except Exception as error:
         log.info("The tool %s failed", call.name, exc_info=True)
-        return (Text(describe(error)),), "error"
+        return (Text(await driver.persist(partial(explain_failure, error, site))),), "error"
 
 
 async def _within_timeout(tool: Runnable, call: ToolCall, site: Site, clock: Clock) -> Content:

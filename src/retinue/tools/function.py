@@ -3,17 +3,22 @@
 import inspect
 from collections.abc import Collection
 from functools import partial
-from typing import Any, get_origin, get_type_hints
+from types import SimpleNamespace
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 from pydantic import ValidationError
 
+from retinue.catalog.redaction import mask_passwords
 from retinue.core.commands import Ask, Execute, Plan
 from retinue.core.content import Content, ToolCall
-from retinue.core.errors import DefinitionError
+from retinue.core.errors import DefinitionError, InvalidInput
 from retinue.core.step import ToolSpec
 from retinue.definitions.tools import Tool, ToolContext
+from retinue.tools.approval import as_approved
+from retinue.tools.arguments import with_arguments
 from retinue.tools.offer import Site, ToolError, explain_invalid
 from retinue.tools.returns import as_content
+from retinue.tools.shown import shown
 from retinue.tools.user_code import call_user, describe
 
 
@@ -31,33 +36,53 @@ class FunctionTool:
                 f"Tool {declared.name} has a signature that cannot be described to a model "
                 f"({describe(error)}). Give each parameter a type that pydantic can validate."
             ) from error
-        self._validator = schema.validator
-        self._positional = schema.positional_fields
+        self._schema = schema
         description = declared.description or schema.description or ""
         self.spec = ToolSpec(declared.name, description, schema.json_schema)
 
     async def plan(self, call: ToolCall, site: Site) -> Plan:
         declared, arguments = self._declared, self._validate(call)
-        needs_approval = declared.approval
-        if callable(declared.approval):
-            needs_approval = await call_user(declared.approval, site.context, arguments)
-        if needs_approval:
-            return Ask("approval", declared.idempotent, declared.approval_timeout)
+        if not declared.approval:
+            return Execute(declared.idempotent)
+        showing = self._show(arguments, call)  # Before the rule, which could change them.
+        if declared.approval is True or await call_user(declared.approval, site.context, arguments):
+            return Ask("approval", declared.idempotent, declared.approval_timeout, showing)
         return Execute(declared.idempotent)
 
     async def run(self, call: ToolCall, site: Site) -> Content:
-        arguments = self._validate(call)
-        for name in _fixed_names(self._declared.function):
-            arguments.pop(name, None)  # `**kwargs` would let it through.
+        arguments = as_approved(self._unwrapped(call), site, self._validate, self._show)
         first = [site.context] if self._takes_context else []
-        first += [arguments.pop(name) for name in self._positional]
-        return as_content(await call_user(self._declared.function, *first, **arguments))
+        first += [arguments.pop(name) for name in self._schema.positional_fields]
+        value = await call_user(self._declared.function, *first, **arguments)
+        try:
+            return as_content(value)
+        except InvalidInput as error:
+            raise ToolError(f"The tool ran, but its result was lost. {error}") from error
 
     def _validate(self, call: ToolCall) -> dict[str, Any]:
         try:
-            return dict(self._validator.validate_json(call.arguments_json.strip() or "{}"))
+            arguments = self._schema.validator.validate_json(call.arguments_json.strip() or "{}")
         except ValidationError as error:
-            raise ToolError(explain_invalid(error)) from None
+            raise ToolError(mask_passwords(explain_invalid(error))) from None
+        fixed = _fixed_names(self._declared.function)  # `**kwargs` would let them through.
+        return {name: value for name, value in arguments.items() if name not in fixed}
+
+    def _show(self, arguments: dict[str, Any], call: ToolCall) -> dict[str, Any]:
+        """In the shape of the schema, where the fields of a lone model stand for it."""
+        written = self._unwrapped(call).arguments
+        if lone := self._schema.single_arg_name:
+            return dict(shown(arguments[lone], written))
+        aliases = {name: alias for alias, name in self._schema.parameter_names.items()}
+        return dict(shown({aliases.get(k, k): v for k, v in arguments.items()}, written))
+
+    def _unwrapped(self, call: ToolCall) -> ToolCall:
+        """The validator also takes a lone model under its parameter's name."""
+        lone = self._schema.single_arg_name
+        if lone and lone not in self.spec.parameters.get("properties", ()):
+            written = call.arguments
+            if list(written) == [lone] and isinstance(written[lone], dict):
+                return with_arguments(call, written[lone])
+        return call
 
 
 def _fixed_names(function: object) -> Collection[str]:
@@ -78,15 +103,29 @@ def _facade(declared: Tool[..., Any]) -> tuple[bool, Any]:
     def facade() -> None: ...
 
     source = inspect.unwrap(getattr(function, "func", function))
-    facade.__annotations__ = {p.name: p.annotation for p in parameters if p.annotation != p.empty}
-    hints = get_type_hints(facade, vars(inspect.getmodule(source) or inspect), include_extras=True)
-    first = hints.get(parameters[0].name) if parameters else None
-    takes_context = (get_origin(first) or first) is ToolContext
-    shown = [p.replace(annotation=hints.get(p.name, p.empty)) for p in parameters[takes_context:]]
-    if late := [p.name for p in shown if (get_origin(p.annotation) or p.annotation) is ToolContext]:
+    names = getattr(source, "__globals__", None) or vars(inspect.getmodule(source) or inspect)
+    takes_context = bool(parameters) and _is_context(parameters[0].annotation, names)
+    parameters = parameters[takes_context:]
+    if late := [p.name for p in parameters if _is_context(p.annotation, names)]:
         raise TypeError(f"a ToolContext must be the first parameter; move {late[0]} there")
+    facade.__annotations__ = {p.name: p.annotation for p in parameters if p.annotation != p.empty}
+    hints = get_type_hints(facade, names, include_extras=True)
+    typed = [p.replace(annotation=hints.get(p.name, p.empty)) for p in parameters]
     facade.__name__ = declared.name
     facade.__doc__ = inspect.getdoc(source)
-    facade.__annotations__ = {p.name: p.annotation for p in shown if p.name in hints}
-    facade.__dict__["__signature__"] = inspect.Signature(shown)
+    facade.__annotations__ = {p.name: p.annotation for p in typed if p.name in hints}
+    facade.__dict__["__signature__"] = inspect.Signature(typed)
     return takes_context, facade
+
+
+def _is_context(annotation: object, names: dict[str, Any]) -> bool:
+    """The model never sees it, so what it names may be imported only for a type checker."""
+    if isinstance(annotation, str):
+        head = annotation.strip("'\" ").partition("[")[0]
+        try:
+            annotation = get_type_hints(SimpleNamespace(__annotations__={"": head}), names)[""]
+        except (NameError, AttributeError, SyntaxError, TypeError):
+            return head.rpartition(".")[2] == ToolContext.__name__
+    if get_origin(annotation) is Annotated:
+        annotation = get_args(annotation)[0]
+    return (get_origin(annotation) or annotation) is ToolContext

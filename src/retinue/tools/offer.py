@@ -40,6 +40,7 @@ class Site(Struct, frozen=True):
     new_thread: Callable[[str], Thread]
     record: Callable[[Observation], Awaitable[None]]
     driven: Callable[[], bool]  # whether this process holds the session just now
+    approved: dict[str, Any] | None = None  # what the ticket of the call being run showed
 
     def of_call(self, call_id: str) -> "Site":
         return structs.replace(self, context=replace(self.context, call_id=call_id))

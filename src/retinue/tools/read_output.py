@@ -1,4 +1,4 @@
-"""`read_output`: pages through an output that was too long to show. Offered once there is one."""
+"""`read_output`: pages through an output that was too long to show."""
 
 from retinue.core.clipping import READ_OUTPUT, page
 from retinue.core.commands import Execute, Plan

@@ -7,9 +7,8 @@ from copy import copy
 
 import msgspec
 
-from retinue.core.acceptance import nests_deeper
 from retinue.core.clipping import READ_OUTPUT
-from retinue.core.commands import Plan, Reject
+from retinue.core.commands import Ask, Plan, Reject
 from retinue.core.content import ToolCall, storable
 from retinue.core.delegation.results import invalid_arguments
 from retinue.core.errors import DefinitionError, StorageError
@@ -20,9 +19,11 @@ from retinue.core.tokens import BYTES_PER_TOKEN
 from retinue.definitions.expert import declared_tools
 from retinue.definitions.roster import Seat
 from retinue.definitions.tools import ExternalTool, Tool
+from retinue.threads import to_thread
+from retinue.tools.arguments import Malformed, decoded
+from retinue.tools.failures import explain_failure
 from retinue.tools.offer import Equipment, Offer, Site, ToolError, Toolset
 from retinue.tools.read_output import ReadOutput
-from retinue.tools.user_code import describe
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ class Toolbox:
             if equipment.offers or equipment.instructions:
                 whole = whole._with(equipment)
         if site.brief.tools or site.brief.instructions:
-            whole = whole._with(await asyncio.to_thread(_briefed, site.brief))
+            whole = whole._with(await to_thread(_briefed, site.brief))
         return whole
 
     def _with(self, equipment: Equipment) -> "Toolbox":
@@ -73,30 +74,31 @@ class Toolbox:
             raise ToolError(f"There is no tool named {name!r}. Your tools are: {known}.")
         return self._offers[name]
 
+    def resolve(self, call: ToolCall) -> tuple[Offer, ToolCall]:
+        """The call's tool, and the call as that tool is to read it."""
+        offer = self.get(call.name)
+        try:
+            return offer, decoded(call, offer.spec.parameters, self._nesting)
+        except Malformed as error:
+            why = str(error)
+            raise ToolError(invalid_arguments(why) if call.name in self._verbs else why) from None
+
     async def plan(self, call: ToolCall, site: Site) -> Plan:
         """Whatever goes wrong, the call is rejected: a broken approval rule lets nothing run."""
         try:
-            offer = self.get(call.name)
-            if problem := self._malformed(call.arguments_json):
-                return Reject(invalid_arguments(problem) if call.name in self._verbs else problem)
-            return await offer.plan(call, site)
+            offer, call = self.resolve(call)
+            plan = await offer.plan(call, site)
         except StorageError:
             raise  # The call is not at fault, and the driver plans it again.
         except ToolError as error:
             return Reject(storable(str(error)))
         except Exception as error:
             log.info("Checking a call to %s failed", call.name, exc_info=True)
-            return Reject(f"The call could not be checked, and did not run. {describe(error)}")
-
-    def _malformed(self, arguments_json: str) -> str | None:
-        too_deep = f"The arguments nest deeper than {self._nesting} levels. Flatten them."
-        try:
-            arguments = msgspec.json.decode(arguments_json.strip() or "{}", type=dict)
-        except msgspec.DecodeError as error:
-            return f"The arguments are not a JSON object ({error}). Correct them and call again."
-        except RecursionError:
-            return too_deep
-        return too_deep if nests_deeper(arguments, self._nesting) else None
+            why = await explain_failure(error, site)
+            return Reject(f"The call could not be checked, and did not run. {why}")
+        if isinstance(plan, Ask) and plan.arguments is None:
+            return msgspec.structs.replace(plan, arguments=call.arguments)
+        return plan
 
 
 def _tokens_in(spec: ToolSpec) -> int:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from retinue.catalog.redaction import mask_passwords
 from retinue.core.content import storable
 
 
@@ -33,9 +34,10 @@ async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
 
 
 def describe(error: BaseException) -> str:
+    """Its type and text, less the passwords of any connection strings in it."""
     name = type(error).__name__
     with suppress(Exception):  # Its `__str__` is a user's code too.
-        return storable(f"{name}: {error}".removesuffix(": "))
+        return mask_passwords(storable(f"{name}: {error}".removesuffix(": ")))
     return name
 
 

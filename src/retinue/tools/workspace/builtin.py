@@ -3,7 +3,7 @@
 import inspect
 from dataclasses import dataclass
 from functools import cache
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +13,7 @@ from retinue.core.content import Content, ToolCall
 from retinue.core.errors import RetinueError
 from retinue.core.step import ToolSpec
 from retinue.definitions.tools import Approval
+from retinue.tools.approval import as_approved
 from retinue.tools.offer import Site, ToolError
 from retinue.tools.returns import as_content
 from retinue.tools.user_code import call_user
@@ -39,15 +40,18 @@ class Builtin:
         return _spec(self.action)
 
     async def plan(self, call: ToolCall, site: Site) -> Plan:
-        arguments, needs_approval = msgspec.structs.asdict(self._parse(call)), self.approval
+        action, needs_approval = self._parse(call), self.approval
         if callable(self.approval):
+            arguments = msgspec.structs.asdict(action)
             needs_approval = await call_user(self.approval, site.context, arguments)
-        idempotent = self.action.idempotent
-        return Ask("approval", idempotent, None) if needs_approval else Execute(idempotent)
+        if needs_approval:
+            return Ask("approval", action.idempotent, arguments=_show(action, call))
+        return Execute(action.idempotent)
 
     async def run(self, call: ToolCall, site: Site) -> Content:
+        action = as_approved(call, site, self._parse, _show)
         try:
-            return as_content(await self._parse(call).perform(self.access, site))
+            return as_content(await action.perform(self.access, site))
         except RetinueError as error:
             raise ToolError(str(error)) from None
         except OSError as error:  # Its own text may name a path on the host.
@@ -59,6 +63,12 @@ class Builtin:
             return msgspec.json.decode(given, type=self.action, strict=False)
         except msgspec.DecodeError as error:
             raise ToolError(f"Invalid arguments. {error}. Correct them and call again.") from None
+
+
+def _show(action: Action, call: ToolCall) -> dict[str, Any]:
+    """A field that is None was not given, and stands for nothing."""
+    fields = msgspec.json.decode(msgspec.json.encode(action))
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 @cache

@@ -3,7 +3,6 @@
 import re
 import threading
 import time
-from asyncio import to_thread
 from collections.abc import Iterator
 from typing import IO, Annotated
 
@@ -12,6 +11,7 @@ from msgspec import Meta
 from retinue.catalog.contents import too_large
 from retinue.core.content import Document, Image
 from retinue.core.limits import Limits
+from retinue.threads import to_tool_thread
 from retinue.tools.offer import Site, ToolError
 from retinue.tools.returns import LARGEST_ATTACHMENT
 from retinue.tools.workspace.access import Access
@@ -64,7 +64,7 @@ class Read(Action, frozen=True):
     idempotent = True
 
     async def perform(self, access: Access, site: Site) -> object:
-        return await to_thread(self._read, (await access.workspace(site)).tree, access.limits)
+        return await to_tool_thread(self._read, (await access.workspace(site)).tree, access.limits)
 
     def _read(self, tree: Tree, limits: Limits) -> object:
         with tree.locate(self.file_path) as spot, spot.open() as file:
@@ -105,7 +105,7 @@ class Write(Action, frozen=True):
     idempotent = True
 
     async def perform(self, access: Access, site: Site) -> str:
-        return await to_thread(self._write, (await access.workspace(site)).tree)
+        return await to_tool_thread(self._write, (await access.workspace(site)).tree)
 
     def _write(self, tree: Tree) -> str:
         data = self.content.encode()
@@ -128,7 +128,7 @@ class Edit(Action, frozen=True):
 
     async def perform(self, access: Access, site: Site) -> str:
         tree = (await access.workspace(site)).tree
-        return await to_thread(self._edit, tree, access.limits.workspace_text_bytes)
+        return await to_tool_thread(self._edit, tree, access.limits.workspace_text_bytes)
 
     def _edit(self, tree: Tree, limit: int) -> str:
         with _changing:

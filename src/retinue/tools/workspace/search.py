@@ -3,7 +3,6 @@
 import math
 import re
 import time
-from asyncio import to_thread
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -14,6 +13,7 @@ from msgspec import Meta
 from wcmatch import glob
 
 from retinue.core.limits import Limits
+from retinue.threads import to_tool_thread
 from retinue.tools.offer import Site, ToolError
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.builtin import Action
@@ -30,7 +30,9 @@ class _Search(Action, frozen=True):
     idempotent = True
 
     async def perform(self, access: Access, site: Site) -> str:
-        return await to_thread(self._report, (await access.workspace(site)).tree, access.limits)
+        return await to_tool_thread(
+            self._report, (await access.workspace(site)).tree, access.limits
+        )
 
     def results(self, tree: Tree, limits: Limits, deadline: float) -> Iterator[str]:
         raise NotImplementedError

@@ -1,12 +1,12 @@
 """Skills: the model is told their names and descriptions, and reads one when it needs it."""
 
 import posixpath
-from asyncio import to_thread
 from pathlib import Path
 
 from retinue.catalog.contents import too_large
 from retinue.catalog.skill_file import SKILL_FILE, decode_skill_text
 from retinue.core.manifest import Manifest, PinnedSkill
+from retinue.threads import to_tool_thread
 from retinue.tools.offer import Equipment, Site, ToolError
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.builtin import Action, Builtin
@@ -31,7 +31,7 @@ class ReadSkill(Action, frozen=True):
         if (skill := next((s for s in skills if s.name == self.name), None)) is None:
             raise ToolError(f"There is no skill {self.name!r:.80}. Your instructions list them.")
         source = access.catalog(site).skills.path(skill.version_id)
-        return await to_thread(self._read, skill, source, access.limits.workspace_text_bytes)
+        return await to_tool_thread(self._read, skill, source, access.limits.workspace_text_bytes)
 
     def _read(self, skill: PinnedSkill, source: Path, limit: int) -> object:
         path = posixpath.normpath(self.path or SKILL_FILE)

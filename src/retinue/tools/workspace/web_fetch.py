@@ -5,6 +5,7 @@ import asyncio
 import httpx2
 
 from retinue.catalog.contents import too_large
+from retinue.threads import to_tool_thread
 from retinue.tools.offer import Site, ToolError
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.builtin import Action
@@ -25,7 +26,7 @@ class WebFetch(Action, frozen=True):
 
     async def perform(self, access: Access, site: Site) -> object:
         limits = access.limits
-        client = await asyncio.to_thread(access.guard().client, timeout=None)
+        client = await to_tool_thread(access.guard().client, timeout=None)
         try:
             async with client, asyncio.timeout(limits.fetch_time):
                 response, body = await _get(client, self.url.strip(), limits.workspace_text_bytes)
@@ -33,7 +34,7 @@ class WebFetch(Action, frozen=True):
             raise ToolError(f"There was no full answer within {limits.fetch_time:g} s.") from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise ToolError(f"The fetch failed: {str(error) or type(error).__name__}") from None
-        content = await asyncio.to_thread(_readable, response, body)
+        content = await to_tool_thread(_readable, response, body)
         if response.is_error:
             detail = content[:2000] if isinstance(content, str) else ""
             raise ToolError(f"The server answered {response.status_code}.\n{detail}")
