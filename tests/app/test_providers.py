@@ -32,7 +32,8 @@ async def test_a_turn_with_parallel_tools_and_the_next_in_a_new_app(database, pr
     async with App(database) as app:
         assert await ask(await app.resume_session(expert, session.id), "Thanks") == "Welcome"
     first, second, third = provider.requests
-    assert (first.instructions, first.tools, second.results) == ("Count.", ["add"], ["3", "7"])
+    assert (first.instructions, first.tools) == ("Count.", ["add", "read_output"])
+    assert second.results == ["3", "7"]
     assert third.items[: len(second.items)] == second.items
 
 
@@ -80,10 +81,11 @@ async def test_a_lasting_fault_fails_at_once_and_says_why(database, provider, ex
     async with App(database, clock=ManualClock()) as app:
         session = await app.resume_session(expert, session.id)
         for status, code in ((401, "model_unauthorized"), (400, "model_rejected")):
-            provider.script(Status(status, "Because."), "Fine")
+            provider.script(lambda request, status=status: Status(status, "Because."))
             with pytest.raises(TurnFailed, match="Because") as failed:
                 await ask(session, "Go")
             assert failed.value.code == code
+        provider.script("Fine")
         assert await ask(session, "Again") == "Fine"
 
 
@@ -92,12 +94,13 @@ async def test_odd_replies_leave_later_requests_valid(database, provider, expert
         [Call("add", "not json", id="same"), Call("add", "", id="same"), Call("no such!", {})],
         Stream([Call("add", {"a": 1, "b": 1}), Call("add", '{"a": 1, "b')], end="length"),
         Stream([]),
+        "Whole",
         Stream("Cut o", end="length"),
         "Fine",
     )
     async with App(database) as app:
         session, turn = await begin(app, expert)
-        assert await turn.result() == ""
+        assert await turn.result() == "Whole"
         assert await outcomes(session) == ["error"] * 3 + ["ok", "error"]
         with pytest.raises(TurnFailed, match="max_tokens"):
             await ask(session, "More")

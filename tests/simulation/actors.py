@@ -11,7 +11,8 @@ from itertools import count
 from unittest.mock import patch
 
 from retinue import Expert, ExternalTool, Text, ToolCall, ToolContext, Usage, tool
-from retinue.core.step import OVERFLOW, Fault, Reply, Traits
+from retinue.core.notes import REMOVED
+from retinue.core.step import OVERFLOW, REJECTED, Fault, Reply, Traits
 from retinue.engine.clock import sleep_until
 from retinue.tools import function
 from tests.simulation.audit import check_pairing
@@ -136,7 +137,7 @@ class Actors:
         tokens = rng.randint(1, 999)
         usage = Usage(tokens, rng.randint(1, 99), requests=1, cost=Decimal(tokens) / 10**6)
         if self.fuel and rng.random() < 0.08:
-            code = rng.choice(["provider_error", "provider_error", OVERFLOW])
+            code = rng.choice(["provider_error", "provider_error", OVERFLOW, REJECTED])
             return Fault(code, "It broke.", usage, retryable=rng.random() < 0.6)
         serial = f"reply {next(self._serial)}"
         if summarising or not self.fuel or rng.random() < (0.5 if run.untold else 0.25):
@@ -157,6 +158,9 @@ class Actors:
             check_pairing(messages)
             read, due = Counter(m.text for m in messages), Counter(run.thread.texts.values())
             detail = f"{run} missed {due - read}, and read {read - due}"
+            if run.refused:  # It may be trying what to leave out.
+                read, due = read - Counter({REMOVED.text: len(messages)}), due & read
+                due.pop(REMOVED.text, None)
             require(read == due, "a thread remembers", detail)
 
     @contextmanager

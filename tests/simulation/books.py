@@ -63,6 +63,8 @@ class Run:
     answered: bool = False  # its last reply made no call
     answer: str = ""
     retry_at: float | None = None
+    refused: bool = False  # a request was, since its last reply
+    recoveries: int = 0
     lapsed: bool = False
     usage: Counter = field(default_factory=Counter)
     children: list = field(default_factory=list)

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 
+from retinue.core.notes import REMOVED
 from tests.simulation.books import Books, Join, Run, Thread, require, tally
 from tests.simulation.verdicts import ARGUMENTS, check_listing, verdict
 
@@ -128,7 +129,7 @@ class Ledger(Books):
         require(run.status == "running" and not run.calls, "steps", f"{run} replied out of turn")
         require(fact.model not in self._replies, "usage sums exactly", f"{fact} is a repeat")
         self._replies.add(fact.model)
-        run.answered = not fact.calls
+        run.answered, run.refused = not fact.calls, False
         run.answer = run.thread.texts[fact.cursor] = fact.message.text
         for call in fact.calls:
             self.calls[call.id] = call
@@ -137,6 +138,18 @@ class Ledger(Books):
 
     def _model_failed(self, fact, run):
         run.retry_at = fact.retry_at
+        run.refused = run.refused or fact.error.code != "provider_error"
+
+    def _run_recovered(self, fact, run):
+        run.recoveries += 1
+
+    def _run_parked(self, fact, run):
+        require(run.status == "running" and not run.calls, "steps", f"{run} parked out of turn")
+
+    def _thread_content_withheld(self, fact, run):
+        texts = run.thread.texts
+        require(set(fact.messages) <= set(texts), "a thread remembers", f"{fact} names no message")
+        texts |= dict.fromkeys(fact.messages, REMOVED.text)
 
     def _model_note_added(self, fact, run):
         run.thread.texts[fact.cursor] = fact.text

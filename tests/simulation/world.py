@@ -258,6 +258,7 @@ class World(logging.Handler):
         require(not ledger.could_start(run), "no wake-up is lost", f"{run} has a free slot")
         if run.status == "running":
             busy = self.actors.in_flight[run] or (run.retry_at or 0) > now
+            busy = busy or (run.recoveries >= 2 and self.actors.in_flight.total())  # In isolation.
             require(busy and not run.has("approved"), "no wake-up is lost", f"{run} is neglected")
         for join in run.joins.values():
             if not all(child.ended or child.stuck() for child in join.runs):

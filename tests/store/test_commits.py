@@ -6,9 +6,9 @@ from msgspec.structs import replace
 from retinue import App, SessionExists, SessionNotFound, StorageError, Text
 from retinue.app.edge import wiring_of
 from retinue.core.binding import Binding, Hold
-from retinue.core.commands import Interrupt, Moment, Prompt
+from retinue.core.commands import Interrupt, Prompt
 from retinue.core.decide import decide
-from retinue.core.decision import Decision
+from retinue.core.decision import Decision, Moment
 from retinue.core.facts import ManifestRevised, Thread, ThreadOpened
 from retinue.core.state import State
 from retinue.store.database import Conflict, Statement

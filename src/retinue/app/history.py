@@ -53,12 +53,15 @@ async def read_history(live: LiveSession, scope: Scope) -> list[ThreadHistory]:
 
 
 async def inheritance(live: LiveSession, until: int) -> list[Fact]:
-    """The root thread's messages as of the last turn that had run to an end at a cursor.
+    """The root thread's messages as of the last turn that had run to an end at a cursor, with
+    the instructions that were added and the content that was withheld.
 
     They are to follow the fact that opens a new thread.
     """
     history, whole = History(), 0
     covering: dict[int, int] = {}
+    instructions: list[Fact] = []
+    withheld: list[f.ContentWithheld] = []
     async for fact in live.store.facts.scan(live.id, 0, until, thread_id=live.state.root.id):
         history.add(fact)
         ran_to_an_end = isinstance(fact, f.RunEnded) and fact.status is not Status.CANCELLED
@@ -66,14 +69,31 @@ async def inheritance(live: LiveSession, until: int) -> list[Fact]:
             isinstance(fact, f.MessageInherited | f.Summarised) and not fact.run_id
         ):
             whole = len(history.messages)
-        if isinstance(fact, f.Summarised):  # No cut parts a batch, so this list is sorted enough.
-            covering[fact.cursor] = 1 + bisect_right(history.cursors, fact.covers)
-    return [
+        match fact:
+            case f.Summarised():  # No cut parts a batch, so this list is sorted enough.
+                covering[fact.cursor] = 1 + bisect_right(history.cursors, fact.covers)
+            case f.InstructionsAdded():
+                instructions.append(f.InstructionsAdded(fact.text))
+            case f.ContentWithheld():
+                withheld.append(fact)
+    messages = [
         f.Summarised(message.text, covering[cursor], covering[cursor], Usage())
         if cursor in covering
         else f.MessageInherited(message)
         for message, cursor in zip(history.messages[:whole], history.cursors, strict=False)
     ]
+    covered = max(covering.values(), default=0)
+    places = enumerate(history.cursors[:whole], start=2)
+    moved = {cursor: new for new, cursor in places if new > covered}
+    return [*messages, *instructions, *(_moved(fact, moved) for fact in withheld)]
+
+
+def _moved(fact: f.ContentWithheld, moved: dict[int, int]) -> f.ContentWithheld:
+    messages, attachments = (
+        tuple(moved[cursor] for cursor in cursors if cursor in moved)
+        for cursors in (fact.messages, fact.attachments)
+    )
+    return f.ContentWithheld(messages, attachments)
 
 
 async def _of_thread(live: LiveSession, thread: f.Thread) -> ThreadHistory:

@@ -42,7 +42,7 @@ def session_info(record: SessionRecord) -> SessionInfo:
         id=state.session_id,
         expert_id=binding.expert_id,
         status=record.phase,
-        metadata=binding.metadata,
+        metadata=binding.metadata_at(state),
         usage=state.usage,
         created_at=binding.created_at,
         updated_at=record.updated_at,

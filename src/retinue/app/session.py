@@ -29,7 +29,7 @@ from retinue.core.errors import Refused, TurnNotFound
 from retinue.core.facts import BudgetSet, Fact, Ticket
 from retinue.core.manifest import PLAIN, Manifest
 from retinue.core.output import Delta
-from retinue.core.scheduling import session_phase
+from retinue.core.scheduling import parked, session_phase
 from retinue.core.scope import Scope
 from retinue.core.tickets import overdue
 from retinue.core.usage import Usage
@@ -47,14 +47,18 @@ from retinue.workspace.outputs import OutputFile, Outputs
 class SessionStatus(str):
     """`idle`, `running`, `awaiting` or `closed`.
 
-    `waiting_for` is set if there is work and no process is driving: it says what is needed.
+    `waiting_for` says what a running session needs before it can go on, such as a process to drive
+    it or a model that is down. `waiting_until` is the time of its next attempt, if it has one.
     """
 
     waiting_for: str | None
+    waiting_until: float | None
 
-    def __new__(cls, name: str, waiting_for: str | None = None) -> Self:
+    def __new__(
+        cls, name: str, waiting_for: str | None = None, waiting_until: float | None = None
+    ) -> Self:
         status = super().__new__(cls, name)
-        status.waiting_for = waiting_for
+        status.waiting_for, status.waiting_until = waiting_for, waiting_until
         return status
 
 
@@ -68,6 +72,7 @@ class Session(Generic[Output]):
         self._tenancy = tenancy
         self._limits = tenancy.wiring.options.limits
         self._binding = live.binding
+        self._metadata = live.binding.metadata_at(live.state)
         self._lineup = lineup
         self._manifest = manifest
         self.id = live.id
@@ -82,8 +87,8 @@ class Session(Generic[Output]):
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """A copy of what it was created with."""
-        return deepcopy(self._binding.metadata)
+        """A copy of its metadata, as of the last time that this handle read the session."""
+        return deepcopy(self._metadata)
 
     @property
     def manifest(self) -> Manifest:
@@ -116,6 +121,8 @@ class Session(Generic[Output]):
         """A summary of where it stands."""
         live = await self._current()
         phase = session_phase(live.state)
+        if (wait := parked(live.state)) and wait.until > live.clock.now():
+            return SessionStatus(phase, wait.waiting_for, wait.until)
         if phase == "running" and not await self._tenancy.wiring.engine.is_driven(live):
             return SessionStatus(phase, f"a process that drives {self.expert_id}")
         return SessionStatus(phase)
@@ -224,7 +231,12 @@ class Session(Generic[Output]):
                 message = f"Turn {turn_id} has not ended. Wait for it, or interrupt it."
                 raise Refused(message, code="turn_not_ended")
             until = ended
-        binding = replace(live.binding, created_at=live.clock.now(), branched_from=self.id)
+        binding = replace(
+            live.binding,
+            created_at=live.clock.now(),
+            branched_from=self.id,
+            metadata=self._metadata,
+        )
         root = replace(live.state.root, id=new_id("thr"))
         opening = await inheritance(live, until)
         if live.state.budget is not None:
@@ -244,6 +256,7 @@ class Session(Generic[Output]):
 
     async def _current(self) -> LiveSession:
         live = await self._tenancy.current(self.id)
+        self._metadata = live.binding.metadata_at(live.state)
         if live.state.revision != self._manifest.revision:
             self._manifest = await self._tenancy.inputs.manifest(live)
         return live

@@ -77,7 +77,8 @@ class Turn(Generic[Output]):
         """Wait for the end, and return the answer: text, or an instance of the `output_type`.
 
         Raises `TurnFailed` or `TurnInterrupted` if there is none, and `TimeoutError` after
-        `timeout` seconds, which cancels nothing.
+        `timeout` seconds, which cancels nothing. An old answer that no longer fits the type comes
+        as plain JSON values.
         """
         root = (await self._ended(timeout)).root
         if root.error is None:

@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from retinue.core import facts as f
-from retinue.core.content import text_of
+from retinue.core.content import Message, text_of
 from retinue.core.facts import Fact
 from retinue.core.state import (
     Approved,
@@ -20,6 +20,7 @@ from retinue.core.state import (
     task_summary,
 )
 from retinue.core.status import MOVES, Status
+from retinue.core.tokens import BYTES_PER_TOKEN, tokens_in, tokens_in_text
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -29,11 +30,16 @@ def apply(state: State, fact: Fact) -> State:
     assert fact.cursor == state.head + 1, f"fact {fact.cursor} does not follow {state.head}"
     state = replace(state, head=fact.cursor, turns=apply_to_turns(state.turns, fact))
     match fact:
-        case f.ModelReplied() | f.ModelFailed() | f.SummaryDrafted() | f.Summarised():
-            spent = state.spent + (fact.usage.cost or 0)
-            return replace(state, usage=state.usage + fact.usage, spent=spent)
+        case _ if isinstance(fact, f.Spending):
+            usage, spent = state.usage + fact.usage, state.spent + (fact.usage.cost or 0)
+            context = state.context_tokens
+            if fact.thread_id == state.root.id:
+                context = _context_after(fact, context)
+            return replace(state, usage=usage, spent=spent, context_tokens=context)
         case f.BudgetSet():
             return replace(state, budget=fact.budget)
+        case f.SessionUpdated():
+            return replace(state, title=fact.title, metadata=fact.metadata)
         case f.ManifestRevised():
             return replace(state, revision=fact.revision)
         case f.InstructionsAdded():
@@ -81,6 +87,7 @@ def _queue(turn: TurnState, fact: f.RunQueued) -> TurnState:
         fact.parent_id,
         fact.slots,
         fact.levels,
+        added_tokens=tokens_in(Message("user", fact.content)),
     )
     if run.parent_id is not None:
         parent = turn.runs[run.parent_id]
@@ -110,23 +117,32 @@ def _apply_to_run(run: Run, fact: Fact) -> Run:
         case f.RunStarted():
             return replace(run, status=Status.RUNNING, revision=fact.revision)
         case f.RunMoved():
-            return replace(run, status=fact.status, woken=fact.cursor)
+            return replace(run, status=fact.status, woken=fact.cursor, parked=None)
+        case f.RunParked():
+            return replace(run, parked=fact)
         case f.RunRecovered():
-            return replace(run, step=run.step + 1, in_step=False)
+            return _recover(run)
+        case f.RequestCut():
+            return replace(run, usage=run.usage + fact.usage)
         case f.StepOpened():
             return replace(run, in_step=True)
         case f.ModelReplied(interim=True, calls=[call]):
             return replace(run, calls={**run.calls, call.id: Made(call)}, last_call=call.id)
         case f.RunEnded():
             assert not run.calls and not run.steers, f"{run.id} ended with loose ends"
-            return replace(run, status=fact.status, error=fact.error, joins={})
+            return replace(run, status=fact.status, error=fact.error, joins={}, parked=None)
         case f.RunTraced():
             return replace(run, trace=fact.trace)
         case f.ModelReplied() | f.ModelFailed() | f.SummaryDrafted() | f.Summarised():
             return _apply_to_steps(run, fact)
         case f.AnswerRejected():
             return replace(run, rejections=run.rejections + 1)
-        case f.CallStarted() | f.CallFinished() | f.TicketOpened() | f.TicketClosed():
+        case f.CallFinished(result=result):
+            tokens = tokens_in(Message("tool", (result,)))
+            tokens = min(tokens, result.shown // BYTES_PER_TOKEN) if result.shown else tokens
+            calls = _without(run.calls, result.call_id)
+            return replace(run, calls=calls, added_tokens=run.added_tokens + tokens)
+        case f.CallStarted() | f.CallIsolated() | f.TicketOpened() | f.TicketClosed():
             return _apply_to_calls(run, fact)
         case f.JoinOpened() | f.JoinTimed() | f.JoinClosed():
             return _apply_to_joins(run, fact)
@@ -137,11 +153,39 @@ def _apply_to_run(run: Run, fact: Fact) -> Run:
     return run
 
 
+def _recover(run: Run) -> Run:
+    calls = {
+        id: replace(held, crashes=held.crashes + 1) if isinstance(held, Started) else held
+        for id, held in run.calls.items()
+    }
+    crashes = run.crashes + run.at_a_step
+    return replace(run, step=run.step + 1, in_step=False, calls=calls, crashes=crashes)
+
+
+def _context_after(fact: f.Spending, before: int) -> int:
+    match fact:
+        case f.ModelReplied():
+            return fact.usage.total_tokens or before
+        case f.Summarised():
+            return tokens_in_text(fact.text)
+    return before
+
+
 def _apply_to_steps(run: Run, fact: f.Spending) -> Run:
-    run = replace(run, usage=run.usage + fact.usage, step=run.step + 1, in_step=False)
+    run = replace(run, usage=run.usage + fact.usage, step=run.step + 1, in_step=False, crashes=0)
     if isinstance(fact, f.ModelFailed):
-        return replace(run, faults=run.faults + 1, retry_at=fact.retry_at)
-    run = replace(run, replies=run.replies + 1, faults=0, retry_at=None)
+        since = fact.at if run.failing_since is None else run.failing_since
+        return replace(run, faults=run.faults + 1, failing_since=since, retry_at=fact.retry_at)
+    context = _context_after(fact, run.context_tokens)
+    run = replace(
+        run,
+        replies=run.replies + 1,
+        faults=0,
+        failing_since=None,
+        retry_at=None,
+        context_tokens=context,
+        added_tokens=run.added_tokens if context == run.context_tokens else 0,
+    )
     if not isinstance(fact, f.ModelReplied):
         return run
     return replace(
@@ -154,7 +198,7 @@ def _apply_to_steps(run: Run, fact: f.Spending) -> Run:
 
 
 def _apply_to_calls(
-    run: Run, fact: f.CallStarted | f.CallFinished | f.TicketOpened | f.TicketClosed
+    run: Run, fact: f.CallStarted | f.CallIsolated | f.TicketOpened | f.TicketClosed
 ) -> Run:
     calls = dict(run.calls)
     match fact:
@@ -162,8 +206,8 @@ def _apply_to_calls(
             held = calls[id]
             approved = held.arguments if isinstance(held, Approved) else None
             calls[id] = Started(held.call, fact.idempotent, approved)
-        case f.CallFinished(result=result):
-            del calls[result.call_id]
+        case f.CallIsolated(call_id=id):
+            calls[id] = replace(calls[id], isolated=True)
         case f.TicketOpened(ticket=ticket):
             calls[ticket.id] = Ticketed(calls[ticket.id].call, ticket, fact.idempotent)
         case f.TicketClosed(ticket_id=id):

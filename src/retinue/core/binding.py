@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from retinue.core.state import State
 from retinue.core.status import RestartPolicy
 
 STORED = ""
@@ -24,6 +25,10 @@ class Binding(Struct, frozen=True, omit_defaults=True):
     def route(self) -> str:
         """What a process must hold to drive the session."""
         return STORED if self.stored else self.expert_id
+
+    def metadata_at(self, state: State) -> dict[str, Any]:
+        """`metadata` is only how the session began."""
+        return self.metadata if state.metadata is None else state.metadata
 
 
 class Hold(Struct, frozen=True):

@@ -10,6 +10,7 @@ from retinue.core.delegation.authority import Role
 from retinue.core.delegation.verbs import Verb
 from retinue.core.facts import (
     Brief,
+    ContentWithheld,
     ExpertDefined,
     Failure,
     Observation,
@@ -17,18 +18,8 @@ from retinue.core.facts import (
     SummaryDrafted,
     TicketClosed,
 )
-from retinue.core.limits import Limits
 from retinue.core.status import Delivery, RestartPolicy
 from retinue.core.step import Fault, Reply
-
-
-class Moment(Struct, frozen=True):
-    """When a command is decided, and whether by the driver: only a driver starts work."""
-
-    now: float
-    driving: bool = False
-    limits: Limits = Limits()
-
 
 # Anyone may commit these.
 
@@ -69,6 +60,11 @@ class SetBrief(Struct, frozen=True):
 
 class SetBudget(Struct, frozen=True):
     budget: Budget | None
+
+
+class UpdateSession(Struct, frozen=True):
+    title: str | None
+    metadata: dict[str, Any]
 
 
 class Instruct(Struct, frozen=True):
@@ -153,6 +149,7 @@ class RecordReply(Struct, frozen=True):
     """`plans` go with the reply's calls, in order. `defined` is set if the expert has changed.
 
     An answer that should have a structure comes with its `output`, or with an `objection`.
+    `withheld` is what had to be left out to get this reply or, if it is a refusal, its cause.
     """
 
     run_id: str
@@ -163,21 +160,24 @@ class RecordReply(Struct, frozen=True):
     defined: ExpertDefined | None = None
     output: str | None = None
     objection: str | None = None
+    withheld: ContentWithheld | None = None
 
 
 class RecordSummary(Struct, frozen=True):
     run_id: str
     step: int
     summary: SummaryDrafted | Summarised
+    withheld: ContentWithheld | None = None
 
 
 class RecordFault(Struct, frozen=True):
-    """`jitter` is a random number from 0 to 1."""
+    """`jitter` is a random number from 0 to 1. `withheld` is the cause of a refusal."""
 
     run_id: str
     step: int
     fault: Fault
     jitter: float = 0.0
+    withheld: ContentWithheld | None = None
 
 
 class OpenStep(Struct, frozen=True):
@@ -216,6 +216,13 @@ class EndCall(Struct, frozen=True):
     outcome: Outcome = "ok"
 
 
+class Isolate(Struct, frozen=True):
+    """The call is about to run, and no other that is under suspicion is running."""
+
+    run_id: str
+    call_id: str
+
+
 class RecordResult(Struct, frozen=True):
     run_id: str
     call_id: str
@@ -234,8 +241,8 @@ class Fail(Struct, frozen=True):
 ThreadCommand = Instruct | InterruptThread | ArchiveThread
 StepCommand = BeginStep | RecordReply | RecordSummary | RecordFault
 OpenStepCommand = OpenStep | RecordCall | AskApproval | EndCall
-DriverCommand = Recover | StepCommand | OpenStepCommand | RecordResult | Fail
-SessionCommand = SetBudget | Revise | Observe | Close
+DriverCommand = Recover | StepCommand | OpenStepCommand | Isolate | RecordResult | Fail
+SessionCommand = SetBudget | UpdateSession | Revise | Observe | Close
 Command = (
     Prompt
     | Answer

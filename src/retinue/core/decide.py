@@ -2,14 +2,14 @@
 
 from retinue.core import commands as c
 from retinue.core import facts as f
-from retinue.core import open_steps, steering, steps, threads, tickets
-from retinue.core.commands import Command, Moment
-from retinue.core.decision import INDETERMINATE, Decision
+from retinue.core import open_steps, recovery, steering, steps, threads, tickets
+from retinue.core.commands import Command
+from retinue.core.decision import Decision, Moment
 from retinue.core.errors import LimitExceeded, Refused, SessionClosed
 from retinue.core.facts import Failure
 from retinue.core.scheduling import settle
-from retinue.core.state import Run, Started, State
-from retinue.core.status import RestartPolicy, Status
+from retinue.core.state import Run, State
+from retinue.core.status import Status
 
 
 def decide(state: State, command: Command, moment: Moment) -> Decision:
@@ -44,6 +44,10 @@ def _decide(d: Decision, command: Command) -> None:
             _check_open(state)
             if command.budget != state.budget:
                 d.emit_at("", state.root.id, "", f.BudgetSet(command.budget))
+        case c.UpdateSession(title=title, metadata=metadata):
+            _check_open(state)
+            if (title, metadata) != (state.title, state.metadata):
+                d.emit_at("", state.root.id, "", f.SessionUpdated(title, metadata))
         case c.Instruct() | c.InterruptThread() | c.ArchiveThread():
             _check_open(state)
             threads.decide(d, command)
@@ -56,7 +60,9 @@ def _decide(d: Decision, command: Command) -> None:
         case c.Close():
             _close(d)
         case c.Recover():
-            _recover(d, command.policy)
+            recovery.recover(d, command.policy)
+        case c.Isolate():
+            recovery.isolate(d, command)
         case c.BeginStep() | c.RecordReply() | c.RecordSummary() | c.RecordFault():
             if run := state.at_step(command.run_id, command.step):
                 steps.decide(d, run, command)
@@ -105,20 +111,3 @@ def _close(d: Decision) -> None:
     for turn in d.state.turns.values():
         d.stop(turn.root, Failure("session_closed", "The session was closed."))
     d.emit_at("", d.state.root.id, "", f.SessionEnded())
-
-
-def _recover(d: Decision, policy: RestartPolicy) -> None:
-    """Afterwards, a call that is still `Started` is one that the new driver may run."""
-    abandoned = [run for run in d.state.active() if run.driven]
-    if abandoned and policy == "interrupt":
-        why = "The process that drove the turn stopped, and the session's policy is to interrupt."
-        d.stop(d.turn_of(abandoned[0]).root, Failure("restarted", why))
-        return
-    for run in abandoned:
-        if run.in_step:
-            open_steps.recover(d, run)
-            continue
-        d.emit(run, f.RunRecovered())
-        for held in run.calls.values():
-            if isinstance(held, Started) and not held.idempotent:
-                d.finish_call(run, held.call, INDETERMINATE, "indeterminate")

@@ -1,19 +1,36 @@
 """A decision in the making: its facts so far, and the state that they lead to."""
 
+from collections.abc import Callable, Mapping
+
+from msgspec import Struct
 from msgspec.structs import replace
 
 from retinue.core import facts as f
 from retinue.core.apply import apply
-from retinue.core.commands import Moment
 from retinue.core.content import Content, Outcome, Text, ToolCall, ToolResult, text_of
 from retinue.core.facts import Fact, Failure
+from retinue.core.limits import Limits
 from retinue.core.state import Made, OpenCall, Run, Started, State, Ticketed, TurnState
 from retinue.core.status import Status
+from retinue.core.usage import Usage
+from retinue.core.work import TakeStep
 
 INDETERMINATE = (
     "The call was started, but no result was recorded, so it may or may not have taken effect. "
     "Find out which before you repeat it."
 )
+
+
+class Moment(Struct, frozen=True):
+    """When a command is decided, and whether by the driver: only a driver starts work.
+
+    Only the driver knows the `requests` that are under way: for each step, what it has used so far.
+    """
+
+    now: float
+    driving: bool = False
+    limits: Limits = Limits()
+    requests: Mapping[TakeStep, Callable[[], Usage]] | None = None
 
 
 class Decision:
@@ -23,6 +40,8 @@ class Decision:
         self.now = moment.now
         self.driving = moment.driving
         self.limits = moment.limits
+        self._requests = moment.requests
+        self._before = state
 
     def turn_of(self, run: Run) -> TurnState:
         return self.state.turns[run.turn_id]
@@ -38,6 +57,7 @@ class Decision:
         fact = replace(
             fact,
             cursor=self.state.head + 1,
+            commit_cursor=self._before.head + 1,
             at=self.now,
             turn_id=turn_id,
             thread_id=thread_id,
@@ -71,6 +91,16 @@ class Decision:
         else:
             self.close_call(run, held, why, "cancelled")
 
+    def cut_request(self, run: Run) -> None:
+        """Count the request that the run had under way before this decision, if it had one."""
+        before = self._before.at_step(run.id, run.step)
+        if before is None or before.in_step or not before.at_a_step:
+            return
+        if self._requests is None:
+            self.emit(run, f.RequestCut(self.state.likely_request(run)))
+        elif used := self._requests.get(TakeStep(run.id, run.step)):
+            self.emit(run, f.RequestCut(used()))
+
     def stop(self, run: Run, error: Failure, by: str | None = None) -> Status:
         status = Status.CANCELLED if run.status is Status.QUEUED else Status.INTERRUPTED
         self.end(run, status, error, by)
@@ -83,6 +113,7 @@ class Decision:
         for child in self.turn_of(run).unfinished_children(self.latest(run)):
             self.stop(child, Failure("parent_ended", "The run that delegated this one has ended."))
         run = self.latest(run)
+        self.cut_request(run)
         for held in run.calls.values():
             self.abandon_call(run, held, "The run was stopped first.")
         for steer in run.steers:

@@ -102,6 +102,11 @@ class StorageError(RetinueError):
     code = "storage_unavailable"
 
 
+def is_damage(error: BaseException) -> bool:
+    """Whether what one session stored is lost or unreadable, so that waiting will not help."""
+    return isinstance(error, StorageError) and error.code in ("blob_lost", "unreadable_fact")
+
+
 class AppClosed(RetinueError):
     """The app is not open."""
 

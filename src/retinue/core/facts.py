@@ -63,7 +63,10 @@ class Brief(Struct, frozen=True, omit_defaults=True):
 
 
 class _Fact(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The facts of one commit share a `commit_cursor`, which is the cursor of the first."""
+
     cursor: int = 0
+    commit_cursor: int = 0
     at: float = UNDATED
     turn_id: str = ""
     thread_id: str = ""
@@ -114,6 +117,7 @@ class RunQueued(_Fact, frozen=True, tag="run.queued"):
 
     `slots` bounds the running descendants of the parent, and `levels` how much deeper this run may
     delegate. Both are None on a root run. `trace` is the W3C traceparent of whoever prompted.
+    `call_id` is the parent's call that delegated the task.
     """
 
     expert_id: str
@@ -123,6 +127,7 @@ class RunQueued(_Fact, frozen=True, tag="run.queued"):
     slots: int | None = None
     levels: int | None = None
     trace: str | None = None
+    call_id: str | None = None
 
 
 class TurnBriefed(_Fact, frozen=True, tag="turn.briefed"):
@@ -141,6 +146,13 @@ class RunMoved(_Fact, frozen=True, tag="run.moved"):
     """An active run changes its status."""
 
     status: Status
+
+
+class RunParked(_Fact, frozen=True, tag="run.parked"):
+    """A running run waits until a time, and needs no process meanwhile. It then becomes ready."""
+
+    waiting_for: str
+    until: float
 
 
 class RunRecovered(_Fact, frozen=True, tag="run.recovered"):
@@ -195,6 +207,22 @@ class ModelFailed(_Fact, frozen=True, tag="model.failed"):
     retry_at: float | None = None
 
 
+class RequestCut(_Fact, frozen=True, tag="model.request_cut"):
+    """An interrupt or a crash cut a request short. The provider bills it all the same."""
+
+    usage: Usage
+
+
+class ContentWithheld(_Fact, frozen=True, tag="thread.content_withheld"):
+    """For the model, notes replace content that its provider refused. The history keeps it.
+
+    `messages` are replaced whole, and `attachments` lose only those. Both are cursors of messages.
+    """
+
+    messages: tuple[int, ...] = ()
+    attachments: tuple[int, ...] = ()
+
+
 class NoteAdded(_Fact, frozen=True, tag="model.note_added"):
     """Retinue itself tells the model something, such as what its children answered."""
 
@@ -233,6 +261,12 @@ class CallStarted(_Fact, frozen=True, tag="call.started"):
 
     call_id: str
     idempotent: bool = False
+
+
+class CallIsolated(_Fact, frozen=True, tag="call.isolated"):
+    """A call that was running when two processes died runs again, apart from others like it."""
+
+    call_id: str
 
 
 class CallFinished(_Fact, frozen=True, tag="call.finished"):
@@ -312,6 +346,13 @@ class BudgetSet(_Fact, frozen=True, tag="session.budget_set"):
     budget: Budget | None
 
 
+class SessionUpdated(_Fact, frozen=True, tag="session.updated"):
+    """The session's title, and all of its metadata, from here on."""
+
+    title: str | None
+    metadata: dict[str, Any]
+
+
 class ManifestRevised(_Fact, frozen=True, tag="session.manifest_revised"):
     """Runs that begin from here on work with this revision of the manifest."""
 
@@ -340,7 +381,7 @@ class SessionEnded(_Fact, frozen=True, tag="session.closed"):
 Observation = RepositoryCheckedOut | AttachmentMoved
 """Facts that are kept for the record, and decide nothing."""
 
-Spending = ModelReplied | ModelFailed | SummaryDrafted | Summarised
+Spending = ModelReplied | ModelFailed | RequestCut | SummaryDrafted | Summarised
 """Facts that carry the usage of a request."""
 
 Fact = (
@@ -353,14 +394,17 @@ Fact = (
     | TurnBriefed
     | RunStarted
     | RunMoved
+    | RunParked
     | RunRecovered
     | RunTraced
     | RunEnded
     | Spending
     | StepOpened
+    | ContentWithheld
     | NoteAdded
     | AnswerRejected
     | CallStarted
+    | CallIsolated
     | CallFinished
     | TicketOpened
     | TicketClosed
@@ -371,6 +415,7 @@ Fact = (
     | JoinTimed
     | JoinClosed
     | BudgetSet
+    | SessionUpdated
     | ManifestRevised
     | Observation
     | SessionEnded

@@ -1,8 +1,18 @@
 """Every limit, by name."""
 
+from enum import IntEnum
+
 from msgspec import Struct
 
 from retinue.core.errors import InvalidInput
+
+
+class Default(IntEnum):
+    """Numbers that can be told from the same ones given on purpose."""
+
+    MODEL_ATTEMPTS = 6
+
+    __repr__ = int.__repr__
 
 
 class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -20,7 +30,8 @@ class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     shown_output_bytes: int = 32 * 2**10
     model_silence: float = 300
     harness_silence: float = 1800
-    model_attempts: int = 6
+    model_attempts: int = Default.MODEL_ATTEMPTS
+    model_outage: float = 600
     mcp_answer: float = 30
     mcp_idle: float = 60
     mcp_tools: int = 1000
@@ -44,6 +55,6 @@ class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         for name, kind in Limits.__annotations__.items():
             value = getattr(self, name)
-            if type(value) not in (int, kind) or not value > 0:
+            if type(value) not in (int, Default, kind) or not value > 0:
                 number = "whole number" if kind is int else "number"
                 raise InvalidInput(f"Limits.{name} must be a positive {number}, not {value!r}.")

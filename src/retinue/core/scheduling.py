@@ -13,7 +13,7 @@ def settle(d: Decision) -> None:
     for run in d.state.active():
         tickets.expire(d, run)
         joins.close_finished(d, run)
-        _park_or_wake(d, d.latest(run))
+        _wait_or_wake(d, d.latest(run))
     if d.driving:
         while (turn := d.state.turn) and (next_run := next_to_start(turn)):
             if next_run.status is Status.READY:
@@ -25,9 +25,11 @@ def settle(d: Decision) -> None:
         joins.time_joins(d, turn)
 
 
-def _park_or_wake(d: Decision, run: Run) -> None:
+def _wait_or_wake(d: Decision, run: Run) -> None:
     status = joins.waiting_status(run)
     if status is None and run.status in (Status.JOINING, Status.AWAITING):
+        status = Status.READY
+    if run.parked and run.parked.until <= d.now:
         status = Status.READY
     if status is not None and status is not run.status:
         d.emit(run, f.RunMoved(status))
@@ -85,14 +87,23 @@ def has_work(state: State) -> bool:
 
 
 def needs_driver(state: State) -> bool:
-    """An open step needs one even while it waits."""
-    return has_work(state) or any(run.in_step for run in state.active())
+    """An open step needs one even while it waits. A parked run needs none."""
+    if any(run.driven for run in state.active()):
+        return True
+    return state.turn is not None and next_to_start(state.turn) is not None
+
+
+def parked(state: State) -> f.RunParked | None:
+    """Of the runs that wait for a time, the wait that ends first."""
+    waits = (run.parked for run in state.active() if run.parked)
+    return min(waits, key=lambda wait: wait.until, default=None)
 
 
 def next_deadline(state: State) -> float | None:
     joined = (join.deadline for run in state.active() for join in run.joins.values())
     ticketed = (ticket.deadline for ticket in state.tickets())
-    return min((at for at in chain(joined, ticketed) if at is not None), default=None)
+    waits = (run.parked.until for run in state.active() if run.parked)
+    return min((at for at in chain(joined, ticketed, waits) if at is not None), default=None)
 
 
 def session_phase(state: State) -> SessionPhase:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from retinue.core.budget import Budget
 from retinue.core.content import ToolCall
-from retinue.core.facts import Brief, Failure, SteerAccepted, Thread, Ticket
+from retinue.core.facts import Brief, Failure, RunParked, SteerAccepted, Thread, Ticket
 from retinue.core.status import Status
 from retinue.core.usage import Usage
 
@@ -37,6 +37,8 @@ class Started(Struct, frozen=True, tag=True):
     call: ToolCall
     idempotent: bool
     approved: dict[str, Any] | None = None  # the arguments that its ticket showed, if it had one
+    crashes: int = 0  # how many drivers have stopped while it was started
+    isolated: bool = False
 
 
 OpenCall = Made | Ticketed | Approved | Started
@@ -75,7 +77,12 @@ class Run(Struct, frozen=True):
     last_call: str = ""  # of an open step, so that a repeat of it is ignored
     replies: int = 0
     faults: int = 0  # since the last reply
+    failing_since: float | None = None  # the time of the first of those
     retry_at: float | None = None
+    parked: RunParked | None = None
+    crashes: int = 0  # how many drivers have stopped in its steps, since one had an outcome
+    context_tokens: int = 0  # in its last request and the reply to that
+    added_tokens: int = 0  # our estimate for what has entered the thread since
     answer: str = ""  # the text of the last reply, or the JSON in it if `structured`
     answer_cursor: int = 0
     structured: bool = False
@@ -92,7 +99,12 @@ class Run(Struct, frozen=True):
     @property
     def driven(self) -> bool:
         """Whether it counts on a driver, and so must be recovered if that one stops."""
-        return self.status is Status.RUNNING or self.in_step
+        return (self.status is Status.RUNNING and not self.parked) or self.in_step
+
+    @property
+    def at_a_step(self) -> bool:
+        """Whether its runtime is being asked, or is about to be."""
+        return self.in_step or (self.driven and not self.calls)
 
     def tickets(self) -> list[Ticket]:
         return [call.ticket for call in self.calls.values() if isinstance(call, Ticketed)]
@@ -141,7 +153,10 @@ class State(Struct, frozen=True, omit_defaults=True):
     revision: int = 0  # of the manifest
     usage: Usage = Usage()
     spent: Decimal = Decimal(0)  # the sum of the costs that are known
+    context_tokens: int = 0  # in the root thread's last request and the reply to that
     budget: Budget | None = None
+    title: str | None = None
+    metadata: dict[str, Any] | None = None  # once it differs from the binding's
     added_instructions: tuple[str, ...] = ()
     archived_threads: tuple[str, ...] = ()
     turns: dict[str, TurnState] = {}
@@ -166,6 +181,13 @@ class State(Struct, frozen=True, omit_defaults=True):
     def brief_of(self, run_id: str) -> Brief:
         """Only a root run has one."""
         return turn.brief if (turn := self.turns.get(run_id)) else Brief()
+
+    def likely_request(self, run: Run) -> Usage:
+        """What a run's next request uses, by the log alone and at the session's average price."""
+        context = run.context_tokens or (0 if run.parent_id else self.context_tokens)
+        tokens = context + run.added_tokens
+        cost = self.spent * tokens / max(self.usage.total_tokens, 1)
+        return Usage(tokens, requests=1, cost=round(cost, 8), estimated=True)
 
     def tickets(self) -> list[Ticket]:
         return [ticket for run in self.active() for ticket in run.tickets()]

@@ -8,7 +8,7 @@ class Status(StrEnum):
     """Where a run or a turn stands. It compares equal to its name."""
 
     QUEUED = "queued"  # not begun
-    RUNNING = "running"  # a driver is calling its model or its tools
+    RUNNING = "running"  # calling its model or its tools, or parked until it can
     JOINING = "joining"  # waiting for its children
     AWAITING = "awaiting"  # holding a ticket
     READY = "ready"  # woken, and waiting for a driver or a slot
@@ -29,7 +29,7 @@ S = Status
 # Only an open step makes calls while it is joining or ready, and so may begin another wait.
 MOVES = {
     S.QUEUED: {S.RUNNING, S.CANCELLED},
-    S.RUNNING: {S.JOINING, S.AWAITING, S.SUCCEEDED, S.FAILED, S.INTERRUPTED},
+    S.RUNNING: {S.JOINING, S.AWAITING, S.READY, S.SUCCEEDED, S.FAILED, S.INTERRUPTED},
     S.JOINING: {S.READY, S.AWAITING, S.FAILED, S.INTERRUPTED},
     S.AWAITING: {S.READY, S.JOINING, S.FAILED, S.INTERRUPTED},
     S.READY: {S.RUNNING, S.JOINING, S.AWAITING, S.FAILED, S.INTERRUPTED},

@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
+from retinue.core.budget import Price
 from retinue.core.content import Message, Outcome, ReplyPart, Text, Thinking, ToolCall, ToolResult
 from retinue.core.usage import Usage
 
@@ -17,6 +18,8 @@ REJECTED = "model_rejected"
 
 REFUSAL = "refusal"
 """The code of a fault, or of a reply's end, that the provider's policy caused."""
+
+CONTENT_FAULTS = (OVERFLOW, REJECTED, REFUSAL)
 
 
 class ToolSpec(Struct, frozen=True):
@@ -52,10 +55,14 @@ class Fault(Struct, frozen=True):
 
 
 class Traits(Struct, frozen=True):
-    """What a runtime knows of its model. Without a `window`, it is only summarised on overflow."""
+    """What a runtime knows of its model. Without a `window`, it is only summarised on overflow.
+
+    `price` is for a request that is cut short, and so reports no cost of its own.
+    """
 
     window: int | None = None
     priced: bool = True
+    price: Price | None = None
 
 
 class TranscriptView(Protocol):

@@ -1,8 +1,8 @@
-"""What happens before a step, and what follows from its reply or its fault."""
+"""What happens before a step, and what follows from its reply."""
 
 from msgspec.structs import replace
 
-from retinue.core import budget, joins, steering, tickets
+from retinue.core import budget, joins, retries, steering, tickets
 from retinue.core import commands as c
 from retinue.core import facts as f
 from retinue.core.content import ToolCall
@@ -10,21 +10,21 @@ from retinue.core.decision import Decision
 from retinue.core.delegation.authority import Role
 from retinue.core.delegation.perform import perform
 from retinue.core.facts import Failure
+from retinue.core.limits import Limits
 from retinue.core.state import Run, State
 from retinue.core.status import Status
-from retinue.core.step import OVERFLOW, Fault
+from retinue.core.step import REFUSAL, Reply
 
-FIRST_BACKOFF = 0.5
-LONGEST_BACKOFF = 30.0
 MOST_REJECTIONS = 2
+MOST_SURPLUS_CALLS = 128
 
-_UNFINISHED = {
+UNFINISHED = {
     "length": Failure(
         "reply_cut_off",
         "The model reached its token limit before it finished its answer. The part it wrote is in "
         "the history. Raise max_tokens in the expert's model_settings, or ask it to go on.",
     ),
-    "refusal": Failure("refusal", "The model, or its provider's filter, refused to answer."),
+    "refusal": Failure(REFUSAL, "The model, or its provider's filter, refused to answer."),
 }
 
 
@@ -33,11 +33,11 @@ def decide(d: Decision, run: Run, command: c.StepCommand) -> None:
         case c.BeginStep():
             _begin(d, run, command)
         case c.RecordSummary():
-            _summary(d, run, command.summary)
+            _summary(d, run, command)
         case c.RecordReply():
             _reply(d, run, command)
         case c.RecordFault():
-            _fault(d, run, command)
+            retries.decide(d, run, command)
 
 
 def _begin(d: Decision, run: Run, command: c.BeginStep) -> None:
@@ -64,11 +64,21 @@ def _over_budget(state: State, run: Run, unpriced: str | None) -> Failure | None
     return None
 
 
-def _summary(d: Decision, run: Run, summary: f.SummaryDrafted | f.Summarised) -> None:
+def _summary(d: Decision, run: Run, command: c.RecordSummary) -> None:
     """What the run still has to hear of is listed by us, so that no model can leave it out."""
+    summary = command.summary
+    if command.withheld:
+        d.emit(run, command.withheld)
     if isinstance(summary, f.Summarised) and (outstanding := joins.outstanding(d, run)):
         summary = replace(summary, text=f"{summary.text}\n\n{outstanding}")
     d.emit(run, summary)
+
+
+def without_runaway_calls(reply: Reply, limits: Limits) -> Reply:
+    """Calls past the limit get error results, but a model that loops is not answered for ever."""
+    places = [place for place, part in enumerate(reply.parts) if isinstance(part, ToolCall)]
+    most = limits.tool_calls_per_reply + MOST_SURPLUS_CALLS
+    return reply if len(places) <= most else replace(reply, parts=reply.parts[: places[most]])
 
 
 def _reply(d: Decision, run: Run, command: c.RecordReply) -> None:
@@ -76,12 +86,16 @@ def _reply(d: Decision, run: Run, command: c.RecordReply) -> None:
     if command.defined:
         d.emit(run, command.defined)
     replied = f.ModelReplied(reply.parts, reply.usage, reply.model, reply.opaque, command.output)
+    if command.withheld and reply.stop != "refusal":
+        d.emit(run, command.withheld)
     d.emit(run, replied)
+    if command.withheld and reply.stop == "refusal":  # What it said before it broke off goes too.
+        d.emit(run, replace(command.withheld, messages=(*command.withheld.messages, d.state.head)))
     calls = replied.calls
     if reply.stop == "refusal" or (reply.stop == "length" and not calls):
-        d.end(run, Status.FAILED, _UNFINISHED[reply.stop])
+        d.end(run, Status.FAILED, UNFINISHED[reply.stop])
     elif not calls:
-        _conclude(d, d.latest(run), command.objection)
+        _conclude(d, d.latest(run), command.objection, acted=run.in_step)
     else:
         for index, (call, plan) in enumerate(zip(calls, command.plans, strict=True)):
             if index >= (most := d.limits.tool_calls_per_reply):
@@ -103,38 +117,22 @@ def open_call(d: Decision, run: Run, call: ToolCall, plan: c.Plan, role: Role) -
             perform(d, d.latest(run), role, call, plan)
 
 
-def _conclude(d: Decision, run: Run, objection: str | None) -> None:
-    """The run has answered. That is its end, unless there is something that it has yet to read."""
+def _conclude(d: Decision, run: Run, objection: str | None, *, acted: bool) -> None:
+    """The run has answered. That is its end, unless there is something that it has yet to read.
+
+    A step that has `acted` has done its talking on the way, and may end in silence.
+    """
     if steering.deliver(d, run, answered=True) or joins.hold_at_barrier(d, run):
         return
-    if objection is None:
+    if objection is None and (acted or run.answer.strip()):
         d.end(run, Status.SUCCEEDED)
+    elif objection is None and not run.rejections:
+        d.emit(run, f.AnswerRejected("Your answer was empty. Give it now, or go on with the task."))
+    elif objection is None:
+        d.end(run, Status.FAILED, Failure("empty_reply", "The model twice gave an empty answer."))
     elif run.rejections < MOST_REJECTIONS:
         again = "Answer again, with only the corrected JSON."
         d.emit(run, f.AnswerRejected(f"Your answer was not accepted. {objection}\n{again}"))
     else:
         why = f"None of {run.rejections + 1} answers had the structure asked for. {objection}"
         d.end(run, Status.FAILED, Failure("invalid_output", why))
-
-
-def _indeterminate(fault: Fault) -> Fault:
-    why = f"{fault.message}\nWhat it had begun may or may not have taken effect."
-    return Fault("step_indeterminate", why, replace(fault.usage, partial=True))
-
-
-def _fault(d: Decision, run: Run, command: c.RecordFault) -> None:
-    fault = _indeterminate(command.fault) if run.in_step else command.fault
-    error = Failure(fault.code, fault.message)
-    if fault.retryable and fault.code == OVERFLOW:  # The next request is smaller, so this ends.
-        d.emit(run, f.ModelFailed(error, fault.usage, d.now))
-        return
-    if fault.retryable and run.faults + 1 < d.limits.model_attempts:
-        backoff = min(FIRST_BACKOFF * 2 ** min(run.faults, 16), LONGEST_BACKOFF)
-        delay = max(backoff * (1 - command.jitter / 4), fault.retry_after or 0)
-        d.emit(run, f.ModelFailed(error, fault.usage, d.now + delay))
-        return
-    d.emit(run, f.ModelFailed(error, fault.usage))
-    if fault.retryable:
-        why = f"Gave up after {run.faults + 1} attempts. The last one: {fault.message}"
-        error = Failure("retries_exhausted", why)
-    d.end(run, Status.FAILED, error)

@@ -9,7 +9,8 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     """A sum over model requests. `input_tokens` includes those read from and written to a cache.
 
     `cost` is in US dollars. It is None, not zero, if the price of any request is unknown. If
-    `partial`, a harness reported some of this, and more may have been used.
+    `partial`, a harness reported some of this, and more may have been used. If `estimated`, some
+    request was cut short, and we estimated what its provider had yet to report.
     """
 
     input_tokens: int = 0
@@ -19,6 +20,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     requests: int = 0
     cost: Decimal | None = Decimal(0)
     partial: bool = False
+    estimated: bool = False
 
     @property
     def total_tokens(self) -> int:
@@ -33,4 +35,5 @@ class Usage(Struct, frozen=True, omit_defaults=True):
             self.requests + other.requests,
             None if self.cost is None or other.cost is None else self.cost + other.cost,
             self.partial or other.partial,
+            self.estimated or other.estimated,
         )

@@ -23,9 +23,8 @@ def work_due(state: State) -> list[Work]:
     """An item stays due until its outcome is committed, and is never due again."""
     due: list[Work] = []
     for run in state.active():
-        running = run.status is Status.RUNNING
-        if run.in_step or (running and not run.calls):
+        if run.at_a_step:
             due.append(TakeStep(run.id, run.step))
-        if running:
+        if run.status is Status.RUNNING:
             due += [RunCall(run.id, id) for id, held in run.calls.items() if runs_here(held)]
     return due

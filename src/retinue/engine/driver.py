@@ -8,7 +8,7 @@ from copy import deepcopy
 from typing import TypeVar
 
 from retinue.core.commands import Command, Fail, Observe
-from retinue.core.errors import AppClosed, RetinueError, SessionNotFound, StorageError
+from retinue.core.errors import AppClosed, RetinueError, SessionNotFound, StorageError, is_damage
 from retinue.core.facts import Failure, Observation
 from retinue.core.limits import Limits
 from retinue.core.output import Delta
@@ -103,7 +103,7 @@ class Driver:
             thread_id=run.thread_id,
             run_id=run.id,
             call_id=call_id or "",
-            metadata=deepcopy(self.session.binding.metadata),
+            metadata=deepcopy(self.session.binding.metadata_at(self.session.state)),
             deps=self._staff.deps,
             _report=report,
         )
@@ -121,6 +121,8 @@ class Driver:
             try:
                 return await attempt()
             except StorageError as error:
+                if is_damage(error):
+                    raise
                 if pause == FIRST_PAUSE:
                     log.error("Session %s is waiting for storage: %s", self.session.id, error)
                 await sleep_until(clock, clock.now() + pause)

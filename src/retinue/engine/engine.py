@@ -6,8 +6,7 @@ from collections.abc import Collection, Sequence
 from weakref import WeakValueDictionary
 
 from retinue.core.binding import Binding, Hold
-from retinue.core.commands import Moment
-from retinue.core.decision import Decision
+from retinue.core.decision import Decision, Moment
 from retinue.core.errors import AppClosed
 from retinue.core.facts import Fact, Thread, ThreadOpened
 from retinue.core.limits import Limits

@@ -6,13 +6,15 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from retinue.core.budget import at_price
+from retinue.core.budget import Price, at_price
 from retinue.core.content import storable
 from retinue.core.errors import RetinueError
 from retinue.core.output import Delta
 from retinue.core.state import Run
 from retinue.core.step import Fault, Reply, ToolSpec, TranscriptView, Workplace
+from retinue.core.tokens import BYTES_PER_TOKEN
 from retinue.core.usage import Usage
+from retinue.core.work import TakeStep
 from retinue.engine.clock import Expired, Expiry
 from retinue.engine.driver import Driver
 from retinue.engine.lineup import ReadyExpert
@@ -37,12 +39,15 @@ class StepHost:
         self.tools = tools
         self.output_schema = output_schema
         self._usage = Usage(requests=1)
+        self._final: Usage | None = None
+        self._said = 0  # characters
         self._driver, self._run, self._step = driver, run, step
         self._opened: OpenedStep | None = None
         self._heard_at = driver.session.clock.now()
 
     def show(self, channel: Literal["message", "thought"], text: str) -> None:
         self.progress()
+        self._said += len(text)
         run = self._run
         if text and self._step and self._driver.running(run.id):
             delta = Delta(channel, storable(text), run.turn_id, run.thread_id, run.id)
@@ -62,17 +67,37 @@ class StepHost:
         await self._opened.open()
         return self._opened
 
-    async def ask(self, expert: ReadyExpert, transcript: TranscriptView) -> Reply | Fault:
-        traces = self._driver.traces
+    async def ask(
+        self, expert: ReadyExpert, transcript: TranscriptView, tokens: int
+    ) -> Reply | Fault:
+        """`tokens` is our estimate of the request's size."""
+        traces, price = self._driver.traces, expert.expert.price
+        listed = (await expert.runtime.traits()).price
+        step = TakeStep(self._run.id, self._run.step)
+        self._driver.session.requests[step] = lambda: self._so_far(tokens, price, listed)
         with traces.model_call(
             self._run, expert.runtime.name, self.instructions, transcript
         ) as end:
             outcome = await self._watch(expert, transcript)
-            outcome = replace(outcome, usage=at_price(outcome.usage, expert.expert.price))
+            outcome = replace(outcome, usage=at_price(outcome.usage, price))
+            self._final = outcome.usage
             end(outcome)
         if self._opened and isinstance(outcome, Reply):
             await self._opened.close()
         return outcome
+
+    def _so_far(self, tokens: int, price: Price | None, listed: Price | None) -> Usage:
+        """What the provider has reported, with estimates for what it has not."""
+        if self._final is not None:
+            return self._final
+        reported = self._usage
+        usage = replace(
+            reported,
+            input_tokens=reported.input_tokens or tokens,
+            output_tokens=max(reported.output_tokens, self._said // BYTES_PER_TOKEN),
+            estimated=True,
+        )
+        return at_price(usage, price or listed)
 
     async def _watch(self, expert: ReadyExpert, transcript: TranscriptView) -> Reply | Fault:
         self.progress()

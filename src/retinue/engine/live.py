@@ -8,8 +8,9 @@ from typing import Protocol
 from retinue.core import facts as f
 from retinue.core.apply import apply, apply_to_turn
 from retinue.core.binding import Binding, Hold
-from retinue.core.commands import Command, Moment, Recover, Tick
+from retinue.core.commands import Command, Recover, Tick
 from retinue.core.decide import decide
+from retinue.core.decision import Moment
 from retinue.core.errors import RetinueError, SessionNotFound, StorageError
 from retinue.core.facts import Fact
 from retinue.core.limits import Limits
@@ -17,7 +18,8 @@ from retinue.core.output import Delta
 from retinue.core.scheduling import needs_driver
 from retinue.core.state import State, TurnState
 from retinue.core.transcript import Transcript
-from retinue.core.work import RunCall, Work, work_due
+from retinue.core.usage import Usage
+from retinue.core.work import RunCall, TakeStep, Work, work_due
 from retinue.dispatch.dispatcher import Claim, Dispatcher
 from retinue.dispatch.notices import Fragment
 from retinue.engine.clock import Clock
@@ -65,6 +67,7 @@ class LiveSession:
         self.hold = hold
         self.state = state
         self.feed = Feed()
+        self.requests: dict[TakeStep, Callable[[], Usage]] = {}  # under way, and their usage so far
         self.last_ended: TurnState | None = None  # spares those who wait for it a replay
         self.epoch: int | None = None  # the one at which this process took the session
         self.gone: RetinueError | None = None
@@ -211,7 +214,8 @@ class LiveSession:
         if claim == "take" and holder is None:
             return None
         driving = holder is not None and not process.draining
-        decision = decide(self.state, command, Moment(now, driving, process.limits))
+        moment = Moment(now, driving, process.limits, self.requests if holding else None)
+        decision = decide(self.state, command, moment)
 
         hold = held
         keeping = holder is not None and bool(self.due(decision.state))

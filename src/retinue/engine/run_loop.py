@@ -10,6 +10,7 @@ from retinue.core.scheduling import has_unstarted_work, next_deadline
 from retinue.core.work import RunCall, TakeStep, Work, work_due
 from retinue.engine.calls import run_call
 from retinue.engine.driver import Driver
+from retinue.engine.isolation import isolating
 from retinue.engine.steps import take_step
 from retinue.tools.user_code import describe
 
@@ -55,7 +56,7 @@ async def _perform(driver: Driver, work: Work) -> None:
             case TakeStep():
                 await take_step(driver, work)
             case RunCall():
-                await run_call(driver, work)
+                await isolating(run_call, driver, work)
     except Exception as error:
         log.exception("Run %s of session %s failed", work.run_id, driver.session.id)
         if work in work_due(driver.session.state):

@@ -4,17 +4,20 @@ import random
 
 from msgspec.structs import replace
 
-from retinue.core.commands import BeginStep, RecordFault, RecordReply, RecordSummary
+from retinue.core.commands import BeginStep, RecordFault, RecordReply
 from retinue.core.content import ToolCall, storable, text_of
 from retinue.core.state import Run
-from retinue.core.step import Fault, Reply
+from retinue.core.step import Fault, Reply, Traits
+from retinue.core.steps import without_runaway_calls
+from retinue.core.summaries import request_size
 from retinue.core.tokens import tokens_in_text
+from retinue.core.transcript import Transcript
 from retinue.core.work import TakeStep
-from retinue.engine.clock import sleep_until
 from retinue.engine.driver import Driver
 from retinue.engine.host import StepHost
 from retinue.engine.lineup import ReadyExpert
 from retinue.engine.open_step import OpenedStep
+from retinue.engine.refusals import StepResult, Trial
 from retinue.engine.window import Window
 from retinue.store.ids import new_id
 from retinue.tools.offer import Site
@@ -23,10 +26,15 @@ from retinue.tools.user_code import call_user, describe
 
 
 async def take_step(driver: Driver, step: TakeStep) -> None:
+    try:
+        await _take(driver, step)
+    finally:
+        driver.session.requests.pop(step, None)
+
+
+async def _take(driver: Driver, step: TakeStep) -> None:
     if (run := driver.running(step.run_id)) is None:
         return
-    if run.retry_at is not None:
-        await sleep_until(driver.session.clock, run.retry_at)
     trace = driver.traces.begin_run(run)
     if (admitted := await driver.admit(run)) is None:
         return
@@ -37,34 +45,51 @@ async def take_step(driver: Driver, step: TakeStep) -> None:
         await driver.commit(begin)
     if driver.running(run.id) is None:
         return
-    outcome = await _ask(driver, run, expert, toolbox, site, traits.window)
-    if isinstance(outcome, Fault):
-        await driver.commit(RecordFault(run.id, step.step, outcome, random.random()))
+    if expert.runtime.stateful:  # It keeps the conversation, so we can leave nothing out.
+        result = await _ask(driver, run, expert, toolbox, site, site.transcript, traits)
     else:
-        await driver.commit(outcome)
+        trial = Trial(site.transcript)
+        result = trial.judge(
+            await _ask(driver, run, expert, toolbox, site, trial.transcript, traits)
+        )
+    await driver.commit(result)
 
 
 async def _ask(
-    driver: Driver, run: Run, expert: ReadyExpert, toolbox: Toolbox, site: Site, size: int | None
-) -> RecordReply | RecordSummary | Fault:
+    driver: Driver,
+    run: Run,
+    expert: ReadyExpert,
+    toolbox: Toolbox,
+    site: Site,
+    transcript: Transcript,
+    traits: Traits,
+) -> StepResult:
     """A step that finds the window full writes a summary, and leaves the answer to the next."""
+
+    def failed(fault: Fault) -> RecordFault:
+        answered_before = transcript.definition == expert.definition.digest
+        fault = replace(fault, unreachable=fault.unreachable and not answered_before)
+        return RecordFault(run.id, run.step, fault, random.random())
+
     added = () if run.parent_id else driver.session.state.added_instructions
     try:
         instructions = await _instructions(expert, site, [*toolbox.instructions, *added])
     except Exception as error:
         why = f"The instructions function of {run.expert_id} failed. {describe(error)}"
-        return Fault("instructions_failed", why)
+        return failed(Fault("instructions_failed", why))
+    overhead = toolbox.tokens + tokens_in_text(instructions)
+    window = Window(transcript, expert, traits.window, overhead)
+    if summary := window.summary_due():
+        written = await window.summarise(driver, run, summary)
+        return failed(written) if isinstance(written, Fault) else written
     step = OpenedStep(driver, run, expert, toolbox, site)
     schema = expert.structure.schema if expert.structure else None
     host = StepHost(driver, run, instructions, toolbox.on_offer(), step, schema)
-    overhead = toolbox.tokens + tokens_in_text(instructions)
-    window = Window(site.transcript, expert, size, overhead)
-    if summary := window.summary_due():
-        return await window.summarise(driver, run, summary)
-    outcome = await host.ask(expert, site.transcript)
+    outcome = await host.ask(expert, transcript, request_size(transcript, overhead))
     if isinstance(outcome, Fault):
-        return window.learn_from(outcome)
-    return await driver.persist(lambda: _planned(run, expert, toolbox, site, outcome))
+        return failed(window.learn_from(outcome))
+    reply = without_runaway_calls(outcome, driver.limits)
+    return await driver.persist(lambda: _planned(run, expert, toolbox, site, reply))
 
 
 async def _instructions(expert: ReadyExpert, site: Site, more: list[str]) -> str:

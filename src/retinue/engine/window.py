@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from retinue.core.commands import RecordSummary
 from retinue.core.content import Message, text_of
 from retinue.core.state import Run
-from retinue.core.step import OVERFLOW, Fault
+from retinue.core.step import OVERFLOW, REFUSAL, Fault
 from retinue.core.summaries import SMALLEST_WINDOW, SummaryStep, next_summary, request_size
 from retinue.core.tokens import tokens_in, tokens_in_text
 from retinue.core.transcript import Transcript
@@ -43,11 +43,12 @@ class Window:
 
     async def summarise(self, driver: Driver, run: Run, step: SummaryStep) -> RecordSummary | Fault:
         host = StepHost(driver, run, step.instructions, (), None)
-        outcome = await host.ask(self._expert, _Aside([step.prompt]))
+        size = tokens_in(step.prompt) + tokens_in_text(step.instructions)
+        outcome = await host.ask(self._expert, _Aside([step.prompt]), size)
         if isinstance(outcome, Fault):
-            return self._shrink(outcome, tokens_in(step.prompt) + tokens_in_text(step.instructions))
+            return self._shrink(outcome, size)
         if outcome.stop == "refusal":
-            return Fault("refusal", "The model refused to summarise the thread.", outcome.usage)
+            return Fault(REFUSAL, "The model refused to summarise the thread.", outcome.usage)
         if not (text := text_of(outcome.parts).strip()):
             return Fault("model_failed", "The summary was empty.", outcome.usage, retryable=True)
         return RecordSummary(run.id, run.step, step.fact(text, outcome.usage))

@@ -23,6 +23,17 @@ _INSERT = f"""INSERT INTO facts (session, position, commit_id, at, turn, thread,
     VALUES ({SESSION_KEY}, ?, ?, ?, ?, ?, ?, ?, ?)"""
 _ON_THREAD = "AND thread = (SELECT coalesce(nullif(?, root), '') FROM sessions WHERE id = ?)"
 
+_COMMIT_OF = f"""SELECT position FROM facts WHERE session = {SESSION_KEY} AND position <= ?
+    AND commit_id IS NOT NULL ORDER BY position DESC LIMIT 1"""
+_IN_COLUMNS = {
+    "cursor": 0,
+    "commit_cursor": 0,
+    "at": UNDATED,
+    "turn_id": "",
+    "thread_id": "",
+    "run_id": "",
+}
+
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Fact).decode
 
@@ -35,7 +46,7 @@ class Facts:
     async def insertion(self, state: State, fact: Fact, commit_id: int | None) -> Statement:
         """The statement that stores a fact. Its blob, if it needs one, is durable on return."""
         session_id = state.session_id
-        body = _encode(replace(fact, cursor=0, at=UNDATED, turn_id="", thread_id="", run_id=""))
+        body = _encode(replace(fact, **_IN_COLUMNS))
         blob = await self._blobs.put(session_id, body) if len(body) > LARGEST_INLINE else None
         turn = None if fact.turn_id == fact.run_id else fact.turn_id
         thread = "" if fact.thread_id == state.root.id else fact.thread_id
@@ -59,23 +70,32 @@ class Facts:
         *,
         thread_id: str | None = None,
     ) -> AsyncIterator[Fact]:
-        """The facts past `after` and up to `until`, in order, holding one page at a time."""
+        """The facts past `after` and up to `until`, in order, holding one page at a time.
+
+        One thread's facts come without their `commit_cursor`, which would cost reading the rest.
+        """
         until = maxsize if until is None else until
         thread = () if thread_id is None else (thread_id, session_id)
-        sql = f"""SELECT {COLUMNS} FROM facts
+        sql = f"""SELECT commit_id, {COLUMNS} FROM facts
             WHERE session = {SESSION_KEY} {_ON_THREAD if thread else ""}
             AND position > ? AND position <= ? ORDER BY position LIMIT {PAGE}"""
+        commit = 0
         while after < until:
             rows = await self._db.read(sql, session_id, *thread, after, until)
             for row in rows:
-                yield await self.decode(session_id, row)
-            after = rows[-1][0] if len(rows) == PAGE else until
+                if not thread and row[0] is not None:
+                    commit = row[1]
+                elif not thread and not commit:  # The scan begins inside a commit.
+                    found = await self._db.read(_COMMIT_OF, session_id, row[1])
+                    commit = found[0][0] if found else 0
+                yield await self.decode(session_id, row[1:], commit)
+            after = rows[-1][1] if len(rows) == PAGE else until
 
     async def at(self, session_id: str, cursor: int) -> Fact | None:
         found = [fact async for fact in self.scan(session_id, cursor - 1, cursor)]
         return found[0] if found else None
 
-    async def decode(self, session_id: str, row: Row) -> Fact:
+    async def decode(self, session_id: str, row: Row, commit_cursor: int = 0) -> Fact:
         cursor, at, turn_id, thread_id, run_id, body, blob = row
         try:
             fact: Fact = _decode(await self._blobs.get(session_id, blob) if blob else body)
@@ -86,5 +106,11 @@ class Facts:
                 code="unreadable_fact",
             ) from error
         return replace(
-            fact, cursor=cursor, at=at, turn_id=turn_id, thread_id=thread_id, run_id=run_id
+            fact,
+            cursor=cursor,
+            commit_cursor=commit_cursor,
+            at=at,
+            turn_id=turn_id,
+            thread_id=thread_id,
+            run_id=run_id,
         )

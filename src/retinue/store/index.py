@@ -1,15 +1,21 @@
 """Threads, runs and tickets that have left control state. Every row derives from one fact."""
 
+import logging
+
 import msgspec
 from msgspec import Struct
 
 from retinue.core import facts as f
 from retinue.core.acceptance import is_name
 from retinue.core.content import text_of
+from retinue.core.errors import StorageError, is_damage
 from retinue.core.facts import Fact, Thread, Ticket
 from retinue.core.state import task_summary
 from retinue.store.database import Database, Statement
 from retinue.store.facts import COLUMNS, SESSION_KEY, Facts
+from retinue.store.sessions import labelling
+
+log = logging.getLogger(__name__)
 
 TABLES = ("threads", "runs", "tickets")
 
@@ -22,6 +28,7 @@ _OPEN_RUN = f"""INSERT INTO runs (session, id, thread, request_id, opened)
 _END_RUN = f"UPDATE runs SET ended = ? WHERE {_ONE}"
 _OPEN_TICKET = f"INSERT INTO tickets (session, id, opened) VALUES ({SESSION_KEY}, ?, ?)"
 _CLOSE_TICKET = f"UPDATE tickets SET closed = ? WHERE {_ONE}"
+_UNLABEL = f"DELETE FROM labels WHERE session = {SESSION_KEY}"
 _RUNS = f"SELECT id, thread, request_id, opened, ended FROM runs WHERE session = {SESSION_KEY}"
 
 _decode_thread = msgspec.msgpack.Decoder(Thread).decode
@@ -53,6 +60,8 @@ def entries(session_id: str, fact: Fact) -> list[Statement]:
             return [Statement(_SET_SUMMARY, (fact.cursor, session_id, fact.thread_id))]
         case f.RunEnded():
             return [Statement(_END_RUN, (fact.cursor, session_id, fact.run_id))]
+        case f.SessionUpdated():
+            return [Statement(_UNLABEL, (session_id,)), *labelling(session_id, fact.metadata)]
         case f.TicketOpened():
             return [Statement(_OPEN_TICKET, (session_id, fact.ticket.id, fact.cursor))]
         case f.TicketClosed():
@@ -114,5 +123,14 @@ class Index:
             tenant,
             limit,
         )
-        opened = [(row[0], await self._facts.decode(row[1], row[2:])) for row in rows]
-        return [(key, fact.ticket) for key, fact in opened if isinstance(fact, f.TicketOpened)]
+        tickets = []
+        for key, session_id, *row in rows:
+            try:
+                fact = await self._facts.decode(session_id, tuple(row))
+            except StorageError as error:
+                if not is_damage(error):
+                    raise
+                log.warning("A ticket is left out of the list: %s", error)
+            else:
+                tickets += [(key, fact.ticket)] if isinstance(fact, f.TicketOpened) else []
+        return tickets

@@ -58,8 +58,12 @@ def insertion(tenant: str, binding: Binding, state: State) -> list[Statement]:
     id, standing = state.session_id, _standing(state, binding.created_at)
     return [
         Statement(_INSERT, (id, tenant, binding.route, state.root.id, _encode(binding), *standing)),
-        *(Statement(_LABEL, (id, name, _digest(v))) for name, v in binding.metadata.items()),
+        *labelling(id, binding.metadata),
     ]
+
+
+def labelling(session_id: str, metadata: Mapping[str, Any]) -> list[Statement]:
+    return [Statement(_LABEL, (session_id, name, _digest(v))) for name, v in metadata.items()]
 
 
 def swap(head: int, held: Hold, state: State, hold: Hold, now: float) -> Statement:

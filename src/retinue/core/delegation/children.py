@@ -5,8 +5,11 @@ from retinue.core.content import Text
 from retinue.core.decision import Decision
 from retinue.core.delegation.authority import Role
 from retinue.core.delegation.results import Result, describe_run
+from retinue.core.delegation.verbs import ContinueExpert, SpawnExpert
 from retinue.core.errors import Refused
 from retinue.core.state import Run
+
+Task = SpawnExpert | ContinueExpert
 
 
 def check_room(d: Decision, parent: Run, role: Role) -> None:
@@ -24,17 +27,19 @@ def check_room(d: Decision, parent: Run, role: Role) -> None:
 
 
 def queue_child(
-    d: Decision, parent: Run, role: Role, thread: f.Thread, run_id: str, task: str, *, new: bool
+    d: Decision, parent: Run, role: Role, thread: f.Thread, verb: Task, call_id: str
 ) -> Result:
-    turn = d.turn_of(parent)
+    turn, run_id = d.turn_of(parent), verb.run_id
     if thread.id not in turn.threads:
-        d.emit_at(turn.id, thread.id, run_id, f.ThreadOpened(thread, restored=not new))
+        opened = f.ThreadOpened(thread, restored=isinstance(verb, ContinueExpert))
+        d.emit_at(turn.id, thread.id, run_id, opened)
     queued = f.RunQueued(
         thread.expert_id,
-        (Text(task),),
+        (Text(verb.task),),
         parent_id=parent.id,
         slots=role.max_concurrency,
         levels=_levels(parent, role) - 1,
+        call_id=call_id,
     )
     d.emit_at(turn.id, thread.id, run_id, queued)
     return {"expertId": thread.expert_id, **describe_run(d.turn_of(parent).runs[run_id])}

@@ -12,7 +12,9 @@ from retinue.core.facts import Thread
 from retinue.core.state import Run, TurnState
 
 
-def continue_expert(d: Decision, caller: Run, role: Role, verb: ContinueExpert) -> Result:
+def continue_expert(
+    d: Decision, caller: Run, role: Role, verb: ContinueExpert, call_id: str
+) -> Result:
     turn = d.turn_of(caller)
     thread = turn.threads.get(verb.thread_id, verb.stored)
     if thread is None:
@@ -23,7 +25,7 @@ def continue_expert(d: Decision, caller: Run, role: Role, verb: ContinueExpert) 
         )
     check_continue(d, caller, role, thread)
     disposition = "reused" if thread.id in turn.threads else "materialized"
-    result = queue_child(d, caller, role, thread, verb.run_id, verb.task, new=False)
+    result = queue_child(d, caller, role, thread, verb, call_id)
     return {**result, "agentDisposition": disposition}
 
 

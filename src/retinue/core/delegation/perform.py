@@ -22,9 +22,9 @@ def perform(d: Decision, caller: Run, role: Role, call: ToolCall, verb: v.Verb) 
     try:
         match verb:
             case v.SpawnExpert():
-                result = spawn_expert(d, caller, role, verb)
+                result = spawn_expert(d, caller, role, verb, call.id)
             case v.ContinueExpert():
-                result = continue_expert(d, caller, role, verb)
+                result = continue_expert(d, caller, role, verb, call.id)
             case v.ListAgents():
                 result = list_agents(d, caller, role, verb)
             case v.SteerExpert():

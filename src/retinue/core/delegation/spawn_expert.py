@@ -11,11 +11,11 @@ from retinue.core.errors import Refused
 from retinue.core.state import Run
 
 
-def spawn_expert(d: Decision, caller: Run, role: Role, verb: SpawnExpert) -> Result:
+def spawn_expert(d: Decision, caller: Run, role: Role, verb: SpawnExpert, call_id: str) -> Result:
     check_spawn(d, caller, role, verb.thread.expert_id)
     own = d.turn_of(caller).threads.get(caller.thread_id, d.state.root)
     thread = replace(verb.thread, owners=(*own.owners, own.id))
-    return queue_child(d, caller, role, thread, verb.run_id, verb.task, new=True)
+    return queue_child(d, caller, role, thread, verb, call_id)
 
 
 def check_spawn(d: Decision, caller: Run, role: Role, expert_id: str) -> None:
