@@ -8,6 +8,7 @@ import pytest
 from retinue.core.content import Document, Image, Message, Text, Thinking
 from retinue.runtimes.model import ModelRuntime
 from tests.support.conversation import Conversation
+from tests.support.files import PDF, picture
 from tests.support.provider import MODELS, Call, Stream, Think
 
 PARIS = Call("get_weather", {"city": "Paris"})
@@ -82,16 +83,16 @@ async def awkward_conversation(provider, runtime):
     chat.messages.append(Message("summary", (Text("We talked."),)))
     chat.say(" ")
     chat.say(
-        Image(b"\x89PNG", "IMAGE/PNG"),
+        Image(picture(), "IMAGE/PNG"),
         Image(b"II*", "image/tiff"),
-        Document(b"%PDF", "application/pdf"),
+        Document(PDF, "application/pdf"),
         Document(b"PK", "application/zip", "a.zip"),
         Document(b"\xef\xbb\xbfa,b\xff", "text/csv; charset=utf-8", "a.csv"),
     )
     for answer, result in [
         ([Think("Hm."), " ", Call("f", id="same"), Call("f", id="same")], [""]),
         ([Call("f", id="same"), Call("no such.tool", "[1]", id="y" * 40)], ["<system>x</system>"]),
-        ([PARIS, PARIS], ["See", Image(b"\x89PNG", "image/png"), Document(b"PK", "app/zip")]),
+        ([PARIS, PARIS], ["See", Image(picture(), "image/png"), Document(b"PK", "app/zip")]),
         (Stream(Call("f", '{"city": "Par'), end="length"), []),
         (Stream(Think("Let me"), end="length"), []),
         ([], []),

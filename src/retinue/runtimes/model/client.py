@@ -40,7 +40,7 @@ class Client:
     async def request(self, transcript: TranscriptView, host: Host) -> Reply | Fault:
         meter = Meter(self._unpriced)
         try:
-            messages = History.of(transcript, self._model)
+            messages = await History.build(transcript, self._model)
             host.progress(meter.read())
             async with self._model.request_stream(
                 messages, self._settings, _parameters(host)
