@@ -23,6 +23,7 @@ class RealModel:
     model: str
     env: dict
     settings: dict
+    port: int
 
 
 def weights():
@@ -43,11 +44,13 @@ def weights():
 
 
 @contextmanager
-def serve(log):
+def serve(log, *, context=4096, port=0):
+    """Pass an earlier server's `port` to stand for its restart."""
     command = [
-        *(require("llama-server"), "--model", weights(), "--host", "127.0.0.1", "--port", "0"),
+        *(require("llama-server"), "--model", weights(), "--host", "127.0.0.1"),
+        *("--port", str(port)),
         *("--jinja", "--chat-template-file", Path(__file__).with_name("chat.jinja")),
-        *("--ctx-size", "4096", "--parallel", "1", "--temp", "0", "--n-predict", "96"),
+        *("--ctx-size", str(context), "--parallel", "1", "--temp", "0", "--n-predict", "96"),
         *("--threads", "1"),  # More threads spin against each other on a busy machine.
     ]
     with (
@@ -55,16 +58,17 @@ def serve(log):
         subprocess.Popen(command, stdout=output, stderr=output) as server,
     ):
         try:
-            env = {"OPENAI_BASE_URL": f"{_address(server, log)}/v1", "OPENAI_API_KEY": "none"}
-            yield RealModel("openai-chat:smollm2", env, {"parallel_tool_calls": False})
+            port = _port(server, log)
+            env = {"OPENAI_BASE_URL": f"http://127.0.0.1:{port}/v1", "OPENAI_API_KEY": "none"}
+            yield RealModel("openai-chat:smollm2", env, {"parallel_tool_calls": False}, port)
         finally:
             server.kill()
 
 
-def _address(server, log):
+def _port(server, log):
     """The server logs the port that it was given once the model is loaded."""
     while server.poll() is None:
-        if found := re.search(rb"listening on (http://127\.0\.0\.1:\d+)\s", log.read_bytes()):
-            return found[1].decode()
+        if found := re.search(rb"listening on http://127\.0\.0\.1:(\d+)\s", log.read_bytes()):
+            return int(found[1])
         time.sleep(0.05)
     raise RuntimeError(f"llama-server exited:\n{log.read_text(errors='replace')[-2000:]}")
