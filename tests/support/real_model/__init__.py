@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tests.support.programs import require
+from tests.support.programs import require, unavailable
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-360M-Instruct"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "retinue-tests"
@@ -37,7 +37,12 @@ def weights():
             from tests.support.real_model.convert import convert
 
             files = ["config.json", "tokenizer.json", "model.safetensors"]
-            source = snapshot_download(REPOSITORY, allow_patterns=files, cache_dir=CACHE / "hub")
+            try:
+                source = snapshot_download(
+                    REPOSITORY, allow_patterns=files, cache_dir=CACHE / "hub"
+                )
+            except OSError as error:
+                unavailable(f"{REPOSITORY} could not be downloaded ({error})")
             convert(Path(source), path.with_suffix(".partial"))
             path.with_suffix(".partial").rename(path)
     return path
