@@ -239,16 +239,13 @@ class Entries:
         if old is not None:
             sql = "UPDATE memory_versions SET latest = 0 WHERE id = ? AND latest = 1"
             statements.append(Statement(sql, (old.version_id,), guard=True))
-        clash, parameters = _clash(new)
-        statements += [
-            self._insertion(new),
-            Statement(
-                "UPDATE memory_versions SET latest = latest WHERE id = ? AND NOT EXISTS "
-                f"(SELECT 1 FROM memory_versions WHERE store = ? AND {clash})",
-                (new.version_id, self._store, *parameters),
-                guard=True,
-            ),
-        ]
+        statements.append(self._insertion(new))
+        for clash, parameters in _clashes(new):
+            sql = f"""UPDATE memory_versions SET number = number WHERE id = ?
+                AND NOT EXISTS (SELECT 1 FROM memory_versions WHERE store = ? AND {clash})"""
+            statements.append(
+                Statement(sql, (new.version_id, self._store, *parameters), guard=True)
+            )
         try:
             await self._tenancy.db.write([*statements, *extras(also, new)])
         except Conflict:
@@ -282,9 +279,9 @@ class Entries:
             rows = await self._select("entry = ? AND latest = 1", old.id)
             if not rows or _entry(rows[0]).version != old.version:
                 raise _lost(old.path, _entry(rows[0]) if rows else None)
-        clash, parameters = _clash(new)
-        if rows := await self._select(f"{clash} LIMIT 1", *parameters):
-            raise PathTaken(_entry(rows[0]))
+        for clash, parameters in _clashes(new):
+            if rows := await self._select(f"{clash} LIMIT 1", *parameters):
+                raise PathTaken(_entry(rows[0]))
 
     async def _below(self, prefix: str, after: bytes, n: int, content: bool) -> list[MemoryEntry]:
         start = prefix.encode()
@@ -317,13 +314,18 @@ def clean_path(given: str) -> str:
     return path
 
 
-def _clash(entry: MemoryEntry) -> tuple[str, list[object]]:
-    """SQL for the other entries at, above or below an entry's path."""
+def _clashes(entry: MemoryEntry) -> list[tuple[str, list[object]]]:
+    """SQL for the other entries at or above an entry's path, and for those below it.
+
+    Joined by OR, the two would be answered by reading the whole store.
+    """
     path = (entry.path or "").encode()
     above = [path[:end] for end, byte in enumerate(path + b"/") if byte == ord("/") and end]
-    where = f"(path IN ({', '.join('?' * len(above))}) OR (path > ? AND path < ?))"
-    parameters: list[object] = [entry.id, *above, path + b"/", path + b"/" + _PAST_ALL_TEXT]
-    return f"latest = 1 AND entry != ? AND {where}", parameters
+    others, below = "latest = 1 AND entry != ?", path + b"/"
+    return [
+        (f"{others} AND path IN ({', '.join('?' * len(above))})", [entry.id, *above]),
+        (f"{others} AND path > ? AND path < ?", [entry.id, below, below + _PAST_ALL_TEXT]),
+    ]
 
 
 def _entry(row: Row) -> MemoryEntry:
