@@ -168,7 +168,7 @@ async def test_where_it_cannot_start_the_run_fails_and_names_both_ways_out(
         (tmp_path / "bwrap").write_text(program)
         (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(TurnFailed, match=r"install bubblewrap.*Local\(path\)") as failure:
+    with pytest.raises(TurnFailed, match=r"Either.*namespaces.*Local\(path\)") as failure:
         await use(await app.create_session(SHELL), "bash", command="true")
     assert failure.value.code == "sandbox_unavailable"
     assert ("No permissions" if program else "not installed") in str(failure.value)

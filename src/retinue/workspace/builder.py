@@ -1,7 +1,7 @@
 """Brings a workspace up to a revision of the manifest. It resolves nothing, and never goes back."""
 
 import os
-from asyncio import to_thread
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from retinue.core.facts import RepositoryCheckedOut
 from retinue.core.manifest import Manifest, PinnedFile, PinnedMemory, PinnedRepository, PinnedSkill
 from retinue.core.resolver import OUTPUTS, SKILLS
 from retinue.store.database import Statement
+from retinue.threads import to_thread
 from retinue.workspace import mounting
 from retinue.workspace.checkout import check_out
 from retinue.workspace.layout import Layout, Ledger, Mounted
@@ -35,6 +36,11 @@ class Builder:
 
     async def build(self, manifest: Manifest) -> Ledger:
         layout = self.layout
+        if sys.platform == "win32":  # Paths are kept inside by opening them relative to folders.
+            raise Refused(
+                "Workspaces need Linux or macOS. On Windows, run Retinue under WSL.",
+                code="workspace_failed",
+            )
         try:
             ledger = await to_thread(layout.read_ledger)
             if ledger is not None and ledger.revision >= manifest.revision:

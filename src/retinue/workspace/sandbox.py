@@ -1,7 +1,9 @@
 """bubblewrap: an empty root, the system's programs read-only, and nothing else unless named."""
 
+import os
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from retinue.core.errors import Refused
@@ -29,6 +31,10 @@ _ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "TERM": "dumb",
 }
+
+_INSTALL = "install bubblewrap on Linux and allow it user namespaces"
+_APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_CONTAINER_MARKS = (Path("/.dockerenv"), Path("/run/.containerenv"))
 
 _proven: set[str] = set()
 
@@ -65,23 +71,47 @@ async def check_sandbox() -> None:
     try:
         finished = await run(launch, timeout=60, output_bytes=2000)
     except OSError as error:
-        raise _unavailable(f"{program}: {error.strerror}") from None
+        raise _unavailable(f"{program}: {error.strerror}", _INSTALL) from None
     if finished.status != 0:
-        raise _unavailable(finished.output.strip() or "bubblewrap failed")
+        raise _unavailable(finished.output.strip() or "bubblewrap failed", _remedy())
     _proven.add(program)
 
 
 def _program() -> str:
     if (program := shutil.which("bwrap")) is None:
-        raise _unavailable("bubblewrap is not installed")
+        raise _unavailable("bubblewrap is not installed", _INSTALL)
     return program
 
 
-def _unavailable(why: str) -> Refused:
+def _remedy() -> str:
+    """bubblewrap says only that it was not permitted, so this looks for what forbade it."""
+    if "KUBERNETES_SERVICE_HOST" in os.environ:
+        return (
+            "let this pod make namespaces (in its securityContext, set seccompProfile and "
+            "appArmorProfile to Unconfined and procMount to Unmasked, with hostUsers: false)"
+        )
+    if any(mark.exists() for mark in _CONTAINER_MARKS):
+        return (
+            "let this container make namespaces (with Docker: --security-opt seccomp=unconfined "
+            "--security-opt apparmor=unconfined --security-opt systempaths=unconfined)"
+        )
+    with suppress(OSError):
+        if _APPARMOR.read_text().strip() == "1":
+            return (
+                "have AppArmor allow bubblewrap user namespaces (on Ubuntu, as root: apt install "
+                "apparmor-profiles, copy /usr/share/apparmor/extra-profiles/bwrap-userns-restrict "
+                "to /etc/apparmor.d, and systemctl reload apparmor)"
+            )
+    return (
+        f"{_INSTALL} (the sysctls user.max_user_namespaces and, where it "
+        "exists, kernel.unprivileged_userns_clone must be above 0)"
+    )
+
+
+def _unavailable(why: str, remedy: str) -> Refused:
     return Refused(
-        f"The sandbox cannot start: {why.rstrip('.')}. Either install bubblewrap on Linux and "
-        "allow it user namespaces, or give the session the environment Local(path), which runs "
-        "commands with no isolation.",
+        f"The sandbox cannot start: {why.rstrip('.')}. Either {remedy}, or give the session the "
+        "environment Local(path), which runs commands with no isolation.",
         code="sandbox_unavailable",
     )
 

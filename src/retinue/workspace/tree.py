@@ -7,6 +7,7 @@ follow a link: we read it, and follow it ourselves if it stays inside.
 import errno
 import os
 import stat
+import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,8 +21,6 @@ from retinue.store.ids import new_id
 
 MOST_LINKS = 40
 DEEPEST = 100
-
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class PathRefused(InvalidInput):
@@ -52,7 +51,8 @@ class Spot:
         return os.fdopen(descriptor, "rb")
 
     def open_folder(self) -> int:
-        return os.open(self.name, _FOLDER, dir_fd=self.folder)
+        flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+        return os.open(self.name, flags, dir_fd=self.folder)
 
     def write(self, data: bytes) -> None:
         """Whole or not at all. A file that is replaced keeps its mode."""
@@ -188,6 +188,8 @@ def _below(spot: Spot, depth: int, hidden: Sequence[str]) -> Iterator[Spot]:
 
 def unlock(root: Path) -> None:
     """Make a tree removable: commands leave read-only folders behind, as Go's cache does."""
+    if sys.platform == "win32":  # It has no workspaces.
+        return
     with suppress(FileNotFoundError, NotADirectoryError, RecursionError):
         for _, names, _, folder in os.fwalk(root):
             for name in names:
