@@ -166,9 +166,9 @@ async def test_a_deleted_session_takes_no_commit_and_its_id_no_new_session(store
 async def test_a_damaged_fact_or_a_missing_blob_is_named(store):
     await store.append(prompt(await create(store), "a", "x" * LARGEST_INLINE))
     [blob] = store.blobs.folder_of("s").glob("blobs/*")
-    blob.write_bytes(b"\xc1")
-    with pytest.raises(StorageError, match="Fact 2 of session s"):
-        await log(store)
     blob.unlink()
     with pytest.raises(StorageError, match=blob.name):
+        await log(store)
+    await store.db.write([Statement("UPDATE facts SET blob = NULL, body = ?", (b"\xc1",))])
+    with pytest.raises(StorageError, match="Fact 1 of session s"):
         await log(store)

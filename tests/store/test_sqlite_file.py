@@ -117,10 +117,11 @@ async def test_a_migration_that_fails_leaves_the_last_version(database, monkeypa
 async def test_concurrent_writes_share_one_synced_transaction(database):
     async with App(database, drive=False) as app:
         db, executed = wiring_of(app).store.db, []
-        db._writer.set_trace_callback(executed.append)
+        with db._writer.connection as writer:
+            writer.set_trace_callback(executed.append)
         await asyncio.gather(*(db.write([Statement("DELETE FROM labels")]) for _ in range(50)))
         assert (executed.count("DELETE FROM labels"), executed.count("COMMIT")) == (50, 1)
-        assert db._writer.execute("PRAGMA synchronous").fetchone() == (2,)  # FULL
+        assert writer.execute("PRAGMA synchronous").fetchone() == (2,)  # FULL
     assert value(database, "PRAGMA journal_mode") == "wal"
 
 

@@ -1,11 +1,11 @@
 """Where a database and its files are, from what a user wrote."""
 
-import asyncio
 import os
 from importlib import import_module
 from pathlib import Path
 
 from retinue.core.errors import InvalidInput
+from retinue.threads import to_thread
 
 
 def is_postgres(database: str) -> bool:
@@ -32,7 +32,7 @@ async def require_cluster_extra() -> None:
     """Imports it off the event loop, since that takes most of a second."""
     try:
         for package in ("asyncpg", "pgqueuer"):
-            await asyncio.to_thread(import_module, package)
+            await to_thread(import_module, package)
     except ModuleNotFoundError as error:
         raise InvalidInput(
             "PostgreSQL needs the cluster extra. In Retinue's clone: pip install '.[cluster]'",

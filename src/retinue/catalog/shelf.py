@@ -172,7 +172,7 @@ class Shelf(Generic[R]):
         sql = "DELETE FROM records WHERE tenant = ? AND"
         await self._db.write(
             [
-                Statement(f"{sql} id = ?", (self._place[0], id)),
+                Statement(f"{sql} id = ?", (self._place[0], id), makes_room=True),
                 Statement(f"{sql} parent = ?", (self._place[0], id)),
                 *extras(also, record),
             ]

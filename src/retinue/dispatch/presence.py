@@ -1,34 +1,40 @@
 """On one machine, a holder is alive exactly as long as it keeps a file locked."""
 
-import asyncio
 from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from retinue.store.forks import Origin
 from retinue.store.ids import new_id
 from retinue.store.sqlite_file import explain
+from retinue.threads import to_thread
 
 
 class Presence:
-    """The operating system drops the lock as the process dies, so there is no heartbeat to miss."""
+    """The operating system drops the lock as the process dies, so there is no heartbeat to miss.
+
+    A fork does not keep it, because filelock closes its descriptors in the child.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.holder = new_id("drv", 16)
         self._folder = folder / "drivers"
+        self._origin = Origin()
         self._own = self._lock(self.holder)
 
     async def enter(self) -> None:
-        await asyncio.to_thread(self._enter)
+        await to_thread(self._enter)
 
     async def leave(self) -> None:
-        await asyncio.to_thread(self._remove, self._own)
+        if self._origin.is_here:
+            await to_thread(self._remove, self._own)
 
     async def is_alive(self, holder: str) -> bool:
-        return await asyncio.to_thread(self._is_alive, holder)
+        return await to_thread(self._is_alive, holder)
 
     async def is_anyone_alive(self) -> bool:
-        return await asyncio.to_thread(lambda: any(map(self._is_alive, self._holders())))
+        return await to_thread(lambda: any(map(self._is_alive, self._holders())))
 
     def _holders(self) -> list[str]:
         return [path.stem for path in self._folder.glob("drv_*.lock")]

@@ -20,8 +20,8 @@ async def live() -> dict[str, str]:
 
 @probes.get("/readyz", openapi_extra={"security": []})
 async def ready(request: Request) -> dict[str, str]:
-    """The database answers too."""
-    await server_of(request).store.db.read("SELECT 1 FROM sessions LIMIT 1")
+    """The database takes writes too, and the disk has room."""
+    await server_of(request).store.check_writable()
     return {"status": "ok"}
 
 

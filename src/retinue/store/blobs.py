@@ -1,6 +1,5 @@
 """Files that belong to a session, in the folder beside the database."""
 
-import asyncio
 import os
 import shutil
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 from retinue.core.errors import StorageError
 from retinue.store.ids import new_id
 from retinue.store.sqlite_file import explain
+from retinue.threads import to_thread
 
 
 class Blobs:
@@ -23,13 +23,13 @@ class Blobs:
 
     async def put(self, session_id: str, data: bytes) -> str:
         """Returns the blob's name once it is durable."""
-        return await asyncio.to_thread(self._put, self.folder_of(session_id) / "blobs", data)
+        return await to_thread(self._put, self.folder_of(session_id) / "blobs", data)
 
     async def get(self, session_id: str, name: str) -> bytes:
         """Raises `blob_lost` if waiting would not help, and another code if it might."""
         path = self.folder_of(session_id) / "blobs" / name
         try:
-            return await asyncio.to_thread(self._get, session_id, path)
+            return await to_thread(self._get, session_id, path)
         except OSError as error:
             raise explain(path, error) from error
 
@@ -37,7 +37,7 @@ class Blobs:
         folder = self.folder_of(session_id)
         try:
             with suppress(FileNotFoundError):
-                await asyncio.to_thread(shutil.rmtree, folder)
+                await to_thread(shutil.rmtree, folder)
         except OSError as error:
             raise explain(folder, error) from error
 

@@ -7,11 +7,15 @@ Row = tuple[Any, ...]
 
 
 class Statement(NamedTuple):
-    """SQL with `?` placeholders. A `guard` that changes no row undoes its whole transaction."""
+    """SQL with `?` placeholders. A `guard` that changes no row undoes its whole transaction.
+
+    One that `makes_room` deletes, or leads to that, so its transaction may use the disk's reserve.
+    """
 
     sql: str
     parameters: Sequence[object] = ()
     guard: bool = False
+    makes_room: bool = False
 
 
 class Conflict(Exception):

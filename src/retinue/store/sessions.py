@@ -69,12 +69,12 @@ def labelling(session_id: str, metadata: Mapping[str, Any]) -> list[Statement]:
 def swap(head: int, held: Hold, state: State, hold: Hold, now: float) -> Statement:
     """Moves the row on, unless its head or its epoch is no longer the one that was decided on."""
     parameters = (*_standing(state, now), hold.holder, hold.epoch, state.session_id, head)
-    return Statement(_SWAP, (*parameters, held.epoch), guard=True)
+    return Statement(_SWAP, (*parameters, held.epoch), guard=True, makes_room=state.closed)
 
 
 def burial(session_id: str) -> Statement:
     """Leaves a tombstone, whose raised epoch fences every later commit."""
-    return Statement(_BURY, (b"", b"", session_id), guard=True)
+    return Statement(_BURY, (b"", b"", session_id), guard=True, makes_room=True)
 
 
 def not_found(session_id: str) -> SessionNotFound:

@@ -7,9 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from retinue.core.errors import AppClosed, StorageError
-from retinue.store.database import Conflict, Row, Statement
+from retinue.store.database import Row, Statement
+from retinue.store.forks import Connection, Origin
 from retinue.store.job_thread import JobThread
-from retinue.store.sqlite_file import explain, open_connections
+from retinue.store.sqlite_file import connect, explain
+from retinue.store.sqlite_writer import Writer
+from retinue.threads import to_thread
 
 # Seconds between looks for other processes' writes. The pause grows while there are none.
 SHORTEST_PAUSE = 0.05
@@ -18,10 +21,13 @@ PAUSE_GROWTH = 1.02
 
 
 class SQLite:
-    def __init__(self, path: Path, writer: sqlite3.Connection, reader: sqlite3.Connection) -> None:
+    def __init__(self, path: Path, writer: Writer) -> None:
         self._path = path
-        self._writer, self._write_thread = writer, JobThread("retinue-write")
-        self._reader, self._read_thread = reader, JobThread("retinue-read")
+        self._origin = Origin()
+        self._reader = Connection(path, lambda: connect(path))
+        self._writer = writer
+        self._write_thread = JobThread("retinue-write")
+        self._read_thread = JobThread("retinue-read")
         self._loop = asyncio.get_running_loop()
         self._waiting: list[tuple[Sequence[Statement], asyncio.Future[None]]] = []
         self._flusher: asyncio.Task[None] | None = None
@@ -29,7 +35,12 @@ class SQLite:
 
     @classmethod
     async def open(cls, path: Path, folder: Path) -> "SQLite":
-        return cls(path, *await asyncio.to_thread(open_connections, path, folder))
+        writer = Writer(path, folder)
+        try:
+            await to_thread(writer.open)
+        except (sqlite3.Error, OSError) as error:
+            raise explain(path, error) from error
+        return cls(path, writer)
 
     async def read(self, sql: str, *parameters: object) -> list[Row]:
         self._check_open()
@@ -49,9 +60,7 @@ class SQLite:
         seen, pause = None, SHORTEST_PAUSE
         while True:
             with suppress(StorageError):
-                version = await self._write_thread.run(
-                    self._query, self._writer, "PRAGMA data_version", ()
-                )
+                version = await self._write_thread.run(self._data_version)
                 if version != seen:
                     seen, pause = version, SHORTEST_PAUSE
                     changed()
@@ -59,17 +68,18 @@ class SQLite:
             pause = min(pause * PAUSE_GROWTH, LONGEST_PAUSE)
 
     async def close(self) -> None:
-        if self._closed:
+        if self._closed or not self._origin.is_here:
             return
         self._closed = True
         if self._flusher is not None:
             await self._flusher
         await self._read_thread.run(self._reader.close)
-        await self._write_thread.run(self._writer.close)
+        await self._write_thread.run(self._writer.connection.close)
         self._read_thread.stop()
         self._write_thread.stop()
 
     def _check_open(self) -> None:
+        self._origin.check()
         if self._closed:
             raise AppClosed("The app is closed. Open another on the same database.")
 
@@ -78,7 +88,7 @@ class SQLite:
         while self._waiting:
             group, self._waiting = self._waiting, []
             outcomes = await self._write_thread.run(
-                self._commit, [statements for statements, _ in group]
+                self._writer.commit, [statements for statements, _ in group]
             )
             for (_, durable), error in zip(group, outcomes, strict=True):
                 if durable.cancelled():
@@ -89,40 +99,17 @@ class SQLite:
                     durable.set_exception(error)
         self._flusher = None
 
-    def _query(self, db: sqlite3.Connection, sql: str, parameters: Sequence[object]) -> list[Row]:
+    def _query(self, connection: Connection, sql: str, parameters: Sequence[object]) -> list[Row]:
         try:
-            return db.execute(sql, parameters).fetchall()
+            with connection as db:
+                return db.execute(sql, parameters).fetchall()
         except sqlite3.Error as error:
             raise explain(self._path, error) from error
 
-    def _commit(self, group: list[Sequence[Statement]]) -> list[Exception | None]:
-        db = self._writer
+    def _data_version(self) -> object:
+        """With its connection, since the one that follows a fork counts afresh."""
         try:
-            db.execute("BEGIN IMMEDIATE")
-            outcomes = [self._under_savepoint(statements) for statements in group]
-            db.execute("COMMIT")
+            with self._writer.connection as db:
+                return db, db.execute("PRAGMA data_version").fetchall()
         except sqlite3.Error as error:
-            with suppress(sqlite3.Error):
-                db.rollback()
-            return [explain(self._path, error) for _ in group]
-        return outcomes
-
-    def _under_savepoint(self, statements: Sequence[Statement]) -> Exception | None:
-        db, outcome = self._writer, None
-        db.execute("SAVEPOINT one")
-        try:
-            for sql, parameters, guard in statements:
-                if db.execute(sql, parameters).rowcount == 0 and guard:
-                    raise Conflict
-        except sqlite3.OperationalError:
-            raise  # The disk or the lock: SQLite may have undone the whole transaction.
-        except Exception as error:
-            db.execute("ROLLBACK TO one")
-            outcome = self._blame(error)
-        db.execute("RELEASE one")
-        return outcome
-
-    def _blame(self, error: Exception) -> Exception:
-        if isinstance(error, sqlite3.IntegrityError):
-            return Conflict(str(error))
-        return explain(self._path, error) if isinstance(error, sqlite3.Error) else error
+            raise explain(self._path, error) from error

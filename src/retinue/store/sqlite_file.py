@@ -12,37 +12,50 @@ from retinue.store.migrations import MIGRATIONS
 
 APPLICATION_ID = int.from_bytes(b"RTNU")
 BUSY_TIMEOUT = 60.0
+LONGEST_LOG = 4 * 2**20  # bytes of write-ahead log that call for a checkpoint
 
+# On macOS a plain fsync stops at the cache. The writer makes the checkpoints, and can tell from the
+# log's size when one is due, because a log that starts over is cut back to its limit.
+_SETTINGS = f"""PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+    PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {LONGEST_LOG}"""
 _IDENTITY = """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
     FROM pragma_application_id, pragma_user_version"""
 
 
-def open_connections(path: Path, folder: Path) -> tuple[sqlite3.Connection, sqlite3.Connection]:
-    """A writer and a reader, on a database of the current version."""
-    try:
-        if path.exists():
-            _inspect(path)
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Turning WAL on does not wait for other connections, so processes take turns at it.
-        with FileLock(folder / "open.lock"), ExitStack() as on_failure:
-            writer = on_failure.enter_context(closing(_connect(path, "rwc")))
-            writer.execute("PRAGMA journal_mode = WAL")
-            writer.execute("PRAGMA synchronous = FULL")
-            writer.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops at the cache.
-            _migrate(writer, path)
-            reader = _connect(path, "rw")
-            on_failure.pop_all()
-    except (sqlite3.Error, OSError) as error:
-        raise explain(path, error) from error
-    return writer, reader
+def open_writer(path: Path, folder: Path) -> sqlite3.Connection:
+    """A connection to a database of the current version, which is made or migrated if need be."""
+    if path.exists():
+        _inspect(path)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Turning WAL on does not wait for other connections, so processes take turns at it.
+    with FileLock(folder / "open.lock"), ExitStack() as on_failure:
+        db = on_failure.enter_context(closing(connect(path, "rwc")))
+        db.execute("PRAGMA journal_mode = WAL")
+        _migrate(db, path)
+        on_failure.pop_all()
+    return db
+
+
+def connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
+    with ExitStack() as on_failure:
+        db = on_failure.enter_context(closing(_connect(path, mode)))
+        db.executescript(_SETTINGS)
+        on_failure.pop_all()
+    return db
+
+
+def is_full(error: sqlite3.Error | OSError) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    no_room = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+    return getattr(error, "sqlite_errorcode", None) in no_room
 
 
 def explain(path: Path, error: sqlite3.Error | OSError) -> StorageError:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if code == sqlite3.SQLITE_NOTADB:
         return _foreign(path)
-    no_room = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    if code == sqlite3.SQLITE_FULL or getattr(error, "errno", None) in no_room:
+    if is_full(error):
         message = f"The disk that holds {path} is full. Make room, and work will go on."
         return StorageError(message, code="storage_full")
     if code == sqlite3.SQLITE_BUSY:

@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from sys import maxsize
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -18,10 +19,16 @@ from retinue.store import index, sessions
 from retinue.store.blobs import Blobs
 from retinue.store.database import Conflict, Database, Statement
 from retinue.store.facts import SESSION_KEY, Facts
+from retinue.store.room import probe
 from retinue.store.sessions import SessionRecord
+from retinue.store.sqlite_file import explain
+from retinue.threads import to_thread
 
 SENDS = 3
 SHORT_LOG = 50  # facts: quicker to replay than to look for a summary in
+SWEPT = 50  # facts that are deleted at a time on a full disk
+
+_FIRST_FACT = f"SELECT position FROM facts WHERE session = {SESSION_KEY} ORDER BY position LIMIT 1"
 
 _random = random.SystemRandom()
 
@@ -92,16 +99,34 @@ class Store:
     async def delete(self, session_id: str, also: Sequence[Statement] = ()) -> None:
         removals = [
             Statement(f"DELETE FROM {table} WHERE session = {SESSION_KEY}", (session_id,))
-            for table in ("facts", "labels", "client_ids", *index.TABLES)
+            for table in ("labels", "client_ids", *index.TABLES)
         ]
+        statements = [sessions.burial(session_id), *removals, *also]
         with suppress(Conflict):
-            await self.db.write([sessions.burial(session_id), *removals, *also])
+            try:
+                await self.db.write([*statements, _facts_removal(session_id, maxsize)])
+            except StorageError as error:
+                if error.code != "storage_full":
+                    raise
+                await self.db.write(statements)  # The sweep needs less room for the facts.
         await self.sweep(session_id)
 
     async def sweep(self, session_id: str) -> None:
-        """Remove a session's files, if it is deleted: a crash can come between the two."""
-        if await self.sessions.is_deleted(session_id):
-            await self.blobs.remove_all(session_id)
+        """Remove what is left of a session, if it is deleted: a crash can come between the two."""
+        if not await self.sessions.is_deleted(session_id):
+            return
+        await self.blobs.remove_all(session_id)
+        while rows := await self.db.read(_FIRST_FACT, session_id):
+            await self.db.write([_facts_removal(session_id, rows[0][0] + SWEPT)])
+
+    async def check_writable(self) -> None:
+        """Raises `StorageError` unless the database takes writes, and the folder has room."""
+        await self.db.read("SELECT 1")  # Unlike a write, it gets past a stale connection.
+        await self.db.write([Statement("UPDATE sessions SET head = head WHERE key = -1")])
+        try:
+            await to_thread(probe, self.folder)
+        except OSError as error:
+            raise explain(self.folder, error) from error
 
     async def _send(self, statements: list[Statement], commit: Commit) -> None:
         """Send a commit, and again while its outcome is unknown."""
@@ -122,3 +147,8 @@ class Store:
                 if sent == SENDS:
                     raise
         return None
+
+
+def _facts_removal(session_id: str, before: int) -> Statement:
+    sql = f"DELETE FROM facts WHERE session = {SESSION_KEY} AND position < ?"
+    return Statement(sql, (session_id, before), makes_room=True)

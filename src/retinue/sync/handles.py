@@ -126,7 +126,7 @@ class App(Mirror, of=AsyncApp):
 
     def close(self) -> None:
         """Let started tools finish, and close. Ctrl-C gives up on those tools."""
-        if (loop := self._loop) is not None:
+        if (loop := self._loop) is not None and loop.origin.is_here:
             loop.check_caller()
             try:
                 self._call(AsyncApp.aclose)

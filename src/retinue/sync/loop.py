@@ -8,12 +8,14 @@ from typing import TypeVar
 
 from retinue.core.errors import AppClosed, Refused
 from retinue.engine.tasks import Tasks
+from retinue.store.forks import Origin
 
 R = TypeVar("R")
 
 
 class Loop:
     def __init__(self) -> None:
+        self.origin = Origin()
         self._loop = asyncio.new_event_loop()
         self._calls = Tasks()
         self._stopping = asyncio.Event()
@@ -45,14 +47,13 @@ class Loop:
             outcome.cancel()
 
     def check_caller(self) -> None:
+        self.origin.check()
         if threading.current_thread() is self._thread:
             raise Refused(
                 "An async tool cannot call the blocking app that runs it: each would wait for the "
                 "other. Make the tool a plain function.",
                 code="would_deadlock",
             )
-        if not self._stopped and not self._thread.is_alive():
-            raise AppClosed("The app was opened before this process forked. Open another here.")
 
     def stop(self) -> None:
         """Take no more calls, and let those that were cancelled finish cleaning up."""

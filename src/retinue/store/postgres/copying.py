@@ -1,9 +1,9 @@
 """Moving a SQLite database, and its folder, to PostgreSQL."""
 
-import asyncio
 import os
 import shutil
 import sqlite3
+import sys
 from collections.abc import AsyncIterator
 from contextlib import closing
 from pathlib import Path
@@ -12,7 +12,9 @@ from retinue.core.errors import Refused
 from retinue.store.database import Row
 from retinue.store.postgres.database import Postgres
 from retinue.store.postgres.pool import Connection
-from retinue.store.sqlite_file import explain, open_connections
+from retinue.store.room import RESERVE_FILE
+from retinue.store.sqlite_file import explain, open_writer
+from retinue.threads import to_thread
 
 PAGE = 200
 COPY_TIMEOUT = 7 * 86400
@@ -25,19 +27,18 @@ _IDENTITIES = """SELECT table_name, column_name FROM information_schema.columns
 
 async def copy_database(path: Path, source: Path, db: Postgres, target: Path) -> dict[str, int]:
     """Every row, in one transaction that commits once the files are there. Counts by table."""
-    writer, reader = await asyncio.to_thread(open_connections, path, source)
-    with closing(writer), closing(reader):
-        try:
+    try:
+        with closing(await to_thread(open_writer, path, source)) as writer:
             writer.execute("BEGIN IMMEDIATE")  # Nothing is committed behind the copy's back.
-            tables = [name for (name,) in reader.execute(_TABLES)]
+            tables = [name for (name,) in writer.execute(_TABLES)]
             async with db.pool.connection() as connection, connection.transaction():
                 await connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
                 await _claim(connection, tables)
-                counts = {table: await _copy(reader, connection, table) for table in tables}
+                counts = {table: await _copy(writer, connection, table) for table in tables}
                 await _carry_on(connection, tables)
-                await asyncio.to_thread(_copy_files, source, target)
-        except sqlite3.Error as error:
-            raise explain(path, error) from error
+                await to_thread(_copy_files, source, target)
+    except (sqlite3.Error, OSError) as error:
+        raise explain(path, error) from error
     return counts
 
 
@@ -56,7 +57,7 @@ async def _copy(reader: sqlite3.Connection, connection: Connection, table: str) 
     cursor = reader.execute(f'SELECT * FROM "{table}"')
 
     async def rows() -> AsyncIterator[Row]:
-        while page := await asyncio.to_thread(cursor.fetchmany, PAGE):
+        while page := await to_thread(cursor.fetchmany, PAGE):
             for row in page:
                 yield row
 
@@ -81,8 +82,10 @@ async def _carry_on(connection: Connection, tables: list[str]) -> None:
 def _copy_files(source: Path, target: Path) -> None:
     try:
         if not source.samefile(target):
-            _copy_into(source, target, skip={source / "drivers", source / "open.lock", target})
-            os.sync()
+            local = {source / name for name in ("drivers", "open.lock", RESERVE_FILE)}
+            _copy_into(source, target, skip={*local, target})
+            if sys.platform != "win32":
+                os.sync()
     except OSError as error:
         raise explain(Path(error.filename or target), error) from error
 

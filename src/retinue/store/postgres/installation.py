@@ -1,6 +1,5 @@
 """Opening a PostgreSQL database: migrating it, and making sure of the folder that goes with it."""
 
-import asyncio
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -14,6 +13,7 @@ from retinue.store.postgres import dialect
 from retinue.store.postgres.database import Postgres
 from retinue.store.postgres.pool import SCHEMA, Connection
 from retinue.store.sqlite_file import APPLICATION_ID, explain
+from retinue.threads import to_thread
 
 _SURVEY = f"""SELECT to_regnamespace('{SCHEMA}') IS NOT NULL,
     to_regclass('installation') IS NOT NULL,
@@ -82,9 +82,9 @@ async def _folder(connection: Connection, given: Path | None) -> Path:
     data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
     folder = given or data / "retinue" / name
     if known is None:
-        await asyncio.to_thread(_mark, folder / name)
+        await to_thread(_mark, folder / name)
         await connection.execute("UPDATE installation SET folder = $1", name)
-    elif not await asyncio.to_thread(os.path.exists, folder / name):
+    elif not await to_thread(os.path.exists, folder / name):
         raise StorageError(
             f"{folder} is not the folder that goes with this database. Mount the volume that its "
             "other processes share, and name it in RETINUE_FOLDER. If that volume is lost for "

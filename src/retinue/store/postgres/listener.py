@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from retinue.core.errors import StorageError
-from retinue.store.postgres.pool import CONNECT_TIMEOUT, Connection, Pool
+from retinue.store.postgres.address import CONNECT_TIMEOUT
+from retinue.store.postgres.pool import Connection, Pool
 
 log = logging.getLogger(__name__)
 

@@ -1,5 +1,6 @@
 """Connections to PostgreSQL, and what their failures mean."""
 
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, cast
@@ -7,6 +8,8 @@ from typing import TYPE_CHECKING, cast
 import asyncpg
 
 from retinue.core.errors import AppClosed, StorageError
+from retinue.store.forks import Origin
+from retinue.store.postgres.hosts import Hosts
 
 if TYPE_CHECKING:
     Connection = asyncpg.Connection[asyncpg.Record]
@@ -14,9 +17,9 @@ else:
     Connection = asyncpg.Connection
 
 SCHEMA = "retinue"
-CONNECT_TIMEOUT = 10.0
 STATEMENT_TIMEOUT = 60.0
 
+_NotPrimary = asyncpg.TargetServerAttributeNotMatched
 _FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 
 
@@ -30,16 +33,15 @@ class Pool:
     def __init__(self, url: str, size: int, patience: float) -> None:
         self.url = url
         self.patience = patience
+        self._origin = Origin()
         self._closed = False
         self._pool = asyncpg.create_pool(
-            url,
+            connect=Hosts(url).connect,
             min_size=0,
             max_size=size,
             init=self._prepare,
             reset=_keep,
-            timeout=CONNECT_TIMEOUT,
             command_timeout=STATEMENT_TIMEOUT,
-            server_settings={"application_name": "retinue"},
         )
 
     @asynccontextmanager
@@ -55,15 +57,20 @@ class Pool:
                     with suppress(asyncpg.InterfaceError):
                         connection.terminate()  # Giving it back would wait on the silent server.
                     raise
+                except asyncpg.ReadOnlySQLTransactionError:
+                    await pool.expire_connections()  # By now another host may be the primary.
+                    raise
         except _FAILURES as error:
             self._check_open()
             raise _explain(error) from error
 
     async def close(self) -> None:
-        self._closed = True
-        (await self._pool).terminate()
+        if self._origin.is_here:  # In a fork, it would end the parent's connections.
+            self._closed = True
+            (await self._pool).terminate()
 
     def _check_open(self) -> None:
+        self._origin.check()
         if self._closed:
             raise AppClosed("The app is closed. Open another on the same database.")
 
@@ -93,5 +100,16 @@ def _explain(error: Exception) -> StorageError:
     if isinstance(error, asyncpg.DiskFullError):
         message = "PostgreSQL's disk is full. Make room, and work will go on."
         return StorageError(message, code="storage_full")
+    if isinstance(error, asyncpg.ReadOnlySQLTransactionError | _NotPrimary):
+        return StorageError(
+            "PostgreSQL takes no writes: the server is a standby, or read-only. Work will go on "
+            "once a host in the database URL is the primary."
+        )
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return StorageError(
+            f"Cannot trust PostgreSQL's certificate: {error.verify_message.rstrip('.')}. Name its "
+            "authority's file in the database URL, as sslrootcert. It is checked under "
+            "channel_binding=require too."
+        )
     cause = (str(error) or type(error).__name__).splitlines()[0].rstrip(".")
     return StorageError(f"Cannot use PostgreSQL: {cause}. Check the server, and the database URL.")

@@ -1,0 +1,32 @@
+"""Room on the disk. Deleting is a write too, so some is set aside for it."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryFile
+
+RESERVE_FILE = "reserve"
+PROBE_BYTES = 2**18
+
+
+def probe(folder: Path) -> None:
+    """Raises `OSError` unless a file fits. A count of free bytes would not show a quota."""
+    with TemporaryFile(dir=folder) as file:
+        file.write(bytes(PROBE_BYTES))
+
+
+class Reserve:
+    """A file that only takes up room. All the processes of a database share it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / RESERVE_FILE
+
+    def fill(self, size: int) -> None:
+        """Raises `OSError` if there is less room than that, and keeps what there was."""
+        with self._path.open("ab") as file:
+            while (missing := size - file.tell()) > 0:
+                file.write(os.urandom(min(missing, 2**16)))  # Zeros might be compressed.
+
+    def release(self) -> None:
+        with suppress(OSError):
+            os.truncate(self._path, 0)
