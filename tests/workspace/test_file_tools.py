@@ -57,6 +57,15 @@ async def test_a_long_file_is_read_a_page_at_a_time(session, root):
     assert footer == f"[For more, read with view_range=[{int(last.split()[0]) + 1}, -1].]"
 
 
+@pytest.mark.parametrize("encoding", ["utf-16le", "utf-16be", "utf-32le"])
+async def test_a_byte_order_mark_says_how_to_read_a_file(session, root, encoding):
+    (root / "a.log").write_bytes("\ufeffone\r\ncafé\r\n".encode(encoding))
+    assert await ok(session, "read", file_path="a.log") == "1\tone\n2\tcafé"
+    assert await ok(session, "grep", pattern="é$") == "a.log:2:café"
+    why = await refused(session, "edit", file_path="a.log", old_string="o", new_string="")
+    assert encoding[:6].upper() in why
+
+
 async def test_what_is_not_text_is_shown_or_refused(session, root):
     (root / "picture.jpg").write_bytes(png := b"\x89PNG\r\n\x1a\n\0")
     (root / "program").write_bytes(b"\x7fELF\0")
@@ -183,7 +192,7 @@ async def test_a_mounted_file_is_read_only_by_any_name(app, root):
 async def test_tools_can_be_left_out_or_need_approval(app):
     rule = {"write": lambda context, arguments: arguments["file_path"] != "free"}
     session = await app.create_session(worker(workspace_tools(without=["bash"], approval=rule)))
-    assert (await briefing(session)).startswith("read write edit glob grep web_fetch\n")
+    assert (await briefing(session)).startswith("read write edit glob grep web_fetch read_output\n")
     await ok(session, "write", file_path="free", content="")
     turn = await start(session, ("write", {"file_path": "other", "content": ""}))
     assert await turn.settled() == "awaiting"

@@ -29,7 +29,7 @@ async def test_a_store_is_read_only_unless_said_otherwise(app):
     rules = await app.memories.create("rules", description="House rules.")
     session = await app.create_session(worker([]), inputs=[Memory(rules.id, instructions="Obey.")])
     told = await briefing(session)
-    assert told.startswith("read_memory\n")
+    assert told.startswith("read_memory read_output\n")
     assert "- memory/rules (read-only): House rules. Obey." in told
     await session.attach(Memory((await app.memories.create("other")).id, access="read_write"))
     assert "read-only" in await refused(session, "write_memory", path="memory/rules/a", content="")

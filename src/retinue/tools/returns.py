@@ -9,11 +9,12 @@ from msgspec import Struct, structs
 
 from retinue.core.acceptance import accept_content, accept_part
 from retinue.core.content import Content, Document, Image, Text
+from retinue.core.documents import is_text
 from retinue.core.errors import InvalidInput
 from retinue.core.limits import Limits
 
-# Anthropic refuses a larger image, and would go on refusing every request that held it.
-LARGEST_ATTACHMENT = 5 * 10**6 * 3 // 4
+LARGEST_ATTACHMENT = 32 * 2**20  # What is stored. The model runtime makes it fit a request.
+_LARGEST_TEXT_FILE = 4 * 2**20  # The model reads one whole, and this is a million tokens.
 
 _ADDRESS = re.compile(r"<.* at 0x[0-9a-fA-F]+>")
 
@@ -48,9 +49,14 @@ def _is_part(value: object) -> bool:
     return isinstance(value, Text | Image | Document)
 
 
+def _largest(file: Image | Document) -> int:
+    textual = isinstance(file, Document) and is_text(file)
+    return _LARGEST_TEXT_FILE if textual else LARGEST_ATTACHMENT
+
+
 def _as_part(value: object) -> Text | Image | Document:
     match value:
-        case Image(data=data) | Document(data=data) if len(data) > LARGEST_ATTACHMENT:
+        case Image(data=data) | Document(data=data) if len(data) > _largest(value):
             return Text(f"[An attachment of {len(data):,} bytes was too large to show.]")
         case bytes() | bytearray():
             return Text(value.decode(errors="backslashreplace"))

@@ -5,7 +5,7 @@ pydantic's own dump will not do: a model's serializers may leave out or disguise
 
 import dataclasses
 from collections import deque
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Set
 from typing import Any
 
 from pydantic import AliasChoices, BaseModel, RootModel, Secret, SecretBytes, SecretStr
@@ -45,7 +45,7 @@ def shown(value: object, written: Any) -> Any:
 
 def _fields(value: object, written: Any) -> dict[str, Any] | None:
     """By the names that the model uses for them."""
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return dict(zip(to_jsonable_python(dict.fromkeys(value)), value.values(), strict=True))
     if isinstance(value, BaseModel):
         names, extra = list(type(value).model_fields), value.model_extra or {}

@@ -1,5 +1,6 @@
 """`read`, `write` and `edit`."""
 
+import io
 import re
 import threading
 import time
@@ -10,6 +11,7 @@ from msgspec import Meta
 
 from retinue.catalog.contents import too_large
 from retinue.core.content import Document, Image
+from retinue.core.documents import HEAD, PDF, marked_encoding, signature_type
 from retinue.core.limits import Limits
 from retinue.threads import to_tool_thread
 from retinue.tools.offer import Site, ToolError
@@ -18,13 +20,6 @@ from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.builtin import Action
 from retinue.workspace.tree import Tree
 
-_SIGNATURES = {
-    rb"\x89PNG\r\n\x1a\n": "image/png",
-    rb"\xff\xd8\xff": "image/jpeg",
-    rb"GIF8[79]a": "image/gif",
-    rb"RIFF.{4}WEBP": "image/webp",
-    rb"%PDF-": "application/pdf",
-}
 _ROOM_FOR_THE_FOOTER = 128
 
 # Calls in one reply run at once, and two edits of one file must both stand.
@@ -33,23 +28,30 @@ _changing = threading.Lock()
 
 def as_attachment(data: bytes, name: str) -> Image | Document | None:
     """Known by its first bytes, not its name: a provider refuses an image of the wrong type."""
-    for signature, media_type in _SIGNATURES.items():
-        if re.match(signature, data, re.DOTALL):
-            is_image = media_type.startswith("image/")
-            return Image(data, media_type) if is_image else Document(data, media_type, name)
-    return None
+    if (media_type := signature_type(data)) is None:
+        return None
+    return Document(data, media_type, name) if media_type == PDF else Image(data, media_type)
 
 
-def lines_of(file: IO[bytes], longest: int, deadline: float) -> Iterator[tuple[int, str]]:
-    """Each line with its number, less what it has past `longest` bytes."""
+def as_text(file: IO[bytes]) -> IO[str] | None:
+    """UTF-8, or what a byte-order mark says. None if the file is not text."""
+    start = file.read(HEAD)
+    file.seek(0)
+    if (encoding := marked_encoding(start)) is None and b"\0" in start:
+        return None
+    return io.TextIOWrapper(file, encoding or "utf-8", "replace", newline="\n")
+
+
+def lines_of(file: IO[str], longest: int, deadline: float) -> Iterator[tuple[int, str]]:
+    """Each line with its number, less what it has past `longest` characters."""
     number, continues = 0, False
     while piece := file.readline(longest):
         if time.monotonic() > deadline:
             raise TimeoutError("That took too long (Limits.search_time). Ask for less at once")
         if not continues:
             number += 1
-            yield number, piece.decode("utf-8-sig", "replace").rstrip("\r\n")
-        continues = not piece.endswith(b"\n")
+            yield number, piece.rstrip("\r\n")
+        continues = not piece.endswith("\n")
 
 
 class Read(Action, frozen=True):
@@ -68,17 +70,18 @@ class Read(Action, frozen=True):
 
     def _read(self, tree: Tree, limits: Limits) -> object:
         with tree.locate(self.file_path) as spot, spot.open() as file:
-            start = file.read(8192)
+            start = file.read(HEAD)
             if as_attachment(start, spot.name):
                 if len(data := start + file.read(LARGEST_ATTACHMENT)) > LARGEST_ATTACHMENT:
                     raise ToolError(f"{spot.path} is over {LARGEST_ATTACHMENT:,} bytes: too large.")
                 return as_attachment(data, spot.name)
-            if b"\0" in start:
-                raise ToolError(f"{spot.path} is neither UTF-8 text, an image nor a PDF.")
             file.seek(0)
-            return self._numbered(file, limits)
+            if (text := as_text(file)) is None:
+                raise ToolError(f"{spot.path} is neither UTF-8 text, an image nor a PDF.")
+            with text:
+                return self._numbered(text, limits)
 
-    def _numbered(self, file: IO[bytes], limits: Limits) -> str:
+    def _numbered(self, file: IO[str], limits: Limits) -> str:
         first, last = self.view_range or (1, -1)
         shown: list[str] = []
         room, number = limits.shown_output_bytes - _ROOM_FOR_THE_FOOTER, 0
@@ -136,6 +139,8 @@ class Edit(Action, frozen=True):
                 data = file.read(limit + 1)
             if len(data) > limit:
                 raise too_large(spot.path, limit, "workspace_text_bytes")
+            if (encoding := marked_encoding(data)) in ("utf-16", "utf-32"):
+                raise ToolError(f"{spot.path} is {encoding.upper()}, and edit works on UTF-8.")
             old, new = self.old_string.encode(), self.new_string.encode()
             if 0 < data.count(b"\r\n") == data.count(b"\n"):  # `read` does not show them.
                 old, new = (re.sub(rb"\r?\n", b"\r\n", text) for text in (old, new))

@@ -17,7 +17,7 @@ from retinue.threads import to_tool_thread
 from retinue.tools.offer import Site, ToolError
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.builtin import Action
-from retinue.tools.workspace.files import lines_of
+from retinue.tools.workspace.files import as_text, lines_of
 from retinue.workspace.tree import PathRefused, Spot, Tree
 
 MOST_RESULTS = 1000
@@ -84,12 +84,12 @@ class Grep(_Search, frozen=True):
         files = files if "/" in files else f"**/{files}"
         for spot in _matching(tree, self.path or ".", files, deadline):
             with suppress(FileNotFoundError, PermissionError, PathRefused), spot.open() as file:
-                if b"\0" in file.read(8192):
+                if (text := as_text(file)) is None:
                     continue
-                file.seek(0)
-                for number, line in lines_of(file, limits.workspace_text_bytes, deadline):
-                    if match := search(line):
-                        yield f"{spot.path}:{number}:{_around(line, match.start())}"
+                with text:
+                    for number, line in lines_of(text, limits.workspace_text_bytes, deadline):
+                        if match := search(line):
+                            yield f"{spot.path}:{number}:{_around(line, match.start())}"
 
 
 def _matching(tree: Tree, start: str, pattern: str, deadline: float) -> Iterator[Spot]:
