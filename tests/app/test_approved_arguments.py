@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import count
 from typing import Annotated, Any
+from uuid import UUID, uuid4
 
 import pytest
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr
@@ -87,6 +88,17 @@ async def test_factories_and_validators_of_a_nested_model_count_once(database, f
     line = {"price": 300, "serial": serial, "waived": True}
     assert shown == {"Lines": [line], "tags": ["a", "b", "c"]}
     assert result.text == f"[300, {serial}]"
+
+
+async def test_a_strict_model_runs_with_the_id_that_was_shown(database):
+    class Payment(BaseModel, strict=True):
+        id: UUID = Field(default_factory=uuid4)
+
+    def pay(payment: Payment) -> str:
+        return payment.id.hex
+
+    shown, result = await approve(database, "{}", pay)
+    assert result.text == UUID(shown["id"]).hex
 
 
 async def test_a_value_that_depends_on_the_moment_runs_as_it_was_shown(database):

@@ -22,10 +22,12 @@ def execute(command: Coroutine[Any, Any, int | None]) -> None:
     import asyncio
 
     from retinue.core.errors import RetinueError
+    from retinue.threads import new_event_loop
 
     guard_logs()
     try:
-        code = asyncio.run(command)
+        with asyncio.Runner(loop_factory=new_event_loop) as runner:
+            code = runner.run(command)
     except RetinueError as error:
         complain(str(error))
         code = exit_for(error)

@@ -50,7 +50,9 @@ class FunctionTool:
         return Execute(declared.idempotent)
 
     async def run(self, call: ToolCall, site: Site) -> Content:
-        arguments = as_approved(self._unwrapped(call), site, self._validate, self._show)
+        # A lone model that is strict would refuse the JSON form of its own defaults.
+        validate = partial(self._validate, strict=None if site.approved is None else False)
+        arguments = as_approved(self._unwrapped(call), site, validate, self._show)
         first = [site.context] if self._takes_context else []
         first += [arguments.pop(name) for name in self._schema.positional_fields]
         value = await call_user(self._declared.function, *first, **arguments)
@@ -59,9 +61,10 @@ class FunctionTool:
         except InvalidInput as error:
             raise ToolError(f"The tool ran, but its result was lost. {error}") from error
 
-    def _validate(self, call: ToolCall) -> dict[str, Any]:
+    def _validate(self, call: ToolCall, strict: bool | None = None) -> dict[str, Any]:
+        written = call.arguments_json.strip() or "{}"
         try:
-            arguments = self._schema.validator.validate_json(call.arguments_json.strip() or "{}")
+            arguments = self._schema.validator.validate_json(written, strict=strict)
         except ValidationError as error:
             raise ToolError(mask_passwords(explain_invalid(error))) from None
         fixed = _fixed_names(self._declared.function)  # `**kwargs` would let them through.

@@ -34,6 +34,8 @@ def shown(value: object, written: Any) -> Any:
         return written if _ABSENT in items else sorted(items, key=repr)
     if isinstance(value, Secret | SecretStr | SecretBytes | Iterator):
         return written
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     try:
         plain = to_jsonable_python(value)
     except ValueError:
