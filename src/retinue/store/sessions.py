@@ -52,6 +52,7 @@ class Due(Struct, frozen=True):
     session_id: str
     route: str
     holder: str | None
+    tenant: str
 
 
 def insertion(tenant: str, binding: Binding, state: State) -> list[Statement]:
@@ -129,7 +130,8 @@ class Sessions:
 
     async def due(self, now: float) -> list[Due]:
         """Sessions that need a driver, whether or not they have one."""
-        sql = "SELECT id, route, holder FROM sessions WHERE wake_at <= ? ORDER BY wake_at"
+        sql = """SELECT id, route, holder, tenant FROM sessions WHERE wake_at <= ?
+            ORDER BY wake_at, updated_at"""
         return [Due(*row) for row in await self._db.read(sql, now)]
 
     async def next_wake(self, now: float) -> float | None:
