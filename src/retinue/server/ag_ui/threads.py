@@ -21,13 +21,17 @@ from retinue.tools.external import TicketedTool
 from retinue.tools.offer import ToolError
 
 
+def session_id_of(tenant: str, thread_id: str) -> str:
+    """Threads are found again by this, so it never changes."""
+    return f"sesn_{sha256(json.dumps([tenant, thread_id]).encode()).hexdigest()[:32]}"
+
+
 class Thread:
     def __init__(self, call: Call, agent_id: str, id: str) -> None:
         self._call = replace(call, claim=None)  # A run's id does the work of an Idempotency-Key.
         self._agent = AgentOverrides(type="agent", id=agent_id)
         self._id = id
-        # Threads are found again by this, so it never changes.
-        self.session_id = f"sesn_{sha256(json.dumps([call.tenant, id]).encode()).hexdigest()[:32]}"
+        self.session_id = session_id_of(call.tenant, id)
 
     async def find(self, brief: Brief) -> LiveSession | None:
         """Its session, if it has begun. Either way, the agent can take the brief."""
