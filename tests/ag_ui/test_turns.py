@@ -18,7 +18,7 @@ def test_the_official_client_completes_a_turn_with_a_front_end_tool(model, page,
     [id] = asked.outcome["pendingToolCallIds"]
     [call] = page.messages[-1]["toolCalls"]
     assert (call["id"], call["function"]) == (id, {"name": "set_colour", "arguments": PAINT.text})
-    assert model.requests[0].body["tools"][-1]["input_schema"] == COLOUR["parameters"]
+    assert model.requests[0].body["tools"][-2]["input_schema"] == COLOUR["parameters"]
 
     answered = page.run(result(id, "Painted."), tools=[COLOUR])
     assert answered.outcome == {"type": "success"}

@@ -55,7 +55,7 @@ def test_title_metadata_and_tools_can_be_changed(server, client):
     assert (
         (shown.title, shown.metadata) == (changed.title, changed.metadata) == ("New\0", {"b": "2"})
     )
-    assert said(exchange(client, session, "Hi")) == ["['lookup']"]
+    assert said(exchange(client, session, "Hi")) == ["['lookup', 'read_output']"]
     with pytest.raises(anthropic.BadRequestError, match="vault_ids"):
         client.beta.sessions.update(session.id, vault_ids=["vlt_1"])
 
