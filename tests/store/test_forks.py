@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import signal
 import sqlite3
+import subprocess
+import sys
 import threading
 from contextlib import closing
 
@@ -134,3 +136,11 @@ async def fork_as_c_does(database):
 async def test_a_fork_that_skips_pythons_handlers_is_refused(tmp_path):
     with process(fork_as_c_does, tmp_path / "retinue.db") as child:
         assert await exit_code(child) == 0
+
+
+@pytest.mark.sqlite
+def test_an_app_can_be_closed_at_exit_as_forking_servers_do(database):
+    script = "import atexit, sys; from retinue import sync; "
+    script += "atexit.register(sync.App.open(sys.argv[1]).close)"
+    ran = subprocess.run([sys.executable, "-c", script, database], capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr) == (0, "")

@@ -28,7 +28,7 @@ class Presence:
 
     async def leave(self) -> None:
         if self._origin.is_here:
-            await to_thread(self._remove, self._own)
+            self._remove(self._own)  # Not in a thread: at exit, the pools take no more work.
 
     async def is_alive(self, holder: str) -> bool:
         return await to_thread(self._is_alive, holder)

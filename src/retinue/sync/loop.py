@@ -9,6 +9,7 @@ from typing import TypeVar
 from retinue.core.errors import AppClosed, Refused
 from retinue.engine.tasks import Tasks
 from retinue.store.forks import Origin
+from retinue.threads import new_event_loop
 
 R = TypeVar("R")
 
@@ -16,7 +17,7 @@ R = TypeVar("R")
 class Loop:
     def __init__(self) -> None:
         self.origin = Origin()
-        self._loop = asyncio.new_event_loop()
+        self._loop = new_event_loop()
         self._calls = Tasks()
         self._stopping = asyncio.Event()
         self._admitting = threading.Lock()
