@@ -193,6 +193,7 @@ async def test_a_closed_app_says_so_and_leaves_no_task(database):
 async def test_idle_and_awaiting_sessions_hold_no_task(database):
     expert = caller(call("wait"), tool(approval=True)(Gate().wait))
     async with App(database) as app:
+        await app.run(expert, "By now the app's own tasks have all started.")
         tasks = len(asyncio.all_tasks())
         for prompt in ["Go", "hi"] * 10:
             await (await begin(app, expert, prompt))[1].settled()

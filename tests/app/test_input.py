@@ -72,7 +72,7 @@ async def test_content_that_is_blank_or_not_content(scene):
         await refuse(InvalidInput, words, app.run, ECHO, content)
     await refuse(InvalidInput, "blank", turn.steer, " ", delivery="next_boundary")
     await refuse(InvalidInput, "next_boundary", turn.steer, "hi", delivery="now")
-    await refuse(InvalidInput, "not dict", session.submit_result, ticket, {"a": 1})
+    await refuse(InvalidInput, "not data", session.submit_result, ticket, object())
     await refuse(InvalidInput, "must be text", session.deny, ticket, 7)
 
 

@@ -1,7 +1,9 @@
 """`App`: one process's use of one database."""
 
 import os
+from asyncio import CancelledError
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 from retinue.app.limits import default_limits
@@ -20,7 +22,7 @@ from retinue.app.tenancy import Tenancy, session_id_from
 from retinue.app.wiring import wire
 from retinue.core.acceptance import PromptContent, accept_metadata, accept_prompt
 from retinue.core.budget import Budget
-from retinue.core.errors import AppClosed, InvalidInput
+from retinue.core.errors import AppClosed, InvalidInput, RetinueError
 from retinue.core.facts import Ticket
 from retinue.core.limits import Limits
 from retinue.core.status import RestartPolicy, SessionPhase
@@ -50,7 +52,7 @@ class App:
         deps: Handed to tools as `ToolContext.deps`. Never stored.
         on_restart: What becomes of a turn whose driver stops. Stored with each new session.
         drive: If false, it only commits and reads.
-        drain_timeout: How many seconds started tools get to finish when it closes.
+        drain_timeout: How many seconds started tools and streaming replies get when it closes.
         heartbeat_timeout: On PostgreSQL, the seconds of silence after which a driver is replaced.
         folder: On PostgreSQL, the folder that every process shares. Default: `RETINUE_FOLDER`.
         allow_addresses: Private hosts, addresses and networks that untrusted URLs may lead to.
@@ -96,7 +98,10 @@ class App:
         return await cls(database, **options).__aenter__()
 
     async def aclose(self) -> None:
-        """Let started tools finish, and close. The restart policy deals with a running turn."""
+        """Let started tools and streaming replies finish, and close.
+
+        The restart policy deals with a turn that is still running.
+        """
         if (tenancy := self._opened) is not None:
             try:
                 await tenancy.wiring.aclose()
@@ -165,7 +170,8 @@ class App:
         """Go back to a session, and drive what is pending in it, unless another process does.
 
         The expert's id and runtime must be the session's, or it raises `BindingMismatch`. Its
-        instructions, tools and model may have changed, and apply from the next model call.
+        instructions, tools and model may have changed, and apply from the next model call: a call
+        that this app's earlier definition was asked for runs with that definition's tool.
         """
         tenancy = self._tenancy
         lineup = await tenancy.wiring.outfitter.lineup(expert, runtime)
@@ -204,10 +210,17 @@ class App:
         return Page((ticket for ticket in page if not overdue(ticket, now)), page.next_cursor)
 
     async def run(self, expert: Expert[Output] | Team[Output], content: PromptContent) -> Output:
-        """The result of one turn in a new session."""
+        """The result of one turn in a new session. Cancelling the call interrupts the turn."""
         accepted = accept_prompt(content, self._options.limits)
-        session = await self.create_session(expert)
-        return await (await session.prompt(accepted)).result()
+        tenancy, session = self._tenancy, await self.create_session(expert)
+        try:
+            return await (await session.prompt(accepted)).result()
+        except CancelledError:
+            with suppress(RetinueError):
+                await tenancy.interrupt(session.id)
+            raise
+        finally:
+            tenancy.wiring.engine.retire(session.id)
 
     async def delete_session(self, session_id: str) -> None:
         """Stop a session's work, and remove its facts and its files. Its id stays taken."""

@@ -1,7 +1,6 @@
 """`Session`: a conversation that outlives connections and processes."""
 
 import os
-from asyncio import to_thread
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from copy import deepcopy
@@ -18,7 +17,6 @@ from retinue.app.tenancy import Tenancy, session_id_from
 from retinue.app.turn import Turn
 from retinue.core.acceptance import (
     PromptContent,
-    accept_content,
     accept_name,
     accept_prompt,
     accept_text,
@@ -41,6 +39,8 @@ from retinue.engine.live import LiveSession
 from retinue.store.database import Statement
 from retinue.store.ids import new_id
 from retinue.store.index import RunEntry
+from retinue.threads import to_thread
+from retinue.tools.returns import accept_result
 from retinue.workspace.outputs import OutputFile, Outputs
 
 
@@ -123,8 +123,8 @@ class Session(Generic[Output]):
         phase = session_phase(live.state)
         if (wait := parked(live.state)) and wait.until > live.clock.now():
             return SessionStatus(phase, wait.waiting_for, wait.until)
-        if phase == "running" and not await self._tenancy.wiring.engine.is_driven(live):
-            return SessionStatus(phase, f"a process that drives {self.expert_id}")
+        if phase == "running":
+            return SessionStatus(phase, await self._tenancy.wiring.engine.waiting_for(live))
         return SessionStatus(phase)
 
     async def prompt(
@@ -203,10 +203,13 @@ class Session(Generic[Output]):
         await self._answer(Answer(id, "denied", by, accept_text(reason, self._limits, "reason")))
 
     async def submit_result(
-        self, id: str, content: PromptContent, *, is_error: bool = False, by: str | None = None
+        self, id: str, content: object, *, is_error: bool = False, by: str | None = None
     ) -> None:
-        """Give a call to an external tool its result."""
-        result = accept_content(content, self._limits, "result")
+        """Give a call to an external tool its result.
+
+        That is content, as in a prompt, or anything that a tool may return.
+        """
+        result = accept_result(content, self._limits)
         await self._answer(Answer(id, "submitted", by, content=result, is_error=bool(is_error)))
 
     async def branch(self, *, after_turn: str | Turn[Any] | None = None) -> "Session[Output]":

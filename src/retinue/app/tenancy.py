@@ -10,8 +10,8 @@ from retinue.catalog import manifests
 from retinue.core.acceptance import accept_metadata, accept_name, is_name
 from retinue.core.binding import Binding
 from retinue.core.budget import Budget, accept_budget
-from retinue.core.commands import Close
-from retinue.core.errors import BindingMismatch, SessionNotFound
+from retinue.core.commands import Batch, Close, Command, Interrupt
+from retinue.core.errors import BindingMismatch, SessionNotFound, StorageError, is_damage
 from retinue.core.facts import BudgetSet, Fact, Thread
 from retinue.core.manifest import PLAIN, Manifest
 from retinue.core.state import State
@@ -88,7 +88,7 @@ class Tenancy:
         live = await engine.create(id, self.tenant, binding, root, opening, also)
         self.wiring.outfitter.access.manifests.remember(id, manifest)
         if lineup is not None:
-            engine.staff.by_session[id] = lineup
+            engine.staff.assign(live, lineup)
         return live
 
     async def open(self, session_id: str) -> LiveSession:
@@ -116,13 +116,22 @@ class Tenancy:
                 )
         engine = self.wiring.engine
         if not live.state.closed:
-            engine.staff.by_session[session_id] = lineup
+            engine.staff.assign(live, lineup)
             await engine.drive(session_id)
         return live
 
+    async def interrupt(self, session_id: str) -> None:
+        """End every turn, including one whose prompt is still on its way to disk."""
+        live = await self.open(session_id)
+
+        async def every_turn() -> Command:
+            return Batch(tuple(Interrupt(id) for id in live.state.turns))
+
+        await live.commit(every_turn)
+
     async def close(self, session_id: str) -> None:
         await (await self.open(session_id)).commit(Close())
-        self.wiring.engine.staff.by_session.pop(session_id, None)
+        self.wiring.engine.staff.forget(session_id)
 
     async def delete(self, session_id: str) -> None:
         try:
@@ -130,6 +139,11 @@ class Tenancy:
         except SessionNotFound:
             await self.wiring.store.sweep(session_id)
             raise
+        except StorageError as error:  # One that cannot be loaded is deleted without closing it.
+            if not is_damage(error):
+                raise
+            if (await self.wiring.store.sessions.get(session_id)).tenant != self.tenant:
+                raise not_found(session_id) from None
         details = Statement("DELETE FROM session_details WHERE id = ?", (session_id,))
         released = await self.inputs.release(session_id)
         await self.wiring.engine.delete(session_id, [*released, details])

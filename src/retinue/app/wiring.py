@@ -13,9 +13,7 @@ from retinue.core.errors import InvalidInput
 from retinue.dispatch.dispatcher import Dispatcher
 from retinue.dispatch.embedded import Embedded
 from retinue.engine.engine import Engine
-from retinue.engine.lineup import Lineup
-from retinue.engine.live import LiveSession
-from retinue.engine.staff import LineupSource, Staff
+from retinue.engine.staff import Staff
 from retinue.store.sqlite import SQLite
 from retinue.store.store import Store
 
@@ -40,10 +38,10 @@ async def wire(options: Options) -> Wiring:
     async with AsyncExitStack() as closing:
         outfitter = Outfitter(options)
         closing.push_async_callback(outfitter.aclose)
-        staff = Staff(options.deps, partial(open_workplace, outfitter.access))
+        staff = Staff(options.deps, partial(open_workplace, outfitter.access), outfitter.lineup)
         staff.admissions.append(outfitter.access.admit)
         for expert in options.experts:
-            staff.by_route[expert.id] = _always(await outfitter.lineup(expert))
+            staff.assign_route(await outfitter.lineup(expert))
         store, dispatcher = await _open_store(options)
         engine = Engine(
             store, dispatcher, options.clock, options.limits, staff, drive=options.drive
@@ -63,7 +61,7 @@ async def _open_store(options: Options) -> tuple[Store, Dispatcher]:
     path, folder = sqlite_paths(database)
     db = await SQLite.open(path, folder)
     store = Store(db, folder)
-    return store, Embedded(store, db.watch)
+    return store, Embedded(store, db.watch, options.limits.driven_sessions)
 
 
 async def _open_cluster(url: str, options: Options) -> tuple[Store, Dispatcher]:
@@ -74,10 +72,3 @@ async def _open_cluster(url: str, options: Options) -> tuple[Store, Dispatcher]:
     timeout = options.heartbeat_timeout
     db, folder = await open_postgres(url, shared_folder(options.folder), timeout)
     return Store(db, folder), Cluster(db, timeout, options.limits.driven_sessions)
-
-
-def _always(lineup: Lineup) -> LineupSource:
-    async def source(session: LiveSession) -> Lineup:
-        return lineup
-
-    return source

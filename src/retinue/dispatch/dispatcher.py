@@ -22,6 +22,18 @@ class Host(Protocol):
 
     def is_holding(self, session_id: str) -> bool: ...
 
+    def is_damaged(self, session_id: str) -> bool:
+        """Whether it has found that it cannot load the session, and has logged that."""
+
+    def is_using_slot(self, session_id: str) -> bool:
+        """Whether it holds the session, or has a commit under way that may take it."""
+
+    def is_needed(self, session_id: str) -> bool:
+        """Whether a session that it drives is waiting for this one, which must then not queue."""
+
+    def calls_of(self, session_id: str) -> Collection[str]:
+        """The ids of the tool calls that it is running."""
+
     async def hold_of(self, session_id: str) -> Hold:
         """As the store has it now."""
 
@@ -49,8 +61,17 @@ class Dispatcher(Protocol):
     def holder_for(self, held: Hold) -> str | None:
         """The name under which this process would take a session, if it is its to take."""
 
+    def reserve(self, session_id: str, tenant: str, *, at_once: bool) -> bool:
+        """Says whether there is room to take a session. If not, it is dispatched in its turn."""
+
+    def release(self, session_id: str) -> None:
+        """The host may no longer be using the room that it reserved."""
+
+    async def is_crowded(self) -> bool:
+        """Whether sessions that the host may drive are waiting because it has no room."""
+
     def hand_on(
-        self, session_id: str, route: str, held: Hold, *, runnable: bool
+        self, session_id: str, tenant: str, route: str, held: Hold, *, runnable: bool
     ) -> tuple[str | None, Sequence[Statement]]:
         """For a commit that would leave no holder: whom to name instead, and what else to write."""
 
@@ -58,9 +79,9 @@ class Dispatcher(Protocol):
         """Whether another process is driving under that name."""
 
     async def dispatch(self, session_id: str) -> None:
-        """Have the host take a session now, if it needs a driver and has none."""
+        """Have the host take a session now, if it needs a driver and there is room."""
 
-    def expect_work(self) -> None:
+    def expect_work(self, session_id: str | None = None) -> None:
         """A session that the host may drive is runnable, and the host has not taken it."""
 
     async def reconcile(self, now: float) -> None:

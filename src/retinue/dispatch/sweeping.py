@@ -4,13 +4,15 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Iterable
 
-from retinue.core.errors import AppClosed, RetinueError, SessionNotFound
+from retinue.core.errors import AppClosed, RetinueError, SessionNotFound, is_damage
 
 log = logging.getLogger(__name__)
 
 
 async def sweep(attempts: Iterable[Awaitable[None]]) -> None:
     for outcome in await asyncio.gather(*attempts, return_exceptions=True):
-        if outcome is not None and not isinstance(outcome, SessionNotFound | AppClosed):
+        if outcome is None or is_damage(outcome):  # The engine logs damage, once.
+            continue
+        if not isinstance(outcome, SessionNotFound | AppClosed):
             unexpected = None if isinstance(outcome, RetinueError) else outcome
             log.warning("Could not reconcile a session: %s", outcome, exc_info=unexpected)

@@ -63,7 +63,7 @@ class Driver:
 
     async def _admit(self, run: Run, call_id: str | None) -> tuple[ReadyExpert, Site]:
         session = self.session
-        lineup = await self._staff.lineup_of(session)
+        lineup = await self._staff.lineup_of(session, run.id, for_call=call_id is not None)
         expert = lineup.members.get(run.expert_id) if run.parent_id else lineup.root
         if expert is None:  # A deploy has taken it out of the team.
             raise missing(run.expert_id)

@@ -14,11 +14,14 @@ from retinue.core.scheduling import needs_driver, next_deadline
 from retinue.core.state import State
 from retinue.dispatch.dispatcher import Claim, Dispatcher
 from retinue.dispatch.notices import Moved, Notice
+from retinue.dispatch.supervision import supervise
 from retinue.dispatch.sweeping import sweep
 from retinue.engine.clock import Clock
+from retinue.engine.crowding import Crowding, calls_under_way
+from retinue.engine.damage import Damage
 from retinue.engine.driver import Driver
 from retinue.engine.inbox import Inbox
-from retinue.engine.live import LiveSession
+from retinue.engine.live import WITHIN_RUN, LiveSession
 from retinue.engine.reconciler import Reconciler
 from retinue.engine.run_loop import run_loop
 from retinue.engine.staff import LineupSource, Staff
@@ -58,15 +61,19 @@ class Engine:
         self._drivers = Tasks()
         self._watchers = Tasks()
         self._inbox = Inbox(self._watchers)
+        self._crowding = Crowding(clock, limits.driven_sessions)
+        self._damage = Damage()
         self._reconciler = Reconciler(clock, self._reconcile)
 
     async def start(self) -> None:
         await self.dispatcher.start(self, drives=self.drives)
-        self._watchers.start(self._reconciler.run())
-        self._watchers.start(self.dispatcher.run())
+        self._watchers.start(supervise("reconciler", self._reconciler.run))
+        self._watchers.start(supervise("dispatcher", self.dispatcher.run))
 
     async def drain(self, timeout: float) -> None:
-        """Start nothing more, and give calls that have started some time to finish."""
+        """Start nothing more, and give started calls and streaming replies some time to finish."""
+        for session in list(self._open.values()):
+            session.begin_draining()
         self.draining = True
         await self.commits.finish()  # One of these may be taking a session.
         for session in list(self._open.values()):
@@ -114,7 +121,8 @@ class Engine:
         """The one live object for a session. Its state may be behind other processes' commits."""
         self._check()
         if (session := self._open.get(session_id)) is None:
-            record, state = await self.store.load(session_id)
+            with self._damage.reading(session_id):
+                record, state = await self.store.load(session_id)
             session = LiveSession(self, record.tenant, record.binding, record.hold, state)
         session = self._keep(session)
         session.check()
@@ -123,10 +131,16 @@ class Engine:
     async def delete(self, session_id: str, also: Sequence[Statement] = ()) -> None:
         await self.store.delete(session_id, also)
         self.dispatcher.tell(Moved(session_id))
-        self.staff.by_session.pop(session_id, None)
+        self.staff.forget(session_id)
+        self._damage.sessions.discard(session_id)
         self._warm.pop(session_id, None)
         if session := self._open.pop(session_id, None):
             session.end(not_found(session_id))
+
+    def retire(self, session_id: str) -> None:
+        """Nobody has a handle on the session, so it need not keep its definition alive if idle."""
+        if (session := self._open.get(session_id)) is None or not session.state.turns:
+            self.staff.retire(session_id)
 
     def take_route(self, route: str, source: LineupSource) -> None:
         """From now on, drive every session on a route."""
@@ -139,6 +153,14 @@ class Engine:
             return session.holding
         return await self.dispatcher.is_alive(session.id, holder)
 
+    async def waiting_for(self, session: LiveSession) -> str | None:
+        """What a session that has work lacks, unless some process is driving it."""
+        if await self.is_driven(session):
+            return None
+        if self.may_drive(session.id, session.binding.route) and await self.dispatcher.is_crowded():
+            return self._crowding.awaited
+        return f"a process that drives {session.binding.expert_id}"
+
     async def drive(self, session_id: str) -> None:
         """Take a session that needs a driver, unless it has one."""
         await self.dispatcher.dispatch(session_id)
@@ -150,9 +172,26 @@ class Engine:
         able = self.may_drive(session.id, session.binding.route)
         return self.dispatcher.holder_for(session.hold) if able else None
 
+    def reserve(self, session: LiveSession) -> bool:
+        self.staff.retain(session.id)
+        return self.dispatcher.reserve(session.id, session.tenant, at_once=session.dependents > 0)
+
+    def release(self, session: LiveSession) -> None:
+        if not session.holding:
+            self.dispatcher.release(session.id)
+
+    def expedite(self, session: LiveSession) -> None:
+        """Take a session ahead of the queue if a run here waits for it: that run holds a slot."""
+        waiting = session.dependents and not session.holding and needs_driver(session.state)
+        if waiting and self.may_drive(session.id, session.binding.route):
+            self._watchers.start(sweep([self.dispatcher.dispatch(session.id)]))
+
     def committed(self, session: LiveSession, *, taken: bool) -> None:
         self.dispatcher.tell(Moved(session.id))
+        if not session.state.turns:
+            self.staff.end_turns(session.id)
         if taken and not self._halted:
+            self.dispatcher.reserve(session.id, session.tenant, at_once=True)
             self._drivers.start(self._drive(Driver(session, self.staff, self.limits)))
         self._schedule(session)
 
@@ -165,16 +204,30 @@ class Engine:
         if self.draining:
             return (), ()
         wholly = self.staff.by_route.keys()
-        return list(wholly), self._routes_met - wholly if self.staff.by_session else ()
+        return list(wholly), self._routes_met - wholly if self.staff.has_own_sessions else ()
 
     def is_holding(self, session_id: str) -> bool:
         return (session := self._open.get(session_id)) is not None and session.holding
+
+    def is_damaged(self, session_id: str) -> bool:
+        return session_id in self._damage.sessions
+
+    def is_using_slot(self, session_id: str) -> bool:
+        session = self._open.get(session_id)
+        return session is not None and (session.holding or session.committing)
+
+    def is_needed(self, session_id: str) -> bool:
+        return (session := self._open.get(session_id)) is not None and session.dependents > 0
+
+    def calls_of(self, session_id: str) -> Collection[str]:
+        session = self._open.get(session_id)
+        return [call.id for call in calls_under_way(session.state)] if session else ()
 
     async def hold_of(self, session_id: str) -> Hold:
         cached = session_id in self._open
         session = await self.session(session_id)
         if cached:
-            await session.refresh()
+            await self._refresh(session)
         return session.hold
 
     async def claim(self, session_id: str, claim: Claim, abandoned: Hold) -> None:
@@ -199,11 +252,13 @@ class Engine:
     def _schedule(self, session: LiveSession) -> None:
         if not session.holding and self.may_drive(session.id, session.binding.route):
             if needs_driver(session.state):
-                self.dispatcher.expect_work()
+                self.dispatcher.expect_work(session.id)
+                self.expedite(session)
             elif (deadline := next_deadline(session.state)) is not None:
                 self._reconciler.nudge(deadline)
 
     async def _drive(self, driver: Driver) -> None:
+        WITHIN_RUN.set(True)
         try:
             await run_loop(driver)
         except Exception:
@@ -211,18 +266,28 @@ class Engine:
             if driver.holds:
                 driver.session.epoch = None
                 driver.session.feed.wake()
+        finally:
+            self.release(driver.session)
 
     async def _reconcile(self) -> float | None:
         """Bring watched sessions up to date, and dispatch those that are due."""
         watched = [s for s in self._open.values() if s.watched]
         versions = await self.store.sessions.versions([session.id for session in watched])
         behind = [s for s in watched if versions.get(s.id) != (s.state.head, s.hold.epoch)]
-        await sweep(session.refresh() for session in behind)
-        if not self.drives or not (self.staff.by_route or self.staff.by_session):
+        await sweep(map(self._refresh, behind))
+        if not self.drives or not (self.staff.by_route or self.staff.has_own_sessions):
             return None
+        for session in watched:
+            self.expedite(session)
         now = self.clock.now()
         await self.dispatcher.reconcile(now)
+        if self._crowding.warning_is_due and await self.dispatcher.is_crowded():
+            self._crowding.warn([s.state for s in self._open.values() if s.holding])
         return await self.store.sessions.next_wake(now)
+
+    async def _refresh(self, session: LiveSession) -> None:
+        with self._damage.reading(session.id):
+            await session.refresh()
 
     def _keep(self, session: LiveSession) -> LiveSession:
         """Two callers may have loaded it at once; both get the same one."""

@@ -10,7 +10,7 @@ from retinue.core.facts import Fact
 from retinue.core.output import Delta
 from retinue.core.state import State
 from retinue.engine.feed import Draft, Feed
-from retinue.engine.live import LiveSession
+from retinue.engine.live import WITHIN_RUN, LiveSession
 
 
 async def follow(
@@ -23,7 +23,7 @@ async def follow(
     """
     feed, cursor = session.feed, after
     seen: dict[Draft, int] = {}
-    with _following(feed):
+    with _following(session):
         await session.refresh()
         while True:
             session.check()
@@ -45,7 +45,7 @@ async def follow(
 
 
 async def wait_until(session: LiveSession, holds: Callable[[State], bool]) -> State:
-    with _following(session.feed):
+    with _following(session):
         if not session.holding:
             await session.refresh()
         while not holds(session.state):
@@ -55,11 +55,15 @@ async def wait_until(session: LiveSession, holds: Callable[[State], bool]) -> St
 
 
 @contextmanager
-def _following(feed: Feed) -> Iterator[None]:
+def _following(session: LiveSession) -> Iterator[None]:
+    feed, by_run = session.feed, WITHIN_RUN.get()
     feed.followers += 1
+    if by_run:
+        session.add_dependent()
     try:
         yield
     finally:
+        session.dependents -= by_run
         feed.followers -= 1
         if not feed.followers:
             feed.recent.clear()

@@ -1,7 +1,9 @@
 """One session in this process: its state, and the path by which commands become facts."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from functools import reduce
 from typing import Protocol
 
@@ -30,6 +32,9 @@ from retinue.store.store import Commit, Store
 
 FAR_BEHIND = 200  # facts
 
+WITHIN_RUN = ContextVar("within_run", default=False)
+"""True in the work that a driver starts, users' tools included."""
+
 Prepare = Callable[[], Awaitable[Command]]
 """Builds a command that needs look-ups. It runs under the session's lock, once for each attempt."""
 
@@ -54,6 +59,13 @@ class Process(Protocol):
     def holder_for(self, session: "LiveSession") -> str | None:
         """The name under which this process may take the session now, if it may."""
 
+    def reserve(self, session: "LiveSession") -> bool:
+        """Says whether there is room to take the session. `release` must follow either way."""
+
+    def release(self, session: "LiveSession") -> None: ...
+
+    def expedite(self, session: "LiveSession") -> None: ...
+
     def committed(self, session: "LiveSession", *, taken: bool) -> None: ...
 
 
@@ -71,11 +83,14 @@ class LiveSession:
         self.last_ended: TurnState | None = None  # spares those who wait for it a replay
         self.epoch: int | None = None  # the one at which this process took the session
         self.gone: RetinueError | None = None
+        self.committing = False
+        self.dependents = 0  # runs that this process drives, and that are waiting for this session
         self.store = process.store
         self.clock = process.clock
         self._process = process
         self._lock = asyncio.Lock()
         self._transcripts: dict[str, Transcript] = {}
+        self._finishing: set[Work] = set()
         self._in_doubt: set[int] = set()  # commits that would have taken it, and may have landed
 
     @property
@@ -88,9 +103,21 @@ class LiveSession:
         return self.feed.followers > 0 or self.holding
 
     def due(self, state: State) -> list[Work]:
-        """A process that is leaving finishes the calls that it has started, and nothing else."""
+        """A process that is leaving finishes its calls and its replies, and begins no step."""
         due = work_due(state)
-        return [w for w in due if isinstance(w, RunCall)] if self._process.draining else due
+        if not self._process.draining:
+            return due
+        return [work for work in due if isinstance(work, RunCall) or work in self._finishing]
+
+    def begin_draining(self) -> None:
+        """A reply that has begun to stream may finish. A harness's step has no end in sight."""
+        streaming = (r for r in self.state.active() if self.feed.shown(r.id) and not r.in_step)
+        if self.holding:
+            self._finishing = {TakeStep(run.id, run.step) for run in streaming}
+
+    def add_dependent(self) -> None:
+        self.dependents += 1
+        self._process.expedite(self)
 
     async def commit(
         self, command: Command | Prepare, *, epoch: int | None = None, also: Also | None = None
@@ -181,7 +208,7 @@ class LiveSession:
         abandoned: Hold | None = None,
         also: Also | None = None,
     ) -> list[Fact]:
-        async with self._lock:
+        async with self._lock, self._may_take():
             while True:
                 self.check()
                 if epoch is not None and epoch != self.hold.epoch:
@@ -200,6 +227,16 @@ class LiveSession:
                 else:
                     if facts is not None or epoch is not None or not await self._catch_up():
                         return facts or []
+
+    @asynccontextmanager
+    async def _may_take(self) -> AsyncIterator[None]:
+        """Room is reserved before a decision, and given back unless that took the session."""
+        self.committing = True
+        try:
+            yield
+        finally:
+            self.committing = False
+            self._process.release(self)
 
     async def _attempt(
         self, command: Command, also: Also | None, claim: Claim | None
@@ -224,7 +261,11 @@ class LiveSession:
         beside = also(decision.facts) if also else ()
         if hold.holder is None:
             successor, dispatching = process.dispatcher.hand_on(
-                self.id, self.binding.route, held, runnable=needs_driver(decision.state)
+                self.id,
+                self.tenant,
+                self.binding.route,
+                held,
+                runnable=needs_driver(decision.state),
             )
             hold = Hold(successor, held.epoch + 1) if successor else hold
             beside = [*beside, *dispatching]
@@ -247,7 +288,8 @@ class LiveSession:
 
     def _holder_for(self, claim: Claim | None) -> str | None:
         takes = claim == "take" if claim else self._is_free()
-        return self._process.holder_for(self) if takes else None
+        holder = self._process.holder_for(self) if takes else None
+        return holder if holder and self._process.reserve(self) else None
 
     def _is_free(self) -> bool:
         """Unheld, with nothing left running that would have to be recovered first."""

@@ -1,14 +1,23 @@
 """What a process brings to the sessions that it drives."""
 
+import logging
+from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
+from weakref import WeakValueDictionary
 
 from retinue.core.errors import Refused
 from retinue.core.step import Workplace
-from retinue.definitions.expert import Expert
+from retinue.definitions.expert import Expert, declared_tools
+from retinue.definitions.team import Definition
+from retinue.definitions.tools import Tool
 from retinue.engine.lineup import Lineup
 from retinue.engine.live import LiveSession
 from retinue.tools.offer import Site
+
+log = logging.getLogger(__name__)
+
+RECENT_LINEUPS = 8
 
 LineupSource = Callable[[LiveSession], Awaitable[Lineup]]
 
@@ -17,22 +26,119 @@ Admission = Callable[[Site, Expert[Any]], Awaitable[None]]
 
 
 class Staff:
-    def __init__(self, deps: Any, workplace: Callable[[Site], Awaitable[Workplace]]) -> None:
+    def __init__(
+        self,
+        deps: Any,
+        workplace: Callable[[Site], Awaitable[Workplace]],
+        outfit: Callable[[Definition], Awaitable[Lineup]],
+    ) -> None:
         self.deps = deps
         self.workplace = workplace
-        self.by_route: dict[str, LineupSource] = {}  # It drives every session on these routes,
-        self.by_session: dict[str, Lineup] = {}  # and each of these.
         self.admissions: list[Admission] = []
+        self.by_route: dict[str, LineupSource] = {}  # It drives every session on these routes,
+        self._by_session: dict[str, Lineup | Definition] = {}  # and each of these,
+        # and each of these for as long as the program keeps its definition.
+        self._retired: WeakValueDictionary[str, Definition] = WeakValueDictionary()
+        self._outfit = outfit
+        self._recent: deque[Lineup] = deque(maxlen=RECENT_LINEUPS)  # to spare building them again
+        self._everywhere: dict[str, Lineup] = {}  # by route
+        self._replaced: dict[str, dict[str, Lineup | Definition | None]] = {}  # by session and run
+        self._namesakes: WeakValueDictionary[str, Lineup] = WeakValueDictionary()
+        self._warned_of: set[str] = set()
+
+    @property
+    def has_own_sessions(self) -> bool:
+        return bool(self._by_session or self._retired)
 
     def serves(self, session_id: str, route: str) -> bool:
-        return session_id in self.by_session or route in self.by_route
+        return route in self.by_route or self._own(session_id) is not None
 
-    async def lineup_of(self, session: LiveSession) -> Lineup:
-        if lineup := self.by_session.get(session.id):
+    def assign_route(self, lineup: Lineup) -> None:
+        async def source(session: LiveSession) -> Lineup:
             return lineup
+
+        self._compare(lineup)
+        self.by_route[lineup.definition.id] = source
+        self._everywhere[lineup.definition.id] = lineup
+
+    def assign(self, session: LiveSession, lineup: Lineup) -> None:
+        """It applies from each run's next step. Calls keep the tools that they were offered."""
+        self._compare(lineup)
+        if self.serves(session.id, session.binding.route):
+            for run in session.state.active():
+                self._replaced.setdefault(session.id, {}).setdefault(run.id, self._own(session.id))
+        self._retired.pop(session.id, None)
+        if lineup is self._everywhere.get(session.binding.route):
+            self._by_session.pop(session.id, None)
+        else:
+            self._by_session[session.id] = lineup
+
+    def retire(self, session_id: str) -> None:
+        """Stop keeping a definition alive for a session that is not expected to be used again."""
+        if isinstance(lineup := self._by_session.get(session_id), Lineup):
+            del self._by_session[session_id]
+            self._retired[session_id] = self._keep_recent(lineup).definition
+
+    def retain(self, session_id: str) -> None:
+        """A session is being used, so its definition must stay even if it was retired."""
+        if (definition := self._retired.pop(session_id, None)) is not None:
+            self._by_session[session_id] = definition
+
+    def end_turns(self, session_id: str) -> None:
+        self._replaced.pop(session_id, None)
+
+    def forget(self, session_id: str) -> None:
+        for known in (self._by_session, self._retired, self._replaced):
+            known.pop(session_id, None)
+
+    async def lineup_of(self, session: LiveSession, run_id: str, *, for_call: bool) -> Lineup:
+        """The latest for a step. For a call, the one that the call's step had."""
+        own, replaced = self._own(session.id), self._replaced.get(session.id, {})
+        if for_call:
+            own = replaced.get(run_id, own)
+        else:
+            replaced.pop(run_id, None)
+        if isinstance(own, Lineup):
+            return own
+        if own is not None:
+            return self._keep_recent(await self._outfit(own))
         if source := self.by_route.get(session.binding.route):
             return await source(session)
         raise missing(session.binding.expert_id)
+
+    def _own(self, session_id: str) -> Lineup | Definition | None:
+        return self._by_session.get(session_id) or self._retired.get(session_id)
+
+    def _keep_recent(self, lineup: Lineup) -> Lineup:
+        if lineup not in self._recent:
+            self._recent.append(lineup)
+        return lineup
+
+    def _compare(self, lineup: Lineup) -> None:
+        id = lineup.definition.id
+        other = self._namesakes.setdefault(id, lineup)
+        if other.definition is lineup.definition or id in self._warned_of:
+            return
+        if _substance(other) != _substance(lineup):
+            self._warned_of.add(id)
+            log.warning(
+                "Two different definitions have the id %r. Sessions are bound by id, so after a "
+                "restart either may drive the other's. If both are meant to stay, rename one.",
+                id,
+            )
+
+
+def _substance(lineup: Lineup) -> list[object]:
+    """The same for definitions that one piece of code builds again and again."""
+    return [
+        (ready.expert.id, ready.definition.digest, _code_of_tools(ready.expert))
+        for ready in (lineup.root, *lineup.members.values())
+    ]
+
+
+def _code_of_tools(expert: Expert[Any]) -> list[object]:
+    functions = (tool.function for tool in declared_tools(expert) if isinstance(tool, Tool))
+    return [getattr(function, "__code__", type(function)) for function in functions]
 
 
 def missing(expert_id: str) -> Refused:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from math import inf
 
 from retinue.core.binding import Hold
@@ -11,6 +12,7 @@ from retinue.dispatch.cluster import broadcast, jobs
 from retinue.dispatch.cluster.worker import Worker
 from retinue.dispatch.dispatcher import Host
 from retinue.dispatch.notices import Notice
+from retinue.dispatch.supervision import supervise
 from retinue.dispatch.sweeping import sweep
 from retinue.store.database import Statement
 from retinue.store.ids import new_id
@@ -43,8 +45,9 @@ class Cluster:
             if self._drives:
                 channels[jobs.CHANNEL] = lambda _: self._worker.wake()
                 tasks.create_task(self._worker.run())
-            tasks.create_task(self._broadcast.run())
-            tasks.create_task(listen(self._listening, channels, self._listening_again))
+            listener = partial(listen, self._listening, channels, self._listening_again)
+            tasks.create_task(supervise("sender of notices", self._broadcast.run))
+            tasks.create_task(supervise("listener", listener))
 
     async def close(self) -> None:
         with suppress(StorageError, TimeoutError):
@@ -58,15 +61,24 @@ class Cluster:
     def holder_for(self, held: Hold) -> str | None:
         return held.holder if self._worker.job_named(held.holder) else None
 
+    def reserve(self, session_id: str, tenant: str, *, at_once: bool) -> bool:
+        return True  # The worker had room when it picked the job.
+
+    def release(self, session_id: str) -> None:
+        """The room is free once the worker is done with the job."""
+
+    async def is_crowded(self) -> bool:
+        return await self._worker.is_crowded()
+
     def hand_on(
-        self, session_id: str, route: str, held: Hold, *, runnable: bool
+        self, session_id: str, tenant: str, route: str, held: Hold, *, runnable: bool
     ) -> tuple[str | None, Sequence[Statement]]:
         job = self._worker.job_named(held.holder)
         finished = [jobs.completion(job)] if job else []
         if not runnable:
             return None, finished
         holder = new_id("job", 16)
-        return holder, [*finished, jobs.enqueuing(route, holder, session_id)]
+        return holder, [*finished, jobs.enqueuing(tenant, route, holder, session_id)]
 
     async def is_alive(self, session_id: str, holder: str) -> bool:
         return await self._jobs.is_attended(holder, session_id)
@@ -78,12 +90,15 @@ class Cluster:
         if holder := (await self._host.hold_of(session_id)).holder:
             await self._worker.fetch(holder, session_id)
 
-    def expect_work(self) -> None:
+    def expect_work(self, session_id: str | None = None) -> None:
         self._worker.wake()
 
     async def reconcile(self, now: float) -> None:
         """A session is due without a job when a deadline has come, or when its job was lost."""
-        await sweep(self._free(id, holder) for id, holder in await self._jobs.jobless(now))
+        jobless = await self._jobs.jobless(now)
+        await sweep(
+            self._free(id, holder) for id, holder in jobless if not self._host.is_damaged(id)
+        )
         if now > self._trimmed_at + TRIM_INTERVAL:
             self._trimmed_at = now
             await self._jobs.trim_log()

@@ -34,11 +34,22 @@ _VERSION = version("pgqueuer")
 _SCHEMA = qb.QueryBuilderEnvironment(_SETTINGS)
 _QUEUE = qb.QueryQueueBuilder(_SETTINGS)
 _SCHEDULES = qb.QuerySchedulerBuilder(_SETTINGS)
-_ENQUEUE = _QUEUE.build_enqueue_query()
+
+# Tenants take turns. A route's queue is served in rounds, and a job's priority is minus its round:
+# the one after its tenant's last, or after the round now being served if its tenant has none.
+_TENANT = "(headers ->> 'tenant')"
+_QUEUED = "FROM pgqueuer WHERE status = 'queued' AND entrypoint = $1"
+_ENQUEUE = f"""INSERT INTO pgqueuer (entrypoint, payload, headers, status, priority)
+    VALUES ($1, $2, jsonb_build_object('tenant', $3::text), 'queued', coalesce(
+        (SELECT priority {_QUEUED} AND {_TENANT} = $3 ORDER BY priority LIMIT 1),
+        (SELECT priority {_QUEUED} ORDER BY priority DESC LIMIT 1),
+        1) - 1)"""
 
 # PgQueuer announces every change to its table, heartbeats included. Each announcement wakes every
 # process, and commits under a lock that they all share, so only new jobs are announced here.
 _ADAPT = f"""CREATE INDEX IF NOT EXISTS jobs_by_payload ON pgqueuer (payload);
+    CREATE INDEX IF NOT EXISTS jobs_by_tenant ON pgqueuer (entrypoint, {_TENANT}, priority)
+    WHERE status = 'queued';
     DROP TRIGGER IF EXISTS {_SETTINGS.trigger} ON pgqueuer;
     CREATE TRIGGER {_SETTINGS.trigger} AFTER INSERT ON pgqueuer
     EXECUTE FUNCTION {_SETTINGS.function}()"""
@@ -64,9 +75,8 @@ class Job(Struct, frozen=True):
     session_id: str
 
 
-def enqueuing(route: str, holder: str, session_id: str) -> Statement:
-    payload = _payload(holder, session_id)
-    return Statement(_ENQUEUE, ([0], [route], [payload], [timedelta()], [None], [None]))
+def enqueuing(tenant: str, route: str, holder: str, session_id: str) -> Statement:
+    return Statement(_ENQUEUE, (route, _payload(holder, session_id), tenant))
 
 
 def completion(job: Job) -> Statement:
@@ -90,6 +100,8 @@ class Jobs:
                 if installed is None:
                     await _queries(connection).install()
                     return await _finish_installing(connection)
+                if await connection.fetchval("SELECT to_regclass('jobs_by_tenant') IS NULL"):
+                    await connection.execute(_ADAPT)
             if _release_of(installed) < _release_of(_VERSION):
                 await _queries(connection).upgrade()  # It has a lock, and needs no transaction.
                 await _finish_installing(connection)
@@ -99,7 +111,7 @@ class Jobs:
         await self._own.close()
 
     async def dequeue(self, routes: Collection[str], most: int, stale_after: float) -> list[Job]:
-        """The oldest jobs that are queued, or whose worker has fallen silent."""
+        """The jobs whose turn it is, of those that are queued or whose worker has fallen silent."""
         unlimited = {QueueEntrypoint(name): EntrypointExecutionParameter(0) for name in routes}
         async with self._queue() as queue:
             jobs = await queue.dequeue(

@@ -5,10 +5,11 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Collection
 from contextlib import aclosing, asynccontextmanager, suppress
 
-from retinue.core.errors import AppClosed, SessionNotFound, StorageError
+from retinue.core.errors import AppClosed, SessionNotFound, StorageError, is_damage
 from retinue.dispatch.cluster.jobs import Job, Jobs
 from retinue.dispatch.cluster.outages import Outages
 from retinue.dispatch.dispatcher import Host
+from retinue.dispatch.supervision import supervise
 
 log = logging.getLogger(__name__)
 
@@ -41,17 +42,24 @@ class Worker:
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._keep_picking())
-                tasks.create_task(self._keep_beating())
+                tasks.create_task(supervise("picker of jobs", self._keep_picking))
+                tasks.create_task(supervise("heartbeat", self._keep_beating))
         finally:
             for delivery in self._deliveries:
                 delivery.cancel()
             await asyncio.gather(*self._deliveries, return_exceptions=True)
 
+    async def is_crowded(self) -> bool:
+        if self._room():
+            return False
+        wholly, partly = self._host.routes()
+        return bool(await self._own_among([*wholly, *partly], 1))
+
     async def fetch(self, holder: str, session_id: str) -> None:
         """Take one session ahead of the queue, if there is room and no worker has its job."""
         async with self._turn_to_pick():
-            if self._room() and (job := await self._jobs.named(holder, session_id)):
+            allowed = self._room() or self._host.is_needed(session_id)
+            if allowed and (job := await self._jobs.named(holder, session_id)):
                 await self._deliver(self._jobs.pick([job], self._outages.stale_after))
         if taken := self._taking.get(holder):
             await taken.wait()
@@ -65,7 +73,7 @@ class Worker:
             yield
 
     def _room(self) -> int:
-        return min(self._concurrency - len(self._in_hand), BATCH)
+        return min(max(self._concurrency - len(self._in_hand), 0), BATCH)
 
     async def _keep_picking(self) -> None:
         while True:
@@ -136,8 +144,8 @@ class Worker:
         try:
             return await self._drive(job)
         except StorageError as error:
-            if error.code == "unreadable_fact":
-                raise  # A newer worker may be able to read it.
+            if is_damage(error):
+                return True  # The job goes stale, and a newer worker may be able to read it.
             if first:
                 log.warning("Session %s is waiting for storage: %s", job.session_id, error)
             return False
