@@ -84,7 +84,9 @@ class Shop:
             with suppress(TurnInterrupted):
                 assert await turn.result() == "Done"
             replies = sum(event.type == "model.replied" for event in events)
-            assert (await turn.usage()).input_tokens == 10 * replies
+            cut = [event.usage for event in events if event.type == "model.request_cut"]
+            estimate = sum(usage.input_tokens for usage in cut)
+            assert (await turn.usage()).input_tokens == 10 * replies + estimate
             self._check_effects(await messages(session), status, policy)
             assert await session.list_tickets() == []
             assert await ask(session, "Next") == "Ready"

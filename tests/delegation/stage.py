@@ -124,7 +124,7 @@ class Puppet:
         await self._conclude(lambda reply: reply.set_result(list(parts)))
 
     async def fail(self):
-        await self._conclude(lambda reply: reply.set_exception(ModelHTTPError(400, "scripted")))
+        await self._conclude(lambda reply: reply.set_exception(ModelHTTPError(401, "scripted")))
 
     async def result(self):
         """The result of its last call, which has one by the time its model is next asked."""

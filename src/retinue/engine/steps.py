@@ -1,6 +1,7 @@
 """Taking one step: ask the runtime, plan the calls in its reply, and commit the outcome."""
 
 import random
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -20,9 +21,10 @@ from retinue.engine.open_step import OpenedStep
 from retinue.engine.refusals import StepResult, Trial
 from retinue.engine.window import Window
 from retinue.store.ids import new_id
+from retinue.tools.failures import explain_failure
 from retinue.tools.offer import Site
 from retinue.tools.toolbox import Toolbox
-from retinue.tools.user_code import call_user, describe
+from retinue.tools.user_code import call_user
 
 
 async def take_step(driver: Driver, step: TakeStep) -> None:
@@ -75,7 +77,8 @@ async def _ask(
     try:
         instructions = await _instructions(expert, site, [*toolbox.instructions, *added])
     except Exception as error:
-        why = f"The instructions function of {run.expert_id} failed. {describe(error)}"
+        cause = await driver.persist(partial(explain_failure, error, site))
+        why = f"The instructions function of {run.expert_id} failed. {cause}"
         return failed(Fault("instructions_failed", why))
     overhead = toolbox.tokens + tokens_in_text(instructions)
     window = Window(transcript, expert, traits.window, overhead)
