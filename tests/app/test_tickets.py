@@ -3,7 +3,7 @@ from functools import partial, wraps
 
 import pytest
 
-from retinue import App, ExternalTool, TicketError, ToolContext, tool
+from retinue import App, ExternalTool, Image, TicketError, ToolContext, tool
 from retinue.testing import ManualClock, call
 from tests.app.support import begin, caller, outcomes, results, stored
 
@@ -169,3 +169,14 @@ async def test_a_tool_that_is_wrapped_again_still_needs_its_approval(database, b
         [ticket] = await session.list_tickets()
         await session.approve(ticket.id)
         assert (await turn.settled(), ran) == ("succeeded", ["Rome"])
+
+
+async def test_a_result_may_be_whatever_a_tool_may_return(database):
+    image = Image(b"map", "image/png")
+    given = [{"city": "Köln", "map": image}, 0, None, [], ["a", "b"]]
+    async with App(database) as app:
+        session, turn, tickets = await awaiting(app, caller([call("locate")] * len(given), LOCATE))
+        for ticket, result in [*zip(tickets, given, strict=True)] * 2:
+            await session.submit_result(ticket.id, result)
+        assert await turn.result() == '{"city": "Köln", "map": "[attachment 1]"}|0|null|[]|a\n\nb'
+        assert (await results(session))[0].content[1] == image

@@ -1,7 +1,10 @@
 """What goes into a tool and comes out of it, as models and programs really write it."""
 
+import asyncio
 import json
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from types import MappingProxyType
@@ -147,7 +150,7 @@ MASKED = {
 }
 
 
-@pytest.mark.parametrize("where", ["tool", "approval"])
+@pytest.mark.parametrize("where", ["tool", "approval", "instructions"])
 async def test_an_exceptions_text_loses_its_passwords_and_nothing_else(database, where):
     def fail(*_):
         raise OSError("\n".join(MASKED))
@@ -171,3 +174,23 @@ async def test_the_tools_on_offer_stay_the_same_when_an_output_grows_long(databa
     async with App(database) as app:
         assert "read_output(" in await app.run(expert, "Go")
     assert [request.tools for request in expert.model.requests] == [["dump", "read_output"]] * 2
+
+
+async def test_a_tool_that_fills_the_default_thread_pool_delays_no_other_session(database):
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+    reached, release = asyncio.Event(), threading.Event()
+
+    async def hog() -> None:
+        reached.set()
+        await asyncio.to_thread(release.wait)
+
+    async with App(database) as app:
+        _, turn = await begin(app, caller(call("hog"), hog))
+        await reached.wait()
+        try:
+            async with asyncio.timeout(20):  # A new expert, a credential and a blob need threads.
+                await app.credentials.add("api", "secret")
+                assert await app.run(caller([]), "x" * 50_000)
+        finally:
+            release.set()
+        await turn.result()
