@@ -12,7 +12,7 @@ from retinue.store.sqlite_file import LONGEST_LOG, connect
 
 pytestmark = pytest.mark.sqlite
 
-GROW = [Statement("INSERT INTO filler VALUES (zeroblob(500000))")]
+GROW = [Statement("INSERT INTO filler VALUES (zeroblob(100000))")]
 
 
 async def test_the_log_reaches_the_file_only_while_nobody_can_write(database, monkeypatch):
@@ -36,9 +36,9 @@ async def test_the_log_reaches_the_file_only_while_nobody_can_write(database, mo
     async with App(database, drive=False) as app:
         db, file_sizes, log_sizes = wiring_of(app).store.db, set(), set()
         await db.write([Statement("CREATE TABLE filler (data)")])
-        for _ in range(30):
+        for _ in range(150):
             await db.write(GROW)
             file_sizes.add(Path(database).stat().st_size)
             log_sizes.add(Path(f"{database}-wal").stat().st_size)
     assert locked == [True] * (len(file_sizes) - 1) == [True] * 3
-    assert max(log_sizes) < LONGEST_LOG + 600_000
+    assert max(log_sizes) < LONGEST_LOG + 110_000 * sqlite_writer.LOOK_EVERY

@@ -11,7 +11,8 @@ from retinue.store.room import Reserve
 from retinue.store.sqlite_file import LONGEST_LOG, connect, explain, is_full, open_writer
 
 LARGEST_RESERVE = 2 * LONGEST_LOG  # for a checkpoint, and then a deletion
-REFILL_STEP = 2**18  # bytes of log between looks at the reserve
+LOOK_EVERY = 8  # commits: asking for the log's size at each one slows them measurably
+REFILL_STEP = 2**20  # bytes of log between looks at the reserve
 _MOST_PAGES = 2**32 - 2
 
 Write = Sequence[Statement]
@@ -23,6 +24,7 @@ class Writer:
         self._log = path.with_name(f"{path.name}-wal")
         self._reserve = Reserve(folder)
         self._filled_at: int | None = None
+        self._commits = 0
         self._opened = False
         self.connection = Connection(path, self._connect)
 
@@ -35,7 +37,8 @@ class Writer:
         try:
             with self.connection as db:
                 try:
-                    return self._commit(db, group)
+                    self._tend(db)
+                    return self._transaction(db, group)
                 except sqlite3.Error as error:
                     if not is_full(error):
                         raise
@@ -56,7 +59,11 @@ class Writer:
     def _open(self) -> sqlite3.Connection:
         return connect(self._path) if self._opened else open_writer(self._path, self._folder)
 
-    def _commit(self, db: sqlite3.Connection, group: list[Write]) -> list[Exception | None]:
+    def _tend(self, db: sqlite3.Connection) -> None:
+        """Make a checkpoint, and refill the reserve, if either is due."""
+        self._commits += 1
+        if self._commits % LOOK_EVERY and self._filled_at is not None:
+            return
         try:
             log_size = self._log.stat().st_size
         except OSError:
@@ -66,7 +73,6 @@ class Writer:
             self._filled_at = None
         if self._filled_at != log_size // REFILL_STEP:
             self._filled_at = log_size // REFILL_STEP if self._refill(db) else None
-        return self._transaction(db, group)
 
     def _commit_when_full(self, db: sqlite3.Connection, write: Write) -> Exception | None:
         """After a checkpoint, the log starts over in the room that it already has."""
