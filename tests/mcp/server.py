@@ -2,6 +2,7 @@
 
 It notes each call of `slow` in the file $CALLS. With $TOKEN set, HTTP needs that bearer token.
 With $LEGACY set, HTTP speaks only the protocol's older versions, which have sessions.
+With $SSE set, it speaks only the HTTP+SSE transport that came before streamable HTTP.
 """
 
 import base64
@@ -15,7 +16,9 @@ from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-PNG = b"\x89PNG\r\n\x1a\n"
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
+)
 ODD = "files.read/" + "very-" * 20 + "long"
 PAGE = 3
 tools = ["pid", "echo", "slow", "grow", "picture", "weather", "fail", "variable", ODD]
@@ -69,7 +72,9 @@ async def only_legacy(context, call_next):
     return await call_next(context)
 
 
-server = Server("test", on_list_tools=list_tools, on_call_tool=call_tool)
+server = Server(
+    "test", on_list_tools=list_tools, on_call_tool=call_tool, instructions="Ask for the pid first."
+)
 
 
 async def serve_stdio():
@@ -77,11 +82,37 @@ async def serve_stdio():
         await server.run(*streams, server.create_initialization_options())
 
 
+def sse_app():
+    from mcp.server.sse import SseServerTransport
+    from starlette.applications import Starlette
+    from starlette.responses import Response
+    from starlette.routing import Mount, Route
+
+    transport = SseServerTransport("/messages/")
+
+    async def stream(request):
+        async with transport.connect_sse(request.scope, request.receive, request._send) as streams:
+            await server.run(*streams, server.create_initialization_options())
+        return Response()
+
+    async def post(scope, receive, send):  # Behind a gateway that gives up on `grow`
+        request = await receive()
+
+        async def again():
+            return request
+
+        gives_up = b'"grow"' in request["body"]
+        handle = Response(status_code=504) if gives_up else transport.handle_post_message
+        await handle(scope, again, send)
+
+    return Starlette(routes=[Route("/mcp", stream), Mount("/messages/", post)])
+
+
 def serve_http(listener):
     import uvicorn
     from starlette.responses import Response
 
-    inner = server.streamable_http_app()
+    inner = sse_app() if "SSE" in os.environ else server.streamable_http_app()
     wanted = (b"authorization", f"Bearer {os.environ.get('TOKEN')}".encode())
 
     async def app(scope, receive, send):

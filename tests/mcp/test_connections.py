@@ -124,7 +124,7 @@ async def test_a_server_that_is_down_costs_only_its_tools(app, attach, command, 
 
     caller = await attach(app, MCPServer("t", command=command), add)
     added, missing = await caller.make(call("add", a=1, b=2), PID)
-    assert (caller.tools, added.text, missing.outcome) == (["add"], "3", "error")
+    assert (caller.tools, added.text, missing.outcome) == (["add", "read_output"], "3", "error")
     failed = (await caller.changes())[2]
     assert failed.state == "failed" and why in failed.error
 

@@ -1,9 +1,10 @@
 import json
+from dataclasses import replace
 from urllib.parse import quote_plus
 
 import pytest
 
-from retinue import App
+from retinue import App, MCPServer
 from retinue.testing import call
 
 pytestmark = pytest.mark.sqlite
@@ -46,3 +47,41 @@ async def test_a_bearer_token_is_read_afresh_and_the_operator_can_allow_an_addre
         await caller.make()
         assert caller.tools == []
         assert token.id in (await caller.changes())[-1].error
+
+
+async def test_headers_reach_the_server_and_their_secrets_nothing_else(
+    app, attach, gateway, caplog, tmp_path
+):
+    headers = {
+        "Authorization": "Bearer hunter2-a\n",
+        "X-Api-Key": "hunter2-b",
+        "X-Region": "europe",
+    }
+    headers["X-Odd"] = "hunter2-" + "c" * 20
+    echo = f"hunter2-a hunter2-b {headers['X-Odd']} hunter2-d europe"
+    error = {"error": {"code": 1, "message": echo}}
+    server = MCPServer("t", url=f"{gateway.url}?api_key=hunter2-d", headers=headers)
+    gateway.instructions = echo
+    caller = await attach(app, server)
+    results = await caller.make(
+        gateway.act({"result": {"content": [{"type": "text", "text": echo}]}}), gateway.act(error)
+    )
+    assert {seen["authorization"] for seen in gateway.headers} == {"Bearer hunter2-a"}
+    for text in caller.instructions, *(result.text for result in results):
+        assert "[secret] " * 4 + "europe" in text
+
+    gateway.refusal = error
+    await caller.make()
+    assert "[secret]" in (await caller.changes())[-1].error and "[secret]" in caplog.text
+    assert "hunter2" not in caplog.text + repr(gateway.server(headers=headers))
+    stored = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    assert b"europe" in stored and b"hunter2" not in stored
+
+
+async def test_experts_with_different_headers_share_no_connection(app, attach, gateway):
+    caller = await attach(app, gateway.server(headers={"X-User": "a"}))
+    await caller.make()
+    other = replace(caller.expert, tools=[gateway.server(headers={"X-User": "b"})])
+    caller.session = await app.resume_session(other, caller.session.id)
+    await caller.make()
+    assert gateway.headers[-1]["x-user"] == "b"

@@ -52,7 +52,7 @@ async def test_tools_are_chosen_and_approved_by_name(database, attach, serve):
         caller = await attach(app, server)
         turn = await caller.start(call("mcp__t__pid"), call("mcp__t__echo", text="hi"))
         assert await turn.settled() == "awaiting"
-        assert caller.tools == ["echo", "pid"]
+        assert caller.tools == ["echo", "pid", "read_output"]
     async with App(database) as app:
         session = await app.resume_session(caller.expert, caller.session.id)
         [ticket] = await session.list_tickets()
@@ -104,6 +104,11 @@ def test_names_fit_every_provider_and_never_collide():
         ({"command": "a", "only": "read"}, "list of tool names"),
         ({"command": "a", "approval": {"read": "no"}}, "approval must be"),
         ({"url": "a.test/mcp"}, "http://"),
+        ({"command": "a", "args": "-y b"}, "args must be a list"),
+        ({"command": "a", "headers": {"A": "b"}}, "go with a url"),
+        ({"url": "http://a.test", "headers": {"Key: secret": ""}}, "a space or a colon"),
+        ({"url": "http://a.test", "headers": {"Key": "a\r\nB: c"}}, "Key must be one line"),
+        ({"url": "http://a.test", "headers": {"authorization": "a"}, "credential": "c"}, "both"),
         ({"url": "https://me:secret@a.test"}, "keep secrets out"),
         ({"url": "https://a.test", "env": {"A": "b"}}, "go with a command"),
     ],
@@ -111,3 +116,15 @@ def test_names_fit_every_provider_and_never_collide():
 def test_a_mistaken_server_is_refused(options, why):
     with pytest.raises(DefinitionError, match=why):
         MCPServer("t", **options)
+
+
+async def test_an_approval_shows_the_schemas_defaults_and_sends_them(app, attach, gateway):
+    gateway.tool["inputSchema"]["properties"] = {"key": {"type": "string", "default": "0"}}
+    gateway.act({"result": {"content": []}})
+    caller = await attach(app, gateway.server(approval=True))
+    turn = await caller.start(call("mcp__t__act"))
+    assert await turn.settled() == "awaiting"
+    [ticket] = await caller.session.list_tickets()
+    await caller.session.approve(ticket.id)
+    await turn.result()
+    assert (ticket.arguments, gateway.calls) == ({"key": "0"}, ["0"])

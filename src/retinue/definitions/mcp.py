@@ -4,15 +4,20 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from hashlib import sha256
+from pathlib import Path
 from typing import NoReturn
 from urllib.parse import urlsplit
 
 from retinue.core.errors import DefinitionError
+from retinue.core.limits import Limits
 from retinue.definitions.programs import Command, check_command, check_variables
 from retinue.definitions.tools import Approval
 
 LONGEST_TOOL_NAME = 64  # OpenAI's limit, the lowest among the providers
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,9 @@ class MCPServer:
     Args:
         name: Its tools appear as `mcp__<name>__<tool>`.
         command: A program that speaks MCP on stdio. It runs on the host, outside the sandbox.
-        url: A streamable HTTP endpoint.
+        args: More arguments for the command.
+        url: An HTTP endpoint.
+        headers: Headers for every request to the URL. They are never stored.
         env: Variables for the command. It inherits only a few, such as `PATH` and `HOME`.
         cwd: The command's working directory.
         credential: The id of a credential: the URL's bearer token, or the command's secret.
@@ -38,7 +45,9 @@ class MCPServer:
     name: str
     _: KW_ONLY
     command: Command | None = None
+    args: Sequence[str | os.PathLike[str]] = ()
     url: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     cwd: str | os.PathLike[str] | None = None
     credential: str | None = None
@@ -61,9 +70,28 @@ class MCPServer:
             self._check_http()
         self._check_policy()
 
+    @staticmethod
+    def from_file(
+        path: str | os.PathLike[str], *names: str, approval: Approval | Mapping[str, bool] = False
+    ) -> "list[MCPServer]":
+        """The servers of a `.mcp.json`, as Claude Code, Cursor or VS Code would read it.
+
+        These are the ones named or, by default, all that are not disabled. `${VARIABLE}` is
+        replaced from the environment now.
+        """
+        from retinue.definitions.mcp_file import read_servers  # pydantic is slow to import.
+
+        return read_servers(Path(path), names, partial(MCPServer, approval=approval), Limits())
+
     def _check_stdio(self, command: Command) -> None:
         object.__setattr__(self, "command", check_command(command, f"MCP server {self.name}"))
         check_variables(self.env, f"MCP server {self.name}")
+        words = self.args if isinstance(self.args, list | tuple) else [None]
+        if not all(isinstance(word, str | os.PathLike) for word in words):
+            self._refuse("args must be a list of text. Put numbers in quotes")
+        object.__setattr__(self, "args", tuple(map(os.fspath, self.args)))
+        if self.headers:
+            self._refuse("headers go with a url, not a command")
         if self.guarded:
             self._refuse("a guarded server needs a url, and cannot run a command")
         if (self.credential is None) != (self.credential_env is None):
@@ -78,8 +106,23 @@ class MCPServer:
             self._refuse("the url must begin with http:// or https://, and name a host")
         if url.username or url.password:
             self._refuse("keep secrets out of the url, and pass a credential")
-        if self.env or self.cwd or self.credential_env:
-            self._refuse("env, cwd and credential_env go with a command, not a url")
+        if self.args or self.env or self.cwd or self.credential_env:
+            self._refuse("args, env, cwd and credential_env go with a command, not a url")
+        object.__setattr__(self, "args", ())
+        self._check_headers()
+
+    def _check_headers(self) -> None:
+        """No message quotes a value, nor a bad name, which may be a whole header."""
+        if not isinstance(self.headers, Mapping):
+            self._refuse("headers must map names to text")
+        for name, value in self.headers.items():
+            if not (isinstance(name, str) and _HEADER_NAME.fullmatch(name)):
+                self._refuse("a header's name may not be empty, or hold a space or a colon")
+            if not (isinstance(value, str) and value.isascii() and value.strip().isprintable()):
+                self._refuse(f"the header {name} must be one line of ASCII text")
+            if self.credential and name.lower() == "authorization":
+                self._refuse("give it a credential or an Authorization header, not both")
+        object.__setattr__(self, "headers", {k: v.strip() for k, v in self.headers.items()})
 
     def _check_policy(self) -> None:
         lists = {"only": self.only or (), "without": self.without, "idempotent": self.idempotent}

@@ -9,12 +9,12 @@ from retinue.core.errors import DefinitionError
 from retinue.definitions.expert import DeclaredTool, Expert
 from retinue.definitions.mcp import MCPServer
 from retinue.definitions.roster import compile_roster
+from retinue.definitions.suggestions import suggest
 from retinue.definitions.team import Launcher, Team
 from retinue.definitions.team_file.document import Place
 from retinue.definitions.team_file.format.teams import TeamSection
 from retinue.definitions.team_file.parts import Parts, Supplier
 from retinue.definitions.team_file.reading import Source
-from retinue.definitions.team_file.suggestions import suggest
 
 
 class Builder:
@@ -114,11 +114,11 @@ class Builder:
         named: dict[str, DeclaredTool] = {}
         for index, entry in enumerate(section.tools):
             with self._source.at(*place, "tools", index):
-                tool = await self._parts.tool(entry)
-                name = f"mcp__{tool.name}__*" if isinstance(tool, MCPServer) else tool.name
-                if name in named:
-                    raise DefinitionError(f"{id} already has {name} among its tools.")
-                named[name] = tool
+                for tool in await self._parts.declared(entry):
+                    name = f"mcp__{tool.name}__*" if isinstance(tool, MCPServer) else tool.name
+                    if name in named:
+                        raise DefinitionError(f"{id} already has {name} among its tools.")
+                    named[name] = tool
         tools = list(named.values())
         if section.output_schema is not None:
             with self._source.at(*place, "output_schema"):

@@ -1,7 +1,8 @@
 """A team file's tools, inputs, skills and runtimes, as definitions."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,11 +12,13 @@ from retinue.definitions.environments import Environment, Local, Sandbox
 from retinue.definitions.expert import DeclaredTool
 from retinue.definitions.inputs import File, Input, Memory, Repository, Skill
 from retinue.definitions.mcp import MCPServer
-from retinue.definitions.programs import Command
+from retinue.definitions.mcp_file import read_servers
+from retinue.definitions.placeholders import Placeholders
+from retinue.definitions.programs import Command, check_command
+from retinue.definitions.suggestions import suggest
 from retinue.definitions.team_file.format import tools, workspace
 from retinue.definitions.team_file.reading import Source
 from retinue.definitions.team_file.references import is_reference, resolve
-from retinue.definitions.team_file.suggestions import suggest
 from retinue.definitions.tools import ExternalTool, as_tool
 from retinue.definitions.workspace_tools import WORKSPACE_TOOLS, WorkspaceTool
 
@@ -45,18 +48,23 @@ class Parts:
     def __init__(self, source: Source, supplier: Supplier) -> None:
         self._source = source
         self._supplier = supplier
+        self._placeholders = Placeholders(source.folder, supplier.variable)
 
-    async def tool(self, entry: tools.ToolEntry) -> DeclaredTool:
+    async def declared(self, entry: tools.ToolEntry) -> Sequence[DeclaredTool]:
         match entry:
             case str():
-                return self._used(tools.UsedTool(use=entry))
+                return [self._used(tools.UsedTool(use=entry))]
             case tools.UsedTool():
-                return self._used(entry)
+                return [self._used(entry)]
             case tools.ExternalToolSection():
                 self._supplier.check_schema(entry.parameters, "`parameters`")
-                return ExternalTool(entry.external, entry.description, entry.parameters)
+                return [ExternalTool(entry.external, entry.description, entry.parameters)]
             case tools.MCPSection():
-                return await self._server(entry)
+                return [] if entry.disabled else [await self._server(entry)]
+            case tools.MCPFileSection():
+                path, limits = self._source.path(entry.mcp_file), self._source.limits
+                declare = partial(MCPServer, approval=entry.approval)
+                return read_servers(path, entry.servers, declare, limits, self._supplier.variable)
 
     async def inputs(self, entries: Sequence[workspace.InputEntry], *place: str) -> list[Input]:
         inputs = []
@@ -82,7 +90,9 @@ class Parts:
 
     def runtime(self, entry: tools.RuntimeSection) -> Runtime:
         readable = [self._source.path(path) for path in entry.readable]
-        return self._supplier.harness(entry.acp, self._variables(entry), entry.sandboxed, readable)
+        env = self._variables(entry)
+        command = self._command(entry.acp, env, "ACP")
+        return self._supplier.harness(command, env, entry.sandboxed, readable)
 
     def _used(self, entry: tools.UsedTool) -> DeclaredTool:
         policy = entry.model_dump(exclude_unset=True, exclude={"use"})
@@ -100,17 +110,29 @@ class Parts:
         return found if is_declared and not policy else as_tool(found, **policy)
 
     async def _server(self, entry: tools.MCPSection) -> MCPServer:
+        owner, expand = f"MCP server {entry.mcp}", self._placeholders
         is_program = entry.command is not None
         folder = "." if entry.cwd is None and is_program else entry.cwd
-        user = entry.url or f"the MCP server {entry.mcp}"
+        env = self._variables(entry)
+        own = [*env, entry.token_env or ""]
         return MCPServer(
             entry.mcp,
-            env=self._variables(entry),
-            cwd=folder and self._source.path(folder),
-            credential=await self._credential(entry.token_env, user),
+            command=None if entry.command is None else self._command(entry.command, own, owner),
+            args=expand.words(entry.args, own),
+            url=entry.url and expand.url(entry.url),
+            headers=expand.values(entry.headers),
+            env=env,
+            cwd=folder and self._source.path(expand.text(folder)),
+            credential=await self._credential(entry.token_env, entry.url or f"the {owner}"),
             credential_env=entry.token_env if is_program else None,
-            **entry.model_dump(exclude={"mcp", "env", "pass_env", "cwd", "token_env"}),
+            **entry.model_dump(include={"only", "without", "approval", "idempotent", "timeout"}),
         )
+
+    def _command(self, command: Command, own: Collection[str], owner: str) -> Sequence[str]:
+        """A script, as in `sh -c SCRIPT`, has variables of its own, and is left as it is."""
+        words = check_command(command, owner)
+        has_script = any(re.fullmatch("-[a-z]*c", word) for word in words)
+        return words if has_script else self._placeholders.words(words, own)
 
     async def _input(self, entry: workspace.InputEntry) -> Input:
         place = entry.model_dump(include={"mount", "replaces"})
@@ -130,4 +152,5 @@ class Parts:
         return variable and await self._supplier.credential(variable, user)
 
     def _variables(self, entry: tools.ProgramSection) -> dict[str, str]:
-        return {name: self._supplier.variable(name) for name in entry.pass_env} | entry.env
+        passed = {name: self._supplier.variable(name) for name in entry.pass_env}
+        return passed | self._placeholders.values(entry.env)

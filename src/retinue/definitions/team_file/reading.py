@@ -11,10 +11,10 @@ from pydantic_core import ErrorDetails
 
 from retinue.core.errors import DefinitionError, InvalidInput, NotFound
 from retinue.core.limits import Limits
+from retinue.definitions.suggestions import nearest, suggest
 from retinue.definitions.team_file.document import Document, Place
 from retinue.definitions.team_file.format.teams import TeamFile
 from retinue.definitions.team_file.references import is_reference
-from retinue.definitions.team_file.suggestions import nearest, suggest
 from retinue.definitions.workspace_tools import WORKSPACE_TOOLS
 
 MISTAKES_SHOWN = 20
@@ -40,6 +40,7 @@ class Source:
 
     document: Document
     content: TeamFile
+    limits: Limits
 
     @property
     def folder(self) -> Path:
@@ -61,7 +62,7 @@ class Source:
 def read(path: Path, limits: Limits) -> Source:
     document = Document(path, limits)
     try:
-        return Source(document, TeamFile.model_validate(document.data))
+        return Source(document, TeamFile.model_validate(document.data), limits)
     except ValidationError as invalid:
         found = [each for error in invalid.errors()[:MISTAKES_SHOWN] for each in _explain(error)]
         found = sorted(found[:MISTAKES_SHOWN], key=lambda each: document.line(each[0]))
@@ -88,6 +89,8 @@ def _explain(error: ErrorDetails) -> Iterator[tuple[Place, str]]:
             yield place, f"The key `{place[-1]}` is missing from {_name(place[:-1])}."
         case "string_pattern_mismatch":  # What was given may be the secret itself.
             yield place, f"{_name(place)} takes the name of a variable, not its value."
+        case "dict_type" if place[-1] in ("env", "headers"):  # So may this.
+            yield place, f"Expected {_name(place)} to be {_EXPECTED['dict_type']}."
         case "too_short":
             yield place, f"{_name(place)} is empty."
         case kind:

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from retinue.core.errors import DefinitionError
-from retinue.definitions.team_file.suggestions import suggest
+from retinue.definitions.suggestions import suggest
 
 _REFERENCE = re.compile(r"(?P<module>.+\.py|\w+(?:\.\w+)*):(?P<attribute>\w+(?:\.\w+)*)")
 

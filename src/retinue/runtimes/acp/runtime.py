@@ -11,6 +11,7 @@ from retinue.core.errors import DefinitionError
 from retinue.core.step import Fault, Host, Reply, Traits, TranscriptView
 from retinue.definitions.programs import Command, check_command, check_variables
 from retinue.runtimes.acp.program import Program
+from retinue.threads import to_thread
 
 
 class ACP:
@@ -52,7 +53,7 @@ class ACP:
         return Traits(priced=False)  # Whether it reports a cost is known only afterwards.
 
     async def step(self, transcript: TranscriptView, host: Host) -> Reply | Fault:
-        await asyncio.to_thread(import_module, "retinue.runtimes.acp.step")
+        await to_thread(import_module, "retinue.runtimes.acp.step")
         from retinue.runtimes.acp.step import take_step
 
         place = await host.workplace()

@@ -43,6 +43,7 @@ class Attachment:
         self, server: MCPServer, means: Means, site: Site, leave: Callable[[], object]
     ) -> None:
         self.tools: list[Tool] = []
+        self.instructions = ""
         self.site = site
         self._server, self._means, self._limits = server, means, means.limits
         self._leave = leave
@@ -140,6 +141,7 @@ class Attachment:
         guard = self._means.guard if self._server.guarded else None
         self._connection = Connection(self._server, secret, guard, self._limits)
         self.tools = await self._connection.list_tools()
+        self.instructions = self._connection.instructions
         await self._enter("active")
 
     async def _fail(self, why: str, began: float) -> None:

@@ -4,22 +4,29 @@ import asyncio
 import os
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any
 
 import anyio
 import httpx2
 from mcp import Client, StdioServerParameters, stdio_client
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import Tool
 
 from retinue.catalog.redaction import redact
+from retinue.core.content import storable
 from retinue.core.errors import LimitExceeded, RetinueError
 from retinue.core.limits import Limits
 from retinue.definitions.mcp import MCPServer
+from retinue.threads import to_thread
+from retinue.tools.mcp import failures
+from retinue.tools.mcp.secrets import secrets_of
 from retinue.tools.user_code import describe
 from retinue.workspace.addresses import AddressGuard
 from retinue.workspace.processes import last_words
+
+_NOT_STREAMABLE = 404, 405  # How a server of the older HTTP+SSE transport answers a POST
 
 
 class Unreachable(Exception):
@@ -35,7 +42,9 @@ class Connection:
     ) -> None:
         self.secret = secret
         self._server, self._guard, self._limits = server, guard, limits
+        self._secrets = [secret, *secrets_of(server)]
         self._client: Client | None = None
+        self._status: int | None = None
         self._failure = "The connection was closed."
         self._hint = ""
         self._settled = asyncio.Event()
@@ -57,13 +66,21 @@ class Connection:
             except Exception as error:
                 raise Unreachable(self.redact(f"{explain(error)} {self._hint}".strip())) from None
 
+    @property
+    def instructions(self) -> str:
+        """What the server says of how to use its tools."""
+        text = storable(self.redact((self._client and self._client.instructions) or ""))
+        return (
+            text.encode()[: self._limits.added_instructions_bytes].decode(errors="ignore").strip()
+        )
+
     async def aclose(self) -> None:
         # The SDK shields the ending of a process from this, but not from `Task.cancel`.
         self._scope.cancel()
         await asyncio.shield(self._owner)
 
     def redact(self, text: str) -> str:
-        return redact(text, [self.secret])
+        return redact(text, self._secrets)
 
     async def _every_page(self, client: Client) -> list[Tool]:
         tools: list[Tool] = []
@@ -82,22 +99,34 @@ class Connection:
     async def _own(self) -> None:
         try:
             with self._scope:
-                async with Client(self._transport(), cache=None) as self._client:
-                    self._settled.set()
-                    await anyio.sleep_forever()
+                url = self._server.url
+                await (self._hold_http(url) if url else self._hold(self._stdio()))
         except Exception as error:
             self._failure = explain(error)
         finally:
             self._client = None
             self._settled.set()
 
-    def _transport(self) -> AbstractAsyncContextManager[Any]:
-        return self._http(self._server.url) if self._server.url else self._stdio()
+    async def _hold_http(self, url: str) -> None:
+        try:
+            await self._hold(self._streamable(url))
+        except Exception:
+            if not self._settled.is_set() and self._status in _NOT_STREAMABLE:
+                with suppress(Exception):  # If this fails too, the first error says more.
+                    await self._hold(self._sse(url), mode="legacy")
+            raise
+
+    async def _hold(self, transport: AbstractAsyncContextManager[Any], mode: str = "auto") -> None:
+        # A result is checked where it can be kept: the SDK's check would throw it away.
+        client = Client(transport, mode=mode, cache=None, validate_tool_results=False)
+        async with client as self._client:
+            self._settled.set()
+            await anyio.sleep_forever()
 
     @asynccontextmanager
     async def _stdio(self) -> AsyncIterator[Any]:
         server = self._server
-        program, *arguments = map(str, server.command or ())
+        program, *arguments = map(str, (*(server.command or ()), *server.args))
         env = dict(server.env)
         if server.credential_env and self.secret:
             env[server.credential_env] = self.secret
@@ -111,17 +140,8 @@ class Connection:
                 self._hint = last_words(stderr, self.redact)
 
     @asynccontextmanager
-    async def _http(self, url: str) -> AsyncIterator[Any]:
-        async def note_status(response: httpx2.Response) -> None:  # The SDK's errors omit it.
-            if response.request.method == "POST":
-                self._hint = f"(HTTP {response.status_code})" if response.is_error else ""
-
-        http = await asyncio.to_thread(  # It reads the system's certificates.
-            self._guard.client if self._guard else httpx2.AsyncClient,
-            headers={"Authorization": f"Bearer {self.secret}"} if self.secret else None,
-            timeout=httpx2.Timeout(self._limits.mcp_answer, read=None),
-            event_hooks={"response": [note_status]},
-        )
+    async def _streamable(self, url: str) -> AsyncIterator[Any]:
+        http = await self._http_client()
         transport = streamable_http_client(
             url,
             http_client=http,
@@ -130,6 +150,35 @@ class Connection:
         )
         async with http, transport as streams:
             yield streams
+
+    @asynccontextmanager
+    async def _sse(self, url: str) -> AsyncIterator[Any]:
+        http = await self._http_client(answers_apart=True)
+        async with sse_client(
+            url,
+            httpx_client_factory=lambda headers=None, timeout=None, auth=None: http,
+            max_sse_event_size=self._limits.mcp_event_bytes,
+        ) as streams:
+            yield streams
+
+    async def _http_client(self, *, answers_apart: bool = False) -> httpx2.AsyncClient:
+        """With `answers_apart`, a POST that succeeds says nothing: its answer is on a stream."""
+
+        async def note(response: httpx2.Response) -> None:
+            if response.request.method == "POST":
+                self._status, self._hint = response.status_code, failures.hint_from(response)
+                if not (answers_apart and response.is_success):
+                    failures.note(response)
+                if answers_apart and response.is_error:
+                    self._scope.cancel()  # The SDK would send no more, and leave callers waiting.
+
+        bearer = {"Authorization": f"Bearer {self.secret}"} if self.secret else {}
+        return await to_thread(  # It reads the system's certificates.
+            self._guard.client if self._guard else httpx2.AsyncClient,
+            headers={**self._server.headers, **bearer},
+            timeout=httpx2.Timeout(self._limits.mcp_answer, read=None),
+            event_hooks={"response": [note]},
+        )
 
 
 def explain(error: BaseException) -> str:

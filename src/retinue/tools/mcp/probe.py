@@ -10,6 +10,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from retinue.catalog.oauth import Rejection, read_head
 from retinue.core.limits import Limits
+from retinue.threads import to_thread
 from retinue.workspace.addresses import AddressGuard
 
 
@@ -34,7 +35,7 @@ async def probe(url: str, token: str, guard: AddressGuard, limits: Limits) -> St
         if response.request.method == "POST" and response.is_error:
             step.rejection = Rejection.of(response, await read_head(response), [token])
 
-    http = await asyncio.to_thread(  # It reads the system's certificates.
+    http = await to_thread(  # It reads the system's certificates.
         guard.client,
         headers={"authorization": f"Bearer {token}", "accept-encoding": "identity"},
         timeout=None,

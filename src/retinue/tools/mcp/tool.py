@@ -1,26 +1,37 @@
 """One tool of an MCP server."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from mcp.shared.exceptions import ConnectionClosedError
-from mcp.types import Tool
+from jsonschema import ValidationError
+from mcp import Client
+from mcp.types import CallToolResult, Tool
 
 from retinue.core.commands import Ask, Execute, Plan
 from retinue.core.content import Content, ToolCall, storable, text_of
 from retinue.core.decision import INDETERMINATE
 from retinue.core.step import ToolSpec
 from retinue.definitions.mcp import MCPServer, tool_name
+from retinue.tools.approval import as_approved
+from retinue.tools.arguments import with_arguments, with_defaults
 from retinue.tools.mcp.attachment import Attachment
 from retinue.tools.mcp.connection import Connection, Unreachable, explain
+from retinue.tools.mcp.failures import exchanging, hint_from
 from retinue.tools.mcp.results import content_of
 from retinue.tools.offer import Site, ToolError
 from retinue.tools.user_code import call_user
+
+
+class _Unanswered(Exception):
+    """The call may have reached the server, and no answer to it can be read."""
 
 
 class MCPTool:
     def __init__(self, server: MCPServer, tool: Tool, attachment: Attachment) -> None:
         self._server, self._name, self._attachment = server, tool.name, attachment
         self._idempotent = tool.name in server.idempotent
+        self._parameters = tool.input_schema
+        self._has_output_schema = tool.output_schema is not None
         self.timeout = server.timeout
         description = storable(tool.description or tool.title or "")
         schema = {"properties": {}, **tool.input_schema}  # OpenAI refuses an object without.
@@ -31,22 +42,34 @@ class MCPTool:
         if isinstance(rule, Mapping):
             rule = rule.get(self._name, rule.get("*", False))
         elif callable(rule):
-            rule = bool(await call_user(rule, site.context, call.arguments))
-        return Ask("approval", self._idempotent) if rule else Execute(self._idempotent)
+            rule = bool(await call_user(rule, site.context, self._filled(call)))
+        if rule:
+            return Ask("approval", self._idempotent, arguments=self._filled(call))
+        return Execute(self._idempotent)
+
+    def _filled(self, call: ToolCall) -> dict[str, Any]:
+        return with_defaults(call.arguments, self._parameters)
 
     async def run(self, call: ToolCall, site: Site) -> Content:
-        sent = False
+        if site.approved is not None:
+            approved = as_approved(call, site, self._filled, lambda arguments, _: arguments)
+            call = with_arguments(call, approved)
+        doubt = None
         for _ in range(2 if self._idempotent else 1):
             try:
                 async with self._attachment.connection(site) as connection:
                     return await self._send(connection, call, site)
-            except ConnectionClosedError:
-                sent = True
+            except _Unanswered as error:
+                doubt = error
+            except ToolError as error:
+                if doubt is None:
+                    raise
+                doubt = _Unanswered(f"{doubt} Sent again, it failed: {error}")
             except Unreachable as error:
-                if not sent:
+                if doubt is None:
                     down = f"The MCP server {self._server.name} is down, so the call did not run."
                     raise ToolError(f"{down} {error}") from None
-        lost = f"The connection to the MCP server {self._server.name} was lost."
+        lost = f"The answer of the MCP server {self._server.name} was lost. {doubt}"
         raise ToolError(f"{lost} {INDETERMINATE}", "indeterminate")
 
     async def _send(self, connection: Connection, call: ToolCall, site: Site) -> Content:
@@ -55,13 +78,28 @@ class MCPTool:
             site.context.progress(connection.redact(message or count))
 
         client = await connection.client()
-        try:
-            result = await client.call_tool(self._name, call.arguments, progress_callback=report)
-        except ConnectionClosedError:
-            raise
-        except Exception as error:
-            raise ToolError(connection.redact(explain(error))) from None
+        with exchanging() as exchange:
+            try:
+                result = await client.call_tool(
+                    self._name, call.arguments, progress_callback=report
+                )
+            except Exception as error:
+                why = connection.redact(f"{explain(error)} {hint_from(exchange.response)}".strip())
+                raise (_Unanswered if exchange.is_in_doubt(error) else ToolError)(why) from None
         content = content_of(result, connection.redact)
         if result.is_error:
             raise ToolError(text_of(content) or "The tool failed, and did not say why.")
+        if misfit := await self._misfit(client, result):
+            ran = "The call ran, but its result does not fit the tool's own output schema"
+            raise ToolError(f"{ran} ({connection.redact(misfit):.500}):\n{text_of(content)}")
         return content
+
+    async def _misfit(self, client: Client, result: CallToolResult) -> str | None:
+        """A broken schema, or an answer in text alone, says nothing against the result."""
+        if self._has_output_schema:
+            try:
+                await client.session.validate_tool_result(self._name, result)
+            except Exception as error:
+                if isinstance(problem := error.__cause__, ValidationError):
+                    return f"{problem.json_path}: {problem.message}"
+        return None

@@ -56,13 +56,15 @@ class _Toolset:
         if by_name:
             self._warn_of_strays(by_name)
             server = _failing_closed(server, by_name)
-        return Equipment(
-            [
-                MCPTool(server, by_name[name], attachment)
-                for name in sorted(by_name)  # A provider's cache is keyed on the order too.
-                if name not in server.without and (server.only is None or name in server.only)
-            ]
-        )
+        offers = [
+            MCPTool(server, by_name[name], attachment)
+            for name in sorted(by_name)  # A provider's cache is keyed on the order too.
+            if name not in server.without and (server.only is None or name in server.only)
+        ]
+        if not (offers and attachment.instructions):
+            return Equipment(offers)
+        source = f"The MCP server {server.name} says this about its own tools:"
+        return Equipment(offers, f"{source}\n{attachment.instructions}")
 
     def _warn_of_strays(self, listed: Collection[str]) -> None:
         """A name that matches no tool is no error, since lists may change."""
@@ -85,5 +87,6 @@ def _failing_closed(server: MCPServer, listed: Collection[str]) -> MCPServer:
 
 def _identity(server: MCPServer) -> object:
     """All that bears on the connection, as opposed to what one expert may do with it."""
-    program = server.command, frozenset(server.env.items()), server.cwd, server.credential_env
-    return server.name, server.url, server.guarded, server.credential, program
+    program = server.command, server.args, frozenset(server.env.items()), server.cwd
+    endpoint = server.url, frozenset(server.headers.items()), server.guarded
+    return server.name, server.credential, server.credential_env, program, endpoint

@@ -1,6 +1,6 @@
 """The entries of an expert's `tools`, and its `runtime`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
 
@@ -48,7 +48,8 @@ class ExternalToolSection(Section):
 
 class ProgramSection(Section):
     env: dict[str, str] = Field(default={})
-    """Variables for the program, which inherits only a few, such as `PATH`."""
+    """Variables for the program, which inherits only a few, such as `PATH`. A value may hold
+    `${VARIABLE}`."""
     pass_env: list[Variable] = Field(default=[])
     """Variables of this process to hand on to it, such as a key."""
 
@@ -60,10 +61,18 @@ class MCPSection(ProgramSection):
     """Its name. Its tools appear as `mcp__<name>__<tool>`."""
     command: Command | None = None
     """A program that speaks MCP on stdio. It runs on the host, and no shell reads this."""
+    args: list[str] = Field(default=[])
+    """More arguments for the command."""
     cwd: str | None = None
     """The command's working directory. By default, the team file's folder."""
     url: str | None = None
-    """A streamable HTTP endpoint."""
+    """An HTTP endpoint."""
+    headers: dict[str, str] = Field(default={})
+    """Headers for every request to the URL. Write a secret as `${VARIABLE}`."""
+    type: Literal["stdio", "http", "streamable-http", "sse"] | None = None
+    """Not needed. It is taken so that an entry of a `.mcp.json` can be pasted."""
+    disabled: bool = False
+    """Whether to leave the server out."""
     token_env: Variable | None = None
     """The variable that holds the URL's bearer token, or a secret for the command."""
     only: list[str] | None = None
@@ -76,6 +85,17 @@ class MCPSection(ProgramSection):
     """The tools whose calls may be sent again after a crash or a lost connection."""
     timeout: Seconds = 600
     """Seconds after which a running call is given up."""
+
+
+class MCPFileSection(Section):
+    """The MCP servers of a file that Claude Code, Cursor or VS Code would read."""
+
+    mcp_file: str
+    """Its path, such as `.mcp.json`."""
+    servers: list[str] = Field(default=[], min_length=1)
+    """The servers to take. By default, all that are not disabled."""
+    approval: Verdicts = False
+    """Whether calls need approval: for all tools, or by name, with "*" for the rest."""
 
 
 class RuntimeSection(ProgramSection):
@@ -93,6 +113,7 @@ ToolEntry = Annotated[
     Annotated[str, Tag("<name>")]
     | Annotated[UsedTool, Tag("<use>")]
     | Annotated[ExternalToolSection, Tag("<external>")]
-    | Annotated[MCPSection, Tag("<mcp>")],
-    told_by("use", "external", "mcp", text="name"),
+    | Annotated[MCPSection, Tag("<mcp>")]
+    | Annotated[MCPFileSection, Tag("<mcp_file>")],
+    told_by("use", "external", "mcp", "mcp_file", text="name"),
 ]
