@@ -1,0 +1,277 @@
+"""What happened in a session, in the words of no protocol. Every edge encodes these events.
+
+Facts say what the engine must remember; events say what a reader wants to know, with all that it
+takes to show them. They are never stored. An encoder ignores the kinds that it does not show.
+"""
+
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+
+from retinue.core.budget import Budget
+from retinue.core.content import Content, Message, ReplyPart, ToolCall, ToolResult
+from retinue.core.facts import Failure, Ticket
+from retinue.core.status import Status
+from retinue.core.usage import Usage
+
+TicketOutcome = Literal["approved", "denied", "submitted", "expired", "revoked"]
+
+
+class Peer(NamedTuple):
+    """The other run in a delegation. Only its id is known if the fold has not seen it queued."""
+
+    run_id: str
+    thread_id: str = ""
+    expert_id: str = ""
+
+
+class _Event(Struct, frozen=True, kw_only=True):
+    """`cursor` is that of its fact or, if it tells of a whole commit, of the commit's first."""
+
+    cursor: int = 0
+    at: float = 0.0
+    turn_id: str = ""
+    thread_id: str = ""
+    run_id: str = ""
+    expert_id: str = ""
+
+    @property
+    def member_run_id(self) -> str | None:
+        """None on a root run."""
+        return None if self.run_id == self.turn_id else self.run_id
+
+
+class Prompted(_Event, frozen=True):
+    """A run is queued: by the user or, in the call `call_id`, by the run `sender`."""
+
+    content: Content
+    sender: Peer | None = None
+    call_id: str | None = None
+
+
+class StatusChanged(_Event, frozen=True):
+    """A run that has not ended has a new status."""
+
+    status: Status
+
+
+class RunFinished(_Event, frozen=True):
+    """A run ends. `answer` is what its `parent` is told, and is JSON if `structured`.
+
+    `fault` is the model's, if that is what ended it. `by_user` tells a user's interrupt.
+    """
+
+    status: Status
+    error: Failure | None
+    answer: str
+    structured: bool
+    parent: Peer | None
+    fault: Failure | None
+    by_user: bool
+
+
+class Steered(_Event, frozen=True):
+    """An instruction is accepted for an active run, from the user or from the run `sender`."""
+
+    text: str
+    sender: Peer | None
+
+
+class SteerSettled(_Event, frozen=True):
+    """The instruction accepted at the cursor `steer` is read, or never will be."""
+
+    text: str
+    steer: int
+    delivered: bool
+
+
+class _ReplyEvent(_Event, frozen=True, kw_only=True):
+    """Either number names a reply before its first fragment, the same for every reader.
+
+    `reply` counts the run's replies, dropped ones too, for a fold that has seen it queued. `step`
+    counts its requests, for a fold with a state. A harness may reply many times in one step.
+    """
+
+    reply: int = 0
+    step: int = 0
+
+
+class Streamed(_ReplyEvent, frozen=True):
+    """A live fragment of a reply. It is not in the log, and a slow reader may miss it."""
+
+    channel: Literal["message", "thought"]
+    text: str
+
+
+class Replied(_ReplyEvent, frozen=True):
+    """A whole reply, in place of its fragments. A `CallMade` follows for each of its calls."""
+
+    parts: tuple[ReplyPart, ...]
+
+
+class ReplyDropped(_ReplyEvent, frozen=True):
+    """The fragments that this reader got of a reply are void."""
+
+    reason: str
+
+
+class CallMade(_ReplyEvent, frozen=True):
+    """A reply calls a tool. `ticket` is set if the call awaits an answer from the start."""
+
+    call: ToolCall
+    ticket: Ticket | None
+
+
+class Progressed(_Event, frozen=True):
+    """A running tool's live report."""
+
+    call_id: str
+    text: str
+
+
+class CallJoining(_Event, frozen=True):
+    """A call waits for members."""
+
+    call_id: str
+
+
+class CallReturned(_Event, frozen=True):
+    """A call's one result. `ticket_outcome` is set if its ticket closed in the same commit."""
+
+    result: ToolResult
+    ticket_outcome: TicketOutcome | None
+
+
+class TicketRaised(_Event, frozen=True):
+    ticket: Ticket
+
+
+class TicketSettled(_Event, frozen=True):
+    ticket_id: str
+    outcome: TicketOutcome
+    by: str | None
+    reason: str | None
+
+
+class Retrying(_Event, frozen=True):
+    """A request failed, and is made again at a time."""
+
+    error: Failure
+    retry_at: float
+
+
+class UsageAdded(_Event, frozen=True):
+    """`model` is known if the request gave a reply."""
+
+    usage: Usage
+    model: str | None
+
+
+class Compacted(_Event, frozen=True):
+    """For the model, a summary replaces the thread's earlier messages."""
+
+    summary: str
+
+
+class Noted(_Event, frozen=True):
+    """Something that a person may want to know of, and that no program need act on."""
+
+    label: str
+    text: str = ""
+
+
+class Inherited(_Event, frozen=True):
+    """A message that a branch took over from its source."""
+
+    message: Message
+
+
+class Instructed(_Event, frozen=True):
+    """The root thread gains instructions."""
+
+    text: str
+
+
+class MemberSpawned(_Event, frozen=True):
+    """A member thread begins."""
+
+
+class ConnectionFailed(_Event, frozen=True):
+    """An MCP server cannot be reached."""
+
+    server: str
+    message: str
+
+
+class BudgetChanged(_Event, frozen=True):
+    budget: Budget | None
+
+
+class Relabelled(_Event, frozen=True):
+    """The session's title, and all of its metadata, from here on."""
+
+    title: str | None
+    metadata: dict[str, Any]
+
+
+class RequestBegan(_Event, frozen=True):
+    """A request to a model becomes due."""
+
+    step: int
+
+
+class RequestEnded(_Event, frozen=True):
+    step: int
+    usage: Usage
+    failed: bool
+
+
+class Activity(NamedTuple):
+    """Whether work goes on. What is idle has settled: it has ended, or awaits `ticket_ids`."""
+
+    phase: Literal["idle", "running", "terminated"]
+    ticket_ids: tuple[str, ...] = ()
+
+
+class ActivityChanged(_Event, frozen=True):
+    """The session or, with a `thread_number`, a thread begins to work, settles or is closed.
+
+    `error` is set if it settles because its run failed. `resumed` tells that work goes on after a
+    fault or a restart. `thread_number` tells apart the threads of one commit.
+    """
+
+    activity: Activity
+    error: Failure | None
+    resumed: bool
+    thread_number: int | None
+
+
+Event = (
+    Prompted
+    | StatusChanged
+    | RunFinished
+    | Steered
+    | SteerSettled
+    | Streamed
+    | Replied
+    | ReplyDropped
+    | CallMade
+    | Progressed
+    | CallJoining
+    | CallReturned
+    | TicketRaised
+    | TicketSettled
+    | Retrying
+    | UsageAdded
+    | Compacted
+    | Noted
+    | Inherited
+    | Instructed
+    | MemberSpawned
+    | ConnectionFailed
+    | BudgetChanged
+    | Relabelled
+    | RequestBegan
+    | RequestEnded
+    | ActivityChanged
+)

@@ -1,0 +1,212 @@
+"""The one fold from a session's facts and deltas to its events.
+
+To show a new fact, give it a `case` here. A fact without one gives no event, and no edge sees it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from retinue.core import facts as f
+from retinue.core.apply import apply
+from retinue.core.content import text_of
+from retinue.core.facts import Fact
+from retinue.core.output import Delta
+from retinue.core.state import State
+from retinue.core.status import Status
+from retinue.views import events as e
+from retinue.views.activity import changes_between
+from retinue.views.events import Event
+from retinue.views.format_4 import filled_in
+
+E = TypeVar("E", bound=Event)
+
+
+@dataclass(slots=True)
+class _OpenRun:
+    """What a run's later events need of its earlier facts."""
+
+    peer: e.Peer
+    parent_id: str | None
+    answer: str = ""
+    structured: bool = False
+    steers: dict[int, str] = field(default_factory=dict)
+    replies: int = 0
+    streaming: bool = False  # it has given fragments of a reply that is not yet whole
+    fault: f.Failure | None = None  # of the model, and not to be retried
+
+
+class Fold:
+    """Feed it commits in order, from anywhere in a log, of all threads or of one.
+
+    What runs do that were queued before it began is skipped. Given the `state` at which it begins,
+    and then every fact, it knows those runs too, and also tells of requests and of activity.
+    """
+
+    def __init__(self, state: State | None = None) -> None:
+        self.state = state
+        self.experts: dict[str, str] = {}  # by thread
+        self._runs: dict[str, _OpenRun] = {}
+        self._opened: dict[str, f.Ticket] = {}  # in the present commit
+        self._closed: dict[str, e.TicketOutcome] = {}  # likewise
+        if state is not None:
+            self._recall(state)
+
+    def commit(self, facts: Sequence[Fact]) -> list[Event]:
+        self._opened = {x.ticket.id: x.ticket for x in facts if isinstance(x, f.TicketOpened)}
+        self._closed = {x.ticket_id: x.outcome for x in facts if isinstance(x, f.TicketClosed)}
+        events = [self._placed(each, fact) for fact in filled_in(facts) for each in self._of(fact)]
+        if (before := self.state) is not None and facts:
+            self.state = reduce(apply, facts, before)
+            for each in changes_between(before, facts, self.state):
+                expert_id = self.experts.get(each.thread_id, "")
+                events += [
+                    replace(each, cursor=facts[0].cursor, at=facts[0].at, expert_id=expert_id)
+                ]
+        return events
+
+    def delta(self, delta: Delta) -> list[Event]:
+        if (run := self._runs.get(delta.run_id)) is None:
+            return []
+        if delta.channel == "progress":
+            return [self._placed(e.Progressed(delta.call_id or "", delta.text), delta)]
+        run.streaming = True
+        return [self._placed(e.Streamed(delta.channel, delta.text, **self._numbers(run)), delta)]
+
+    def _recall(self, state: State) -> None:
+        self.experts[state.root.id] = state.root.expert_id
+        for run in (run for turn in state.turns.values() for run in turn.runs.values()):
+            self.experts[run.thread_id] = run.expert_id
+            if not run.status.ended:
+                peer = e.Peer(run.id, run.thread_id, run.expert_id)
+                steers = {steer.cursor: steer.instruction for steer in run.steers}
+                self._runs[run.id] = _OpenRun(
+                    peer, run.parent_id, run.answer, run.structured, steers
+                )
+
+    def _placed(self, event: E, source: Fact | Delta) -> E:
+        return replace(
+            event,
+            cursor=0 if isinstance(source, Delta) else source.cursor,
+            at=0.0 if isinstance(source, Delta) else source.at,
+            turn_id=source.turn_id,
+            thread_id=source.thread_id,
+            run_id=source.run_id,
+            expert_id=self.experts.get(source.thread_id, ""),
+        )
+
+    def _of(self, fact: Fact) -> Iterator[Event]:
+        if isinstance(fact, f.Spending):
+            yield e.UsageAdded(fact.usage, fact.model if isinstance(fact, f.ModelReplied) else None)
+        match fact:
+            case f.RunQueued():
+                self.experts[fact.thread_id] = fact.expert_id
+                peer = e.Peer(fact.run_id, fact.thread_id, fact.expert_id)
+                self._runs[fact.run_id] = _OpenRun(peer, fact.parent_id)
+                yield e.Prompted(fact.content, self._peer(fact.parent_id), fact.call_id)
+            case f.ThreadOpened(thread=thread):
+                self.experts[thread.id] = thread.expert_id
+                if thread.owners and not fact.restored:
+                    yield e.MemberSpawned()
+            case f.MessageInherited():
+                yield e.Inherited(fact.message)
+            case f.InstructionsAdded():
+                yield e.Instructed(fact.text)
+            case f.Summarised():
+                yield e.Compacted(fact.text)
+            case f.AttachmentMoved(state="failed"):
+                yield e.ConnectionFailed(fact.server, fact.error or "The connection failed.")
+            case f.BudgetSet() if fact.commit_cursor != 1:  # To begin with one is no change.
+                yield e.BudgetChanged(fact.budget)
+            case f.SessionUpdated() if fact.commit_cursor != 1:
+                yield e.Relabelled(fact.title, fact.metadata)
+            case _ if run := self._runs.get(fact.run_id):
+                yield from self._of_step(fact, run)
+                yield from self._of_run(fact, run)
+
+    def _of_step(self, fact: Fact, run: _OpenRun) -> Iterator[Event]:
+        """The facts after which a run's next fragment is of another reply."""
+        match fact:
+            case f.ModelReplied():
+                numbers = self._numbers(run)
+                yield e.Replied(fact.parts, **numbers)
+                for call in fact.calls:
+                    yield e.CallMade(call, self._opened.get(call.id), **numbers)
+                if not fact.interim:
+                    run.answer = fact.output or text_of(fact.parts)
+                    run.structured = fact.output is not None
+            case f.ModelFailed():
+                yield from self._dropped(run, fact.error.message)
+            case f.RunRecovered():
+                yield from self._dropped(run, "Another process took the run over.")
+            case f.RunEnded():
+                yield from self._dropped(run, f"The run ended: {fact.status}.")
+            case _:
+                return
+        run.replies, run.streaming = run.replies + 1, False
+
+    def _of_run(self, fact: Fact, run: _OpenRun) -> Iterator[Event]:
+        match fact:
+            case f.RunStarted():
+                yield e.StatusChanged(Status.RUNNING)
+            case f.RunMoved():
+                yield e.StatusChanged(fact.status)
+            case f.RunEnded():
+                yield self._finished(fact)
+            case f.ModelFailed(retry_at=float(retry_at)):
+                yield e.Retrying(fact.error, retry_at)
+            case f.ModelFailed():
+                run.fault = fact.error
+            case f.CallFinished():
+                yield e.CallReturned(fact.result, self._closed.get(fact.result.call_id))
+            case f.JoinOpened(call_id=str(call_id)):
+                yield e.CallJoining(call_id)
+            case f.TicketOpened():
+                yield e.TicketRaised(fact.ticket)
+            case f.TicketClosed():
+                yield e.TicketSettled(fact.ticket_id, fact.outcome, fact.by, fact.reason)
+            case f.SteerAccepted():
+                run.steers[fact.cursor] = fact.instruction
+                yield e.Steered(fact.instruction, self._peer(fact.by))
+            case f.SteerDelivered() | f.SteerUndelivered():
+                delivered = isinstance(fact, f.SteerDelivered)
+                yield e.SteerSettled(run.steers.pop(fact.steer), fact.steer, delivered)
+            case f.RunRecovered():
+                yield e.Noted("Picked up after a restart")
+            case f.RunParked():
+                yield e.Noted("Paused until it can go on", f"It waits for {fact.waiting_for}.")
+            case f.NoteAdded():
+                yield e.Noted("Retinue told the model", fact.text)
+            case f.AnswerRejected():
+                yield e.Noted("The answer lacked the structure that was asked for", fact.text)
+            case f.ContentWithheld():
+                yield e.Noted("Content that the provider refused is withheld from the model")
+
+    def _finished(self, fact: f.RunEnded) -> e.RunFinished:
+        run, code = self._runs.pop(fact.run_id), fact.error and fact.error.code
+        return e.RunFinished(
+            fact.status,
+            fact.error,
+            run.answer,
+            run.structured,
+            parent=self._peer(run.parent_id),
+            fault=run.fault if fact.status is Status.FAILED else None,
+            by_user=fact.by is None and code in ("interrupted", "thread_interrupted"),
+        )
+
+    def _dropped(self, run: _OpenRun, reason: str) -> Iterator[Event]:
+        if run.streaming:
+            yield e.ReplyDropped(reason, **self._numbers(run))
+
+    def _numbers(self, run: _OpenRun) -> dict[str, Any]:
+        turn = self.state.turn if self.state else None
+        known = turn.runs.get(run.peer.run_id) if turn else None
+        return {"reply": run.replies, "step": known.step if known else 0}
+
+    def _peer(self, run_id: str | None) -> e.Peer | None:
+        if run_id is None:
+            return None
+        return run.peer if (run := self._runs.get(run_id)) else e.Peer(run_id)
