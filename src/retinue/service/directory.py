@@ -1,0 +1,60 @@
+"""A tenant's sessions at a glance. Reading them leaves the engine's warm sessions alone."""
+
+from collections.abc import AsyncGenerator, Collection, Sequence
+from typing import NamedTuple
+
+from retinue.core.content import Content
+from retinue.core.facts import RunQueued
+from retinue.core.state import State
+from retinue.core.status import SessionPhase
+from retinue.store import details, listing
+from retinue.store.glimpses import first_facts
+from retinue.store.sessions import SessionRecord, not_found
+from retinue.store.store import Store
+
+_OPENING_FACTS = 4  # The thread's opening, perhaps a budget and a title, and the first prompt.
+
+
+class Listed(NamedTuple):
+    """`details` is what a server has stored beside the session, if anything."""
+
+    record: SessionRecord
+    details: bytes | None
+
+
+class Directory:
+    def __init__(self, store: Store, tenant: str) -> None:
+        self._store = store
+        self._tenant = tenant
+
+    async def get(self, session_id: str) -> Listed:
+        record = await self._store.sessions.get(session_id)
+        if record.tenant != self._tenant:
+            raise not_found(session_id)
+        return Listed(record, await self.details(session_id))
+
+    async def details(self, session_id: str) -> bytes | None:
+        """Of a session that is known to be the tenant's."""
+        return await details.read(self._store.db, session_id)
+
+    async def scan(
+        self, phases: Collection[SessionPhase], past: int, *, ascending: bool, size: int = 200
+    ) -> AsyncGenerator[list[Listed]]:
+        """The sessions in those phases whose keys lie past one, `size` at a time."""
+        db, tenant = self._store.db, self._tenant
+        while page := await listing.sessions(db, tenant, phases, past, ascending, size):
+            yield [Listed(*each) for each in page]
+            past = page[-1][0].key
+
+    async def state(self, listed: Listed) -> State:
+        """With its turns only if it is running, since they must be read from the log."""
+        checkpoint = listed.record.checkpoint
+        if listed.record.phase != "running":
+            return checkpoint
+        return (await self._store.load(checkpoint.session_id))[1]
+
+    async def first_prompts(self, sessions: Sequence[Listed]) -> dict[int, Content]:
+        """By the session's key. A large one is left out, as is one that came late."""
+        keys = [each.record.key for each in sessions]
+        facts = await first_facts(self._store, keys, _OPENING_FACTS)
+        return {key: fact.content for key, fact in reversed(facts) if isinstance(fact, RunQueued)}

@@ -1,0 +1,39 @@
+"""Where a page begins and ends: among a tenant's sessions, and in a session's log."""
+
+from collections.abc import Collection
+
+from retinue.store.database import Database
+from retinue.store.facts import SESSION_KEY
+from retinue.store.sessions import _COLUMNS, SessionRecord, _record
+
+_COMMIT_START = f"""SELECT position FROM facts
+    WHERE session = {SESSION_KEY} AND commit_id IS NOT NULL"""
+
+
+async def sessions(
+    db: Database, tenant: str, phases: Collection[str], past: int, ascending: bool, limit: int
+) -> list[tuple[SessionRecord, bytes | None]]:
+    """Those whose keys lie past one, each with its details."""
+    way, order = (">", "ASC") if ascending else ("<", "DESC")
+    sql = f"""SELECT body, {_COLUMNS} FROM sessions LEFT JOIN session_details USING (id)
+        WHERE tenant = ? AND key {way} ? AND phase IN ({", ".join("?" * len(phases))})
+        ORDER BY key {order} LIMIT ?"""
+    return [(_record(row[1:]), row[0]) for row in await db.read(sql, tenant, past, *phases, limit)]
+
+
+async def floor_at(db: Database, session_id: str, cursor: int) -> int:
+    """The cursor past which lie all the facts of the turns that were unfinished at another."""
+    sql = f"""SELECT min(opened) FROM runs WHERE session = {SESSION_KEY}
+        AND request_id IS NOT NULL AND opened <= ? AND (ended IS NULL OR ended > ?)"""
+    [(oldest,)] = await db.read(sql, session_id, cursor, cursor)
+    return oldest - 1 if oldest else cursor
+
+
+async def commit_starts(
+    db: Database, session_id: str, cursor: int
+) -> tuple[int | None, int | None]:
+    """Where the commit that holds a cursor begins, and where the next does."""
+    sql = f"""SELECT ({_COMMIT_START} AND position <= ? ORDER BY position DESC LIMIT 1),
+        ({_COMMIT_START} AND position > ? ORDER BY position LIMIT 1)"""
+    [(start, next_start)] = await db.read(sql, session_id, cursor, session_id, cursor)
+    return start, next_start
