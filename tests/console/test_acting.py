@@ -21,7 +21,7 @@ def test_a_team_is_run_steered_and_has_a_members_call_approved(user, server):
 
     user.sees_status("awaiting")
     user.sees(".ticket h2", "clerk asks to run book")
-    user.sees(".ticket .arguments > *", "city", "Rome")
+    user.sees(".ticket .arguments > *", "city", "Rome", "nights", "1")
     user.sees("#team .name", "manager joining", "clerk awaiting")
     user.write("Keep it short")
     user.press("Steer")

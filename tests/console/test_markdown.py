@@ -1,6 +1,6 @@
 import pytest
 
-from retinue.server.console.markdown import markdown
+from retinue.protocols.console.markdown import markdown
 
 
 @pytest.mark.parametrize("url", ["javascript:x()", "data:image/png;base64,AA", "/v1", "//a.test"])

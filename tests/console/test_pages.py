@@ -9,7 +9,9 @@ import pytest
 
 from retinue import Budget, Expert
 from retinue.app.edge import as_tenant
-from retinue.server.console import sign_ins, summaries, windows
+from retinue.protocols.console import summaries, windows
+from retinue.protocols.routes import ROUTERS
+from retinue.server import sign_ins
 from retinue.server.context import Server
 from retinue.server.factory import create_api
 from retinue.server.hosting import Declared, open_app
@@ -31,7 +33,7 @@ async def served(database):
 @pytest.fixture
 async def web(served):
     """Signed in. Only a request that passes `web.token` may act."""
-    transport = httpx2.ASGITransport(create_api(served))
+    transport = httpx2.ASGITransport(create_api(served, ROUTERS))
     async with httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1") as web:
         signed = await web.post("/console/sign-in", headers={"x-api-key": "own-key"})
         web.token = {"authorization": f"Bearer {signed.json()['token']}"}

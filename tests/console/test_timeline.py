@@ -1,16 +1,16 @@
 import pytest
 
-from retinue.core import facts as f
 from retinue.core.status import Status
-from retinue.server.console.timeline import Timeline, chart
+from retinue.protocols.console.timeline import Timeline, chart
+from retinue.views import events as e
 
 
 def drawn(*moves, now):
     timeline = Timeline()
-    timeline.add(f.RunQueued("lead", (), run_id="a", at=0))
-    timeline.add(f.RunStarted(run_id="a", at=0))
+    timeline.add(e.Prompted((), run_id="a", at=0))
+    timeline.add(e.StatusChanged(Status.RUNNING, run_id="a", at=0))
     for at, status in moves:
-        timeline.add(f.RunMoved(Status(status), run_id="a", at=at))
+        timeline.add(e.StatusChanged(Status(status), run_id="a", at=at))
     result = chart(timeline.turns["a"], now)
     return [bar.width for bar in result.rows[0].bars[1:]], result.shortened
 

@@ -8,8 +8,8 @@ import pytest
 
 from retinue import App, Expert, ToolContext
 from retinue.catalog.keys import Key
-from retinue.server.console import watching
-from retinue.server.console.summaries import summary_of
+from retinue.protocols.console import stream
+from retinue.protocols.console.summaries import summary_of
 from retinue.server.context import Call, Server
 from retinue.server.hosting import Declared
 from retinue.server.settings import Settings
@@ -20,8 +20,8 @@ pytestmark = pytest.mark.sqlite
 
 async def watch(app, session, after=1):
     caller = Call(Server(app, Settings(), Declared()), Key("key", "default"))
-    live, summary = await caller.session(session.id), await summary_of(caller, session.id)
-    return aclosing(watching.changes(caller, live, summary, live.state.root, after))
+    reader, summary = await caller.session(session.id), await summary_of(caller, session.id)
+    return aclosing(stream.changes(caller, reader, summary, reader.state.root, after))
 
 
 async def until(frames, text):
@@ -53,7 +53,7 @@ async def test_a_frame_holds_a_tools_progress_and_nothing_that_was_sent_before(d
 
 
 async def test_it_says_when_no_process_drives_the_session(database, monkeypatch):
-    monkeypatch.setattr(watching, "TICK", 0.01)
+    monkeypatch.setattr(stream, "TICK", 0.01)
     async with App(database, drive=False) as app:
         session = await app.create_session(Expert("absent", model=ScriptedModel("Hello")))
         await session.prompt("Anyone?")
@@ -62,7 +62,7 @@ async def test_it_says_when_no_process_drives_the_session(database, monkeypatch)
 
 
 async def test_a_page_that_has_missed_too_much_is_told_to_reload(database, monkeypatch):
-    monkeypatch.setattr(watching, "FURTHEST_BEHIND", 2)
+    monkeypatch.setattr(stream, "FURTHEST_BEHIND", 2)
     async with App(database) as app:
         session = await app.create_session(Expert("brief", model=ScriptedModel("Hello")))
         await (await session.prompt("Hi")).result()

@@ -23,7 +23,8 @@ from retinue import OutputItem
 from retinue.app.resources import Credentials, Files, Memories, Skills
 from retinue.cli.commands import commands as root
 from retinue.core.facts import Fact
-from retinue.server.factory import ROUTERS
+from retinue.protocols.routes import ROUTERS
+from retinue.server.factory import OWN_ROUTERS
 
 PINNED = Path(__file__).with_name("interface")
 MODULES = ("retinue", "retinue.sync", "retinue.testing")
@@ -121,7 +122,7 @@ def commands(command=None, words="retinue"):
 
 def routes():
     api = FastAPI()
-    for router in ROUTERS:
+    for router in (*OWN_ROUTERS, *ROUTERS):
         api.include_router(router)
     for path, methods in api.openapi()["paths"].items():
         for method, operation in methods.items():

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from retinue.server.factory import ROUTERS
+from retinue.protocols.routes import ROUTERS
 from retinue.server.settings import Settings
 from tests.server.flows import calling
 from tests.support.provider import Call

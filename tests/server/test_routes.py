@@ -8,7 +8,8 @@ import anthropic
 import httpx2
 import pytest
 
-from retinue.server.factory import ROUTERS
+from retinue.protocols.routes import ROUTERS
+from retinue.server.factory import OWN_ROUTERS
 from tests.server import tour
 from tests.server.flows import history, new_agent, new_session, send
 from tests.server.sdk_routes import PAGE, page, sdk_routes
@@ -16,7 +17,8 @@ from tests.server.sdk_routes import PAGE, page, sdk_routes
 PROBES = {("GET", "/healthz"), ("GET", "/readyz")}
 TABLE = {
     (method, route.path): route.path_regex
-    for router in ROUTERS
+    for router in (*OWN_ROUTERS, *ROUTERS)
+    if router.include_in_schema
     for route in router.routes
     for method in route.methods
 }

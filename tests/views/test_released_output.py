@@ -17,7 +17,8 @@ import pytest
 
 from retinue import App, Scope
 from retinue.cli.exporting import export_session
-from retinue.server.ag_ui import threads
+from retinue.protocols.ag_ui import threads
+from retinue.protocols.routes import ROUTERS
 from retinue.server.context import Server
 from retinue.server.factory import create_api
 from retinue.server.hosting import Declared
@@ -93,7 +94,7 @@ async def read_all(name, edge, folder):
     with closing(sqlite3.connect(database)) as connection, connection:
         connection.execute(MARK_TURNS)
     async with App(database, drive=False) as app:
-        api = create_api(Server(app, Settings(api_key="own-key"), Declared()))
+        api = create_api(Server(app, Settings(api_key="own-key"), Declared()), ROUTERS)
         async with httpx2.AsyncClient(
             transport=httpx2.ASGITransport(api),
             base_url="http://127.0.0.1",

@@ -41,6 +41,7 @@ async def _serve(file: str | None, db: str, model: str | None, **given: object) 
     import logging
 
     from retinue.cli.loading import load
+    from retinue.protocols.routes import ROUTERS
     from retinue.server import serving
     from retinue.server.hosting import Declared
     from retinue.server.settings import Settings
@@ -48,14 +49,13 @@ async def _serve(file: str | None, db: str, model: str | None, **given: object) 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     loaded = await load(file, db, model)
     settings = Settings.load(model=loaded.model, **given)
-    await serving.serve(db, settings, Declared(loaded.experts, loaded.session_options), _announce)
+    declared = Declared(loaded.experts, loaded.session_options)
+    await serving.serve(db, settings, declared, ROUTERS, _announce)
 
 
 async def _announce(server: "Server", url: str) -> None:
-    from retinue.server.console.sign_ins import SignIns
-
     if not server.settings.api_key and (key := await server.keys.create_first()):
         typer.echo(f"Your first API key, shown only this once: {key}")
-        link = await SignIns(server.store.db).link(url, key)
+        link = await server.sign_ins.link(url, key)
         typer.echo(f"This link signs you in to the console, once: {link}")
     typer.echo(f"Listening on {url} (the console is at /console)")

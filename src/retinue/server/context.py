@@ -1,7 +1,7 @@
 """What a route works with: the server, and the call that it is answering."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hmac import compare_digest
 from typing import Annotated, TypeVar
@@ -9,18 +9,23 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, Request
 
 from retinue.app.app import App
-from retinue.app.edge import as_tenant, current, wiring_of
+from retinue.app.edge import as_tenant, tenancy_of, wiring_of
+from retinue.app.tenancy import Tenancy
 from retinue.catalog.catalog import Catalog
 from retinue.catalog.keys import Key, Keys, digest
-from retinue.engine.live import LiveSession
+from retinue.core.manifest import Manifest
+from retinue.core.state import State
+from retinue.server.details import Details
 from retinue.server.errors import ApiError
 from retinue.server.hosting import Declared
-from retinue.server.idempotency import Claim, Idempotency
+from retinue.server.idempotency import Idempotency, KeyUse
 from retinue.server.metrics import Metrics
 from retinue.server.quotas import Quotas
 from retinue.server.responses import encode
 from retinue.server.settings import Settings
-from retinue.store.database import Statement
+from retinue.server.sign_ins import SignIns
+from retinue.service.directory import Directory
+from retinue.service.session import SessionService, Writes
 from retinue.store.sessions import DEFAULT_TENANT
 
 T = TypeVar("T")
@@ -34,8 +39,10 @@ class Server:
         self.settings = settings
         self.declared = declared
         self.store = wiring_of(app).store
-        self.limits = wiring_of(app).options.limits
+        self.options = wiring_of(app).options
+        self.limits = self.options.limits
         self.keys = Keys(self.store.db)
+        self.sign_ins = SignIns(self.store.db)
         self.quotas = Quotas(settings)
         self.idempotency = Idempotency(self.store.db, settings.idempotency_hours)
         self.metrics = Metrics()
@@ -60,7 +67,7 @@ class Call:
 
     server: Server
     key: Key
-    claim: Claim | None = None
+    key_use: KeyUse | None = None
 
     @property
     def tenant(self) -> str:
@@ -75,17 +82,37 @@ class Call:
     def catalog(self) -> Catalog:
         return Catalog(self.server.store, self.tenant, self.server.limits)
 
-    async def session(self, id: str) -> LiveSession:
+    @property
+    def tenancy(self) -> Tenancy:
+        return tenancy_of(self.app)
+
+    @property
+    def directory(self) -> Directory:
+        return Directory(self.server.store, self.tenant)
+
+    async def session(self, id: str) -> SessionService:
         """Up to date. Another tenant's is not found."""
-        return await current(self.app, id)
+        return SessionService(await self.tenancy.current(id))
 
-    def receipt(self, response: object) -> list[Statement]:
-        """What a POST must write with its effect, so that a repeat gets this response."""
-        return [self.claim.statement(encode(response))] if self.claim else []
+    async def details(self, session: SessionService) -> Details:
+        return Details.decode(await self.directory.details(session.id))
 
-    def also(self, respond: Callable[[T], object]) -> Callable[[T], list[Statement]]:
+    async def manifest(self, state: State) -> Manifest:
+        manifests = self.tenancy.wiring.outfitter.access.manifests
+        return await manifests.get(self.server.store.db, state.session_id, state.revision)
+
+    def receipt(self, response: object, new_session: str | None = None) -> Writes:
+        """What a POST must write with its effect, so that a repeat gets this response.
+
+        It is erased with the session that the path names or, if given, that the request makes.
+        """
+        if (use := self.key_use) is None:
+            return []
+        return [replace(use, session_id=new_session or use.session_id).statement(encode(response))]
+
+    def also(self, respond: Callable[[T], object]) -> Callable[[T], Writes]:
         """The receipt, for a write whose outcome the response is made from."""
-        return lambda outcome: self.receipt(respond(outcome)) if self.claim else []
+        return lambda outcome: self.receipt(respond(outcome)) if self.key_use else []
 
 
 def server_of(request: Request) -> Server:

@@ -1,61 +1,22 @@
 """The ASGI application."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request
+from fastapi import APIRouter, FastAPI, Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from retinue.server import health
-from retinue.server.ag_ui import route as ag_ui
-from retinue.server.console import routes as console
+from retinue.server.auth import admit, keeping_slashes
 from retinue.server.context import Server
 from retinue.server.errors import ApiError, handle_errors
-from retinue.server.gate import admit, keeping_slashes
-from retinue.server.managed import (
-    agents,
-    credentials,
-    environments,
-    events,
-    files,
-    memories,
-    memory_stores,
-    memory_versions,
-    resources,
-    sessions,
-    skills,
-    threads,
-    vaults,
-)
 from retinue.server.metrics import Observed
-from retinue.server.native import events as native_events
-from retinue.server.native import sessions as native_sessions
-from retinue.server.native import tickets, turns
 
-ROUTERS = [
-    health.probes,
-    health.router,
-    agents.router,
-    environments.router,
-    sessions.router,
-    events.router,
-    threads.router,
-    resources.router,
-    files.router,
-    skills.router,
-    memory_stores.router,
-    memories.router,
-    memory_versions.router,
-    vaults.router,
-    credentials.router,
-    native_sessions.router,
-    native_events.router,
-    tickets.router,
-    turns.router,
-    ag_ui.router,
-]
+OWN_ROUTERS = health.probes, health.router
 
 
-def create_api(server: Server) -> ASGIApp:
+def create_api(server: Server, routers: Sequence[APIRouter]) -> ASGIApp:
+    """`routers` are those of the protocols that it speaks."""
     api = FastAPI(
         title="Retinue",
         version=version("retinue"),
@@ -64,7 +25,7 @@ def create_api(server: Server) -> ASGIApp:
         separate_input_output_schemas=False,
     )
     api.state.server = server
-    for router in (*ROUTERS, *console.ROUTERS):
+    for router in (*OWN_ROUTERS, *routers):
         api.include_router(router)
     api.router.default = _no_route
     handle_errors(api)

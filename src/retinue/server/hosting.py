@@ -12,7 +12,7 @@ from retinue.app.edge import drive_stored
 from retinue.app.limits import default_limits
 from retinue.definitions.expert import Expert
 from retinue.definitions.team import Team
-from retinue.server.managed.details import Loader
+from retinue.server.loader import Loader
 from retinue.server.settings import Settings
 
 

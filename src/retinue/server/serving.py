@@ -1,13 +1,14 @@
 """One server process, from its socket to its drain."""
 
 import asyncio
-import resource
 import signal
 import socket
-from collections.abc import Awaitable, Callable, Iterator
+import sys
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import uvicorn
+from fastapi import APIRouter
 
 from retinue.core.errors import InvalidInput
 from retinue.server.context import Server
@@ -26,6 +27,7 @@ async def serve(
     database: str,
     settings: Settings,
     declared: Declared,
+    routers: Sequence[APIRouter],
     ready: Callable[[Server, str], Awaitable[None]],
 ) -> None:
     """Until SIGTERM or SIGINT. `ready` gets the URL, before the first request is answered."""
@@ -34,7 +36,7 @@ async def serve(
         async with open_app(database, settings, declared) as app:
             server = Server(app, settings, declared)
             config = uvicorn.Config(
-                create_api(server),
+                create_api(server, routers),
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -84,6 +86,10 @@ def _stopping_on_signals(http: uvicorn.Server) -> Iterator[None]:
 
 def _allow_many_sockets() -> None:
     """The usual soft limit, 1,024 files, is less than one key's streams."""
+    if sys.platform == "win32":
+        return
+    import resource
+
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))

@@ -30,6 +30,12 @@ class Wire(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
+def released_in(module: str) -> str:
+    """For the `__module__` of a model that shares its name with another. OpenAPI tells the two
+    apart by their modules, and generated clients keep the names that were released."""
+    return f"retinue.server.{module}"
+
+
 W = TypeVar("W", bound=Wire)
 
 
@@ -83,17 +89,18 @@ def _one_line(text: str) -> str:
 Label = Annotated[str, StringConstraints(min_length=1, max_length=255), AfterValidator(_one_line)]
 """The name that a person gives to a skill, a memory store, a vault or a credential."""
 
+Title = Annotated[str, Field(max_length=1000)]
+
 _Key = Annotated[str, StringConstraints(min_length=1, max_length=64)]
 _Value = Annotated[str, StringConstraints(max_length=512)]
 Metadata = Annotated[dict[_Key, _Value], Field(max_length=METADATA_PAIRS)]
 MetadataPatch = dict[_Key, _Value | None]
 
 
-def patched(metadata: Mapping[str, str], patch: Mapping[str, str | None] | None) -> dict[str, str]:
+def patched(metadata: Mapping[str, Any], patch: Mapping[str, str | None] | None) -> dict[str, Any]:
     """A key that is set to null is removed."""
-    result = {
-        key: value for key, value in {**metadata, **(patch or {})}.items() if value is not None
-    }
+    patch = patch or {}
+    result = {k: v for k, v in {**metadata, **patch}.items() if v is not None or k not in patch}
     if len(result) > METADATA_PAIRS:
         raise InvalidInput(f"metadata: at most {METADATA_PAIRS} keys can be kept. Remove some.")
     return result

@@ -12,7 +12,7 @@ from retinue.cli import display
 from retinue.cli.demo.team import PROMPT, survey_team
 from retinue.cli.loading import Loaded
 from retinue.cli.readiness import require_models
-from retinue.server.console.sign_ins import SignIns
+from retinue.protocols.routes import ROUTERS
 from retinue.server.context import Server
 from retinue.server.hosting import Declared
 from retinue.server.serving import serve
@@ -31,7 +31,7 @@ async def show(model: str | None, database: str | None) -> None:
 
     async def ready(server: Server, url: str) -> None:
         session = await server.app.create_session(team)
-        link = await SignIns(server.store.db).link(url, key, f"/console/sessions/{session.id}")
+        link = await server.sign_ins.link(url, key, f"/console/sessions/{session.id}")
         waiting.append(asyncio.create_task(_prompt_once_watched(server, session)))
         display.say(terminal, f"A team of three surveys {Path.cwd()}, and changes nothing in it.")
         display.say(terminal, f"The replies come from {model or 'a script'}. The tools are real.")
@@ -41,7 +41,7 @@ async def show(model: str | None, database: str | None) -> None:
 
     settings = Settings.load(host="127.0.0.1", port=0, api_key=key, drive=True)
     try:
-        await serve(database or str(folder / "demo.db"), settings, Declared([team]), ready)
+        await serve(database or str(folder / "demo.db"), settings, Declared([team]), ROUTERS, ready)
     finally:
         for task in waiting:
             task.cancel()

@@ -1,0 +1,93 @@
+"""A session's events as AG-UI's messages."""
+
+from collections.abc import AsyncIterable, Iterator, Mapping
+
+from ag_ui import core as ui
+
+from retinue.core.clipping import page
+from retinue.core.content import Content, Text, Thinking, ToolCall, ToolResult
+from retinue.protocols.ag_ui.parts import Writer
+from retinue.views import events as e
+
+PREFIX = "retinue_"
+
+
+def is_ours(message_id: str) -> bool:
+    return message_id.startswith(PREFIX)
+
+
+def reply_id(event: e.Streamed | e.Replied | e.ReplyDropped | e.CallMade) -> str:
+    return f"{PREFIX}{event.run_id}_{event.reply}"
+
+
+def thought_id(id: str) -> str:
+    return f"{id}_thought"
+
+
+def said_in(reply: e.Replied, kind: type[Text | Thinking]) -> str:
+    """Joined as its deltas were."""
+    return "".join(part.text for part in reply.parts if isinstance(part, kind))
+
+
+def reply_messages(reply: e.Replied) -> Iterator[ui.Message]:
+    id, member = reply_id(reply), reply.member_run_id
+    if thought := said_in(reply, Thinking):
+        yield ui.ReasoningMessage(id=thought_id(id), content=thought, subagent_run_id=member)
+    calls = [
+        ui.ToolCall(
+            id=call.id, function=ui.FunctionCall(name=call.name, arguments=call.arguments_json)
+        )
+        for call in reply.parts
+        if isinstance(call, ToolCall)
+    ]
+    if (text := said_in(reply, Text)) or calls:
+        yield ui.AssistantMessage(
+            id=id, content=text or None, tool_calls=calls or None, subagent_run_id=member
+        )
+
+
+def result_message(event: e.CallReturned, writer: Writer) -> ui.ToolMessage:
+    result = event.result
+    return ui.ToolMessage(
+        id=f"{PREFIX}{result.call_id}",
+        tool_call_id=result.call_id,
+        content=writer.content(_as_shown(result)),
+        subagent_run_id=event.member_run_id,
+        metadata={"outcome": result.outcome},
+    )
+
+
+def _as_shown(result: ToolResult) -> Content:
+    if result.shown is None:
+        return result.content
+    media = (part for part in result.content if not isinstance(part, Text))
+    return Text(page(result.text, result.call_id, result.shown)), *media
+
+
+async def conversation(
+    events: AsyncIterable[e.Event], names: Mapping[int, str]
+) -> list[ui.Message]:
+    """Each result is right behind its call. `names` has clients' ids for prompts, by cursor."""
+    entries: list[tuple[int, Content] | e.Replied] = []
+    results: dict[str, e.CallReturned] = {}
+    async for event in events:
+        match event:
+            case e.Prompted(member_run_id=None):
+                entries.append((event.cursor, event.content))
+            case e.SteerSettled(member_run_id=None, delivered=True):
+                entries.append((event.cursor, (Text(event.text),)))
+            case e.CallReturned():
+                results[event.result.call_id] = event
+            case e.Replied():
+                entries.append(event)
+    writer, groups = Writer(), list[list[ui.Message]]()
+    for entry in reversed(entries):  # The newest attachments are the ones that get room.
+        if isinstance(entry, e.Replied):
+            ids = (part.id for part in entry.parts if isinstance(part, ToolCall))
+            answers = [result_message(results[id], writer) for id in ids if id in results]
+            groups.append([*reply_messages(entry), *answers])
+        else:
+            cursor, content = entry
+            id = names.get(cursor, f"{PREFIX}evt_{cursor}")
+            groups.append([ui.UserMessage(id=id, content=writer.content(content))])
+    return [message for group in reversed(groups) for message in group]

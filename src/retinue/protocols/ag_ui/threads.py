@@ -1,0 +1,79 @@
+"""The session that a thread id names."""
+
+import json
+from contextlib import suppress
+from hashlib import sha256
+
+from retinue.core.errors import BindingMismatch, InvalidInput, SessionExists, SessionNotFound
+from retinue.core.facts import Brief
+from retinue.definitions.team import Definition
+from retinue.server.agent_lookup import chosen_agent
+from retinue.server.agents.models import AgentOverrides, SessionAgent
+from retinue.server.agents.translation import definition_of
+from retinue.server.context import Call
+from retinue.server.new_sessions import details_for, prepare_session
+from retinue.service.session import SessionService
+from retinue.tools.external import TicketedTool
+from retinue.tools.offer import ToolError
+
+
+def session_id_of(tenant: str, thread_id: str) -> str:
+    """Threads are found again by this, so it never changes."""
+    return f"sesn_{sha256(json.dumps([tenant, thread_id]).encode()).hexdigest()[:32]}"
+
+
+class ClientThread:
+    def __init__(self, call: Call, agent_id: str, id: str) -> None:
+        self._call = call
+        self._agent = AgentOverrides(type="agent", id=agent_id)
+        self._id = id
+        self.session_id = session_id_of(call.tenant, id)
+
+    async def find(self, brief: Brief) -> SessionService | None:
+        """Its session, if it has begun. Either way, the agent can take the brief."""
+        call, agent_id = self._call, self._agent.id
+        try:
+            session = await call.session(self.session_id)
+        except SessionNotFound:
+            await self._check_names(await chosen_agent(call, self._agent), brief)
+            return None
+        self._check_agent(session)
+        stored = (await call.details(session)).agent
+        if agent := stored or call.server.declared.find(agent_id):
+            await self._check_names(agent, brief)
+        return session
+
+    async def begin(self) -> SessionService:
+        call, id = self._call, self.session_id
+        agent = await chosen_agent(call, self._agent)
+        details = details_for(agent)
+        opening = await prepare_session(call, id, agent, {"ag_ui_thread_id": self._id})
+        with suppress(SessionExists):  # Another request was first, or it has been deleted.
+            await call.tenancy.begin(opening, None, [details.saving(id)])
+        try:
+            session = await self._call.session(self.session_id)
+        except SessionNotFound:
+            message = f"The session of thread {self._id!r} was deleted. Use a new threadId."
+            raise SessionNotFound(message) from None
+        self._check_agent(session)
+        return session
+
+    def _check_agent(self, session: SessionService) -> None:
+        if (bound := session.binding.expert_id) != self._agent.id:
+            raise BindingMismatch(
+                f"Thread {self._id!r} is with the agent {bound!r}, not {self._agent.id!r}. "
+                "Use a new threadId."
+            )
+
+    async def _check_names(self, agent: SessionAgent | Definition, brief: Brief) -> None:
+        """A client may name an external tool of the agent's, which it thereby offers to run."""
+        if not brief.tools:
+            return
+        if isinstance(agent, SessionAgent):
+            agent = definition_of(agent, self._call.server.settings, {})
+        toolbox = (await self._call.tenancy.wiring.outfitter.lineup(agent)).root.toolbox
+        for tool in brief.tools:
+            with suppress(ToolError):
+                if not isinstance(toolbox.get(tool.name), TicketedTool):
+                    message = f"tools: the agent has its own tool named {tool.name}. Rename yours."
+                    raise InvalidInput(message)

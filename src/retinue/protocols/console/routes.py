@@ -1,0 +1,21 @@
+"""The console's routers, in the order in which they are tried."""
+
+from fastapi import Response
+
+from retinue.core.errors import NotFound
+from retinue.protocols.console import contents, lists, session_pages, signing_in
+from retinue.protocols.console.assets import asset
+from retinue.protocols.console.auth import open_router, page_router
+
+_assets = open_router()
+_assets.get("/console/static/{version}/{name}")(asset)
+
+_rest = page_router()
+
+
+@_rest.get("/{address:path}")
+async def no_page() -> Response:
+    raise NotFound("The console has no page at this address.")
+
+
+ROUTERS = [_assets, signing_in.router, lists.router, session_pages.router, contents.router, _rest]

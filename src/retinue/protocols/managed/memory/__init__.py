@@ -1,0 +1,1 @@
+"""Memory stores, their entries and those entries' versions."""

@@ -1,0 +1,1 @@
+"""Sessions, their threads and their resources."""

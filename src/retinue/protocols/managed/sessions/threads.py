@@ -1,0 +1,116 @@
+"""A session's threads: the root first, and then one for each spawn."""
+
+import time
+from datetime import datetime
+from functools import reduce
+from typing import Annotated, Literal
+
+from fastapi import Query
+
+from retinue.core import facts as f
+from retinue.core.commands import ArchiveThread
+from retinue.core.facts import Fact
+from retinue.protocols.managed.sessions.models import agent_in
+from retinue.protocols.managed.sessions.status import Phase, phase_now
+from retinue.protocols.managed.spending import Spent, shown_usage
+from retinue.server.agents.models import ThreadAgent
+from retinue.server.agents.translation import seats_of, unknown_agent
+from retinue.server.auth import keyed_router
+from retinue.server.context import Call, Caller
+from retinue.server.paging import LongLimit, Page, position
+from retinue.server.wire import Wire, moment
+from retinue.service.session import SessionService
+from retinue.views.totals import ThreadTotals
+
+router = keyed_router("/v1/sessions/{session_id}/threads", "sessions")
+
+
+class SessionThread(Wire):
+    type: Literal["session_thread"] = "session_thread"
+    id: str
+    session_id: str
+    parent_thread_id: str | None
+    agent: ThreadAgent
+    status: Phase
+    usage: Spent
+    created_at: datetime
+    updated_at: datetime
+    archived_at: datetime | None
+
+
+@router.get("")
+async def list_threads(
+    call: Caller,
+    session_id: str,
+    statuses: Annotated[list[Phase] | None, Query()] = None,
+    limit: LongLimit = 1000,
+    page: str | None = None,
+) -> Page[SessionThread]:
+    session, now = await call.session(session_id), time.time()
+    threads = [thread for thread, _ in await session.threads()]
+    wanted = [
+        n
+        for n in range(position(page) or 0, len(threads))
+        if not statuses or phase_now(session.state, now, threads[n].id) in statuses
+    ]
+    agents = await _agents(call, session)
+    data = [
+        _show(session, threads[n], agents, await _totals(session, threads[n]))
+        for n in wanted[:limit]
+    ]
+    return Page(data=data, next_page=str(wanted[limit]) if len(wanted) > limit else None)
+
+
+@router.get("/{thread_id}")
+async def get_thread(call: Caller, session_id: str, thread_id: str) -> SessionThread:
+    session = await call.session(session_id)
+    thread = await session.thread(thread_id)
+    return _show(session, thread, await _agents(call, session), await _totals(session, thread))
+
+
+@router.post("/{thread_id}/archive")
+async def archive_thread(call: Caller, session_id: str, thread_id: str) -> SessionThread:
+    """An idle member thread takes no more work. Its events stay readable."""
+    session = await call.session(session_id)
+    thread = await session.thread(thread_id)
+    agents, totals = await _agents(call, session), await _totals(session, thread)
+
+    def show(facts: list[Fact]) -> SessionThread:
+        own = (fact for fact in facts if fact.thread_id == thread_id)
+        return _show(session, thread, agents, reduce(ThreadTotals.add, own, totals))
+
+    return show(await session.submit([ArchiveThread(thread_id)], call.also(show)))
+
+
+async def _agents(call: Call, session: SessionService) -> dict[str | None, ThreadAgent]:
+    """Each member by its expert id, and the root's agent under None."""
+    agent = agent_in(call.server, session.binding, await call.details(session))
+    return dict([(None, agent), *seats_of(agent).items()])
+
+
+async def _totals(session: SessionService, thread: f.Thread) -> ThreadTotals:
+    totals = ThreadTotals()
+    async for fact in session.facts(thread_id=thread.id):
+        totals = totals.add(fact)
+    return totals
+
+
+def _show(
+    session: SessionService,
+    thread: f.Thread,
+    agents: dict[str | None, ThreadAgent],
+    totals: ThreadTotals,
+) -> SessionThread:
+    agent = agents.get(thread.expert_id if thread.owners else None)
+    archived = totals.archived_at
+    return SessionThread(
+        id=thread.id,
+        session_id=session.id,
+        parent_thread_id=thread.owners[-1] if thread.owners else None,
+        agent=agent or unknown_agent(thread.expert_id),
+        status="terminated" if archived else phase_now(session.state, time.time(), thread.id),
+        usage=shown_usage(totals.usage),
+        created_at=moment(totals.created_at),
+        updated_at=moment(totals.updated_at),
+        archived_at=moment(archived),
+    )

@@ -1,0 +1,5 @@
+"""The routers of `/v1/retinue`."""
+
+from retinue.protocols.native import events, sessions, tickets, turns
+
+ROUTERS = [sessions.router, events.router, tickets.router, turns.router]

@@ -1,0 +1,82 @@
+"""Tickets: one session's, the tenant's inbox, and their answers."""
+
+from typing import Literal
+
+from fastapi import Response
+
+from retinue.core.commands import Answer
+from retinue.server.auth import keyed_router
+from retinue.server.context import Call, Caller
+from retinue.server.paging import LongLimit
+from retinue.server.responses import respond
+from retinue.server.wire import Id, Wire
+from retinue.service import commands
+
+router = keyed_router("/v1/retinue", "retinue")
+
+_TICKET = "/sessions/{session_id}/tickets/{ticket_id}"
+
+
+class Approval(Wire):
+    """`by` is recorded with the answer. By default it is the key's id."""
+
+    by: Id | None = None
+
+
+class Denial(Approval):
+    reason: str = ""
+
+
+class Result(Approval):
+    content: str
+    is_error: bool = False
+
+
+class Answered(Wire):
+    id: str
+    outcome: Literal["approved", "denied", "submitted"]
+
+
+@router.get("/tickets")
+async def list_inbox(call: Caller, limit: LongLimit = 100, page: str | None = None) -> Response:
+    """The open tickets of every session, oldest first."""
+    tickets = await call.app.list_tickets(after=page or None, limit=limit)
+    return respond({"data": list(tickets), "next_page": tickets.next_cursor})
+
+
+@router.get("/sessions/{session_id}/tickets")
+async def list_tickets(call: Caller, session_id: str) -> Response:
+    tickets = (await call.session(session_id)).tickets()
+    return respond({"data": tickets, "next_page": None})
+
+
+@router.post(f"{_TICKET}/approve")
+async def approve(
+    call: Caller, session_id: str, ticket_id: str, body: Approval | None = None
+) -> Answered:
+    by = (body.by if body else None) or call.key.id
+    answer = commands.verdict(ticket_id, True, None, by, call.server.limits)
+    return await _answer(call, session_id, answer)
+
+
+@router.post(f"{_TICKET}/deny")
+async def deny(
+    call: Caller, session_id: str, ticket_id: str, body: Denial | None = None
+) -> Answered:
+    body = body or Denial()
+    by = body.by or call.key.id
+    answer = commands.verdict(ticket_id, False, body.reason, by, call.server.limits)
+    return await _answer(call, session_id, answer)
+
+
+@router.post(f"{_TICKET}/result")
+async def submit_result(call: Caller, session_id: str, ticket_id: str, body: Result) -> Answered:
+    by = body.by or call.key.id
+    answer = commands.result(ticket_id, body.content, body.is_error, by, call.server.limits)
+    return await _answer(call, session_id, answer)
+
+
+async def _answer(call: Call, session_id: str, answer: Answer) -> Answered:
+    response = Answered(id=answer.ticket_id, outcome=answer.outcome)
+    await (await call.session(session_id)).submit([answer], call.also(lambda _: response))
+    return response

@@ -1,0 +1,212 @@
+"""Agents, as they are sent, stored and shown."""
+
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from retinue.server.agents.tool_models import MCPEndpoints, Tools, check_distinct, check_tools
+from retinue.server.wire import Absent, Id, Metadata, MetadataPatch, Wire, refuse_option
+
+M = TypeVar("M")
+
+Version = Annotated[int, Field(ge=1, lt=2**31)]
+Name = Annotated[str, Field(min_length=1, max_length=256)]
+Description = Annotated[str, Field(max_length=2048)]
+System = Annotated[str, Field(max_length=100_000)]
+
+
+def _short_form(field: str, whole: Any, **rest: str) -> BeforeValidator:
+    """Lets a string stand for the object that has it as `field`."""
+    return BeforeValidator(
+        lambda given: {field: given, **rest} if isinstance(given, str) else given,
+        json_schema_input_type=str | whole,
+    )
+
+
+class Effort(Wire):
+    type: Literal["low", "medium", "high", "xhigh", "max"]
+
+
+class ModelChoice(Wire):
+    id: Id
+    effort: Annotated[Effort, _short_form("type", Effort)] | None = None
+    speed: Literal["standard"] | None = None
+    inference_geo: Absent = None
+
+
+Model = Annotated[ModelChoice, _short_form("id", ModelChoice)]
+
+
+class SkillReference(Wire):
+    type: Literal["custom"]
+    skill_id: Id
+    version: Id | None = "latest"
+
+    @field_validator("type", mode="before")
+    @classmethod
+    def _only_uploaded(cls, type: object) -> object:
+        if type == "anthropic":
+            refuse_option("anthropic skills", "Upload the skill, and attach it as custom.")
+        return type
+
+    @field_validator("version")
+    @classmethod
+    def _latest(cls, version: str | None) -> str:
+        return version or "latest"
+
+
+Skills = Annotated[list[SkillReference], Field(max_length=500)]
+
+
+class ServiceAccount(Wire):
+    type: Literal["service_account"] = "service_account"
+
+
+class AgentReference(Wire):
+    type: Literal["agent"] = "agent"
+    id: Id
+    version: Version | None = None
+
+
+class SelfReference(Wire):
+    type: Literal["self"]
+
+
+_Entry = Annotated[AgentReference | SelfReference, Field(discriminator="type")]
+RosterEntry = Annotated[_Entry, _short_form("id", AgentReference | SelfReference, type="agent")]
+
+
+class Disabled(Wire):
+    type: Literal["disabled"] = "disabled"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _stays_off(cls, given: object) -> object:
+        if isinstance(given, dict) and given.get("type") == "enabled":
+            refuse_option("this option", "Leave it out, or disable it.")
+        return given or {}
+
+
+class Coordinator(Wire, Generic[M]):
+    type: Literal["coordinator"]
+    agents: Annotated[list[M], Field(min_length=1, max_length=20)]
+
+
+class Subagents(Wire, Generic[M]):
+    type: Literal["enabled"]
+    predefined_agents: Annotated[list[M], Field(min_length=1, max_length=20)]
+    inline_agents: Disabled = Field(default_factory=Disabled)
+
+
+class Multiagent(Wire, Generic[M]):
+    """Inline agents, the advisor and workflows are off, whatever their defaults are elsewhere."""
+
+    type: Literal["multiagent_20261001"]
+    subagents: Annotated[Subagents[M] | Disabled, Field(discriminator="type")]
+    advisor: Disabled = Field(default_factory=Disabled)
+    workflows: Disabled = Field(default_factory=Disabled)
+
+
+Roster = Annotated[Coordinator[RosterEntry] | Multiagent[RosterEntry], Field(discriminator="type")]
+
+
+def members_of(roster: Coordinator[M] | Multiagent[M] | None) -> list[M]:
+    match roster:
+        case (
+            Coordinator(agents=members) | Multiagent(subagents=Subagents(predefined_agents=members))
+        ):
+            return members
+    return []
+
+
+def roster_of(like: Coordinator[Any] | Multiagent[Any] | None, members: list[Any]) -> Any:
+    """The fields of a roster of the same form, with other members."""
+    match like:
+        case Coordinator():
+            return {"type": like.type, "agents": members}
+        case Multiagent() if members:
+            return {
+                "type": like.type,
+                "subagents": {"type": "enabled", "predefined_agents": members},
+            }
+    return like and like.model_dump()
+
+
+class Behaviour(Wire):
+    """What an agent is by itself."""
+
+    name: Name
+    description: Description | None = None
+    model: Model
+    system: System | None = None
+    tools: Tools = Field(default_factory=list)
+    mcp_servers: MCPEndpoints = Field(default_factory=list)
+    skills: Skills = Field(default_factory=list)
+    execution_identity: ServiceAccount | None = Field(default_factory=ServiceAccount)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        check_tools(self.tools, self.mcp_servers)
+        check_distinct((skill.skill_id for skill in self.skills), "skill")
+        self.description, self.system = self.description or None, self.system or None
+        self.execution_identity = ServiceAccount()
+        return self
+
+
+class AgentDefinition(Behaviour):
+    """Once it is stored, each entry of its roster is an agent with a version."""
+
+    multiagent: Roster | None = None
+    metadata: Metadata = Field(default_factory=dict)
+
+
+class AgentChange(Wire):
+    """What is left out stays as it is. Null clears a field."""
+
+    version: Version | None = None
+    name: Name | None = None
+    description: Description | None = None
+    model: Model | None = None
+    system: System | None = None
+    tools: Tools | None = None
+    mcp_servers: MCPEndpoints | None = None
+    skills: Skills | None = None
+    execution_identity: ServiceAccount | None = None
+    multiagent: Roster | None = None
+    metadata: MetadataPatch | None = None
+
+
+class Agent(AgentDefinition):
+    type: Literal["agent"] = "agent"
+    id: str
+    version: int
+    created_at: datetime
+    updated_at: datetime
+    archived_at: datetime | None = None
+
+
+class ThreadAgent(Behaviour):
+    type: Literal["agent"] = "agent"
+    id: str
+    version: int
+
+
+class SessionAgent(ThreadAgent):
+    """An agent and its members, as they were when a session began."""
+
+    multiagent: Coordinator[ThreadAgent] | Multiagent[ThreadAgent] | None = None
+
+
+class AgentOverrides(Wire):
+    type: Literal["agent", "agent_with_overrides"]
+    id: Id
+    version: Version | None = None
+    model: Model | None = None
+    system: System | None = None
+    tools: Tools | None = None
+    mcp_servers: MCPEndpoints | None = None
+    skills: Skills | None = None
+
+
+AgentChoice = Annotated[AgentOverrides, _short_form("id", AgentOverrides, type="agent")]

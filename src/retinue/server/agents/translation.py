@@ -1,0 +1,157 @@
+"""Agents as experts, and experts as agents."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from retinue.core.acceptance import is_name
+from retinue.core.errors import InvalidInput
+from retinue.definitions.expert import Expert
+from retinue.definitions.inputs import Skill
+from retinue.definitions.mcp import MCPServer
+from retinue.definitions.roster import compile_roster
+from retinue.definitions.team import Team
+from retinue.definitions.tools import ExternalTool
+from retinue.definitions.workspace_tools import WORKSPACE_TOOLS, WorkspaceTool
+from retinue.server.agents.models import (
+    Coordinator,
+    ModelChoice,
+    SessionAgent,
+    SkillReference,
+    ThreadAgent,
+    members_of,
+)
+from retinue.server.agents.tool_models import BuiltInToolset, CustomTool, MCPToolset, ToolConfig
+from retinue.server.settings import Settings
+
+
+def definition_of(
+    agent: SessionAgent, settings: Settings, credentials: Mapping[str, str]
+) -> Expert | Team:
+    """`credentials` gives the id of a credential for the URL of an MCP server."""
+    root = _expert(agent.id, agent, settings, credentials)
+    members = [_expert(id, each, settings, credentials) for id, each in seats_of(agent).items()]
+    return Team(agent.id, root, members, max_depth=1) if members else root
+
+
+def seats_of(agent: SessionAgent) -> dict[str, ThreadAgent]:
+    """Each member by its expert id, which a model reads: its name, if that tells it apart."""
+    members = members_of(agent.multiagent)
+    uses = Counter([agent.id, *(member.name for member in members)])
+    return {
+        each.name if uses[each.name] == 1 and is_name(each.name) else f"{each.id}:{n}": each
+        for n, each in enumerate(members)
+    }
+
+
+def model_name(id: str, settings: Settings) -> str:
+    aliases = {"default": settings.model, **settings.model_aliases}
+    name = aliases.get(id) or id
+    if ":" in name:
+        return name
+    if name.startswith("claude"):
+        return f"anthropic:{name}"
+    known = ", ".join(alias for alias, model in aliases.items() if model) or "it has none"
+    raise InvalidInput(
+        f"model: {id!r} is not provider:name, a Claude id or an alias of this server ({known})."
+    )
+
+
+def skill_of(reference: SkillReference) -> Skill:
+    version = reference.version or "latest"
+    if version.isascii() and version.isdigit():
+        return Skill(reference.skill_id, version=int(version))
+    return Skill(reference.skill_id, version=None if version == "latest" else version)
+
+
+def _expert(
+    id: str, agent: ThreadAgent, settings: Settings, credentials: Mapping[str, str]
+) -> Expert:
+    effort = agent.model.effort
+    return Expert(
+        id,
+        model=model_name(agent.model.id, settings),
+        model_settings={"thinking": effort.type} if effort else None,
+        description=agent.description or "",
+        instructions=agent.system or "",
+        tools=list(_tools(agent, credentials)),
+        skills=[skill_of(reference) for reference in agent.skills],
+    )
+
+
+def _tools(
+    agent: ThreadAgent, credentials: Mapping[str, str]
+) -> Iterator[ExternalTool | WorkspaceTool | MCPServer]:
+    urls = {endpoint.name: endpoint.url for endpoint in agent.mcp_servers}
+    for tool in agent.tools:
+        match tool:
+            case CustomTool():
+                yield ExternalTool(tool.name, tool.description, tool.input_schema)
+            case BuiltInToolset():
+                configs = {name: tool.config_of(name) for name in WORKSPACE_TOOLS}
+                yield from (WorkspaceTool(n, c.asks) for n, c in configs.items() if c.enabled)
+            case MCPToolset():
+                url = urls[tool.mcp_server_name]
+                yield _mcp_server(tool, url, credentials.get(url))
+
+
+def _mcp_server(toolset: MCPToolset, url: str, credential: str | None) -> MCPServer:
+    defaults, configs = toolset.default_config or ToolConfig(), toolset.configs
+    return MCPServer(
+        toolset.mcp_server_name,
+        url=url,
+        credential=credential,
+        only=None if defaults.enabled else [each.name for each in configs if each.enabled],
+        without=[each.name for each in configs if not each.enabled],
+        approval={"*": defaults.asks, **{each.name: each.asks for each in configs}},
+        guarded=True,
+    )
+
+
+def agent_of(definition: Expert | Team, settings: Settings) -> SessionAgent:
+    """As much of the operator's expert as the API has words for. It is shown, and never run."""
+    roster = compile_roster(definition)
+    members = [_shown(id, seat.expert, settings) for id, seat in roster.members.items()]
+    team = Coordinator[ThreadAgent].model_construct(type="coordinator", agents=members)
+    root = _shown(definition.id, roster.root.expert, settings)
+    return SessionAgent.model_construct(**dict(root), multiagent=team if members else None)
+
+
+def unknown_agent(id: str) -> SessionAgent:
+    """For a session that the library made, with an expert that this server does not hold."""
+    return SessionAgent(id=id, version=1, name=id, model=ModelChoice(id="unknown"))
+
+
+def _shown(id: str, expert: Expert, settings: Settings) -> ThreadAgent:
+    model = expert.runtime.kind if expert.runtime else expert.model or settings.model or "unknown"
+    return ThreadAgent.model_construct(
+        id=id,
+        version=1,
+        name=id,
+        description=expert.description or None,
+        model=ModelChoice.model_construct(id=model if isinstance(model, str) else model.model_id),
+        system=expert.instructions or None if isinstance(expert.instructions, str) else None,
+        tools=_shown_tools(expert),
+    )
+
+
+def _shown_tools(expert: Expert) -> list[Any]:
+    custom = [
+        CustomTool.model_construct(
+            type="custom", name=t.name, description=t.description, input_schema=dict(t.parameters)
+        )
+        for t in expert.tools
+        if isinstance(t, ExternalTool)
+    ]
+    configs = [
+        {
+            "name": tool.name,
+            "enabled": True,
+            "permission_policy": {"type": "always_ask" if tool.approval else "always_allow"},
+        }
+        for tool in expert.tools
+        if isinstance(tool, WorkspaceTool)
+    ]
+    toolset = {"type": "agent_toolset_20260401", "default_config": {"enabled": False}}
+    built_in = BuiltInToolset.model_validate({**toolset, "configs": configs})
+    return [built_in, *custom] if configs else custom

@@ -1,0 +1,47 @@
+"""What a session has over HTTP and not in the library. One that the library made has no row."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from retinue.core.binding import Binding
+from retinue.core.state import State
+from retinue.server.agents.models import SessionAgent
+from retinue.server.wire import Wire
+from retinue.store import details
+from retinue.store.database import Statement
+
+
+class Details(Wire):
+    """`agent` is set if it is a stored one.
+
+    `title` and `metadata` are from format 4, whose log lacked them. They stand until the session's
+    next update moves them there.
+    """
+
+    revision: int = 0
+    title: str | None = None
+    metadata: dict[str, str] | None = None
+    environment_id: str = "default"
+    allows_mcp: bool = True
+    vault_ids: Sequence[str] = ()
+    agent: SessionAgent | None = None
+    archived_at: float | None = None
+
+    @classmethod
+    def decode(cls, body: bytes | None) -> Self:
+        return cls.model_validate_json(body) if body else cls()
+
+    def title_at(self, state: State) -> str | None:
+        return state.title if self.title is None else self.title
+
+    def metadata_at(self, binding: Binding, state: State) -> dict[str, Any]:
+        return binding.metadata_at(state) if self.metadata is None else self.metadata
+
+    def agent_name(self, binding: Binding) -> str:
+        return self.agent.name if self.agent else binding.expert_id
+
+    def saving(self, session_id: str) -> Statement:
+        """It conflicts if the row has changed since this was read."""
+        revision = self.revision + 1
+        body = self.model_copy(update={"revision": revision}).model_dump_json().encode()
+        return details.saving(session_id, revision, body)

@@ -1,0 +1,89 @@
+"""What every protocol does to start a session on a server."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from retinue.app.tenancy import Opening
+from retinue.catalog.environments import StoredEnvironment
+from retinue.core.budget import Budget
+from retinue.core.errors import InvalidInput
+from retinue.core.facts import SessionUpdated
+from retinue.definitions.environments import Sandbox
+from retinue.definitions.inputs import Input
+from retinue.definitions.team import Definition
+from retinue.server.agents.models import SessionAgent
+from retinue.server.agents.translation import definition_of
+from retinue.server.context import Call
+from retinue.server.details import Details
+from retinue.server.loader import mcp_urls
+
+DEFAULT_ENVIRONMENT = StoredEnvironment(
+    id="default",
+    name="default",
+    description="A sandbox without network or, for an expert of the server's file, the file's own.",
+    created_at=0,
+    updated_at=0,
+)
+
+
+def details_for(
+    agent: SessionAgent | Definition,
+    environment: StoredEnvironment = DEFAULT_ENVIRONMENT,
+    vault_ids: Sequence[str] = (),
+) -> Details:
+    details = Details(
+        environment_id=environment.id,
+        allows_mcp=environment.mcp,
+        vault_ids=vault_ids,
+        agent=agent if isinstance(agent, SessionAgent) else None,
+    )
+    check_details(details)
+    return details
+
+
+def check_details(details: Details) -> None:
+    if details.agent is None and details.vault_ids:
+        raise InvalidInput("vault_ids: an agent from the server's file has its own credentials.")
+    if details.agent and mcp_urls(details.agent) and not details.allows_mcp:
+        raise InvalidInput(
+            f"The agent has MCP servers, but the environment {details.environment_id} does not "
+            "allow them. Set its networking.allow_mcp_servers."
+        )
+
+
+def declared_budget(call: Call, agent: SessionAgent | Definition) -> Budget | None:
+    own = call.server.declared.session_options
+    return None if isinstance(agent, SessionAgent) else own.get("budget")
+
+
+async def prepare_session(
+    call: Call,
+    id: str,
+    agent: SessionAgent | Definition,
+    metadata: Mapping[str, str],
+    *,
+    title: str | None = None,
+    environment: StoredEnvironment = DEFAULT_ENVIRONMENT,
+    inputs: Sequence[Input] = (),
+    budget: Budget | None = None,
+) -> Opening:
+    """The file's environment, inputs and budget go with the file's experts, and with no others."""
+    stored, own = isinstance(agent, SessionAgent), call.server.declared.session_options
+    budget, sandbox = budget or declared_budget(call, agent), Sandbox(network=environment.network)
+    if isinstance(agent, SessionAgent):
+        agent, own = definition_of(agent, call.server.settings, {}), {}
+    opening = await call.tenancy.prepare(
+        id,
+        await call.tenancy.wiring.outfitter.lineup(agent),
+        own.get("environment") if environment is DEFAULT_ENVIRONMENT else sandbox,
+        [*own.get("inputs", ()), *inputs],
+        metadata,
+        budget,
+    )
+    binding, facts, state = replace(opening.binding, stored=stored), opening.facts, opening.state
+    if title is not None:
+        facts = [*facts, SessionUpdated(title, binding.metadata)]
+        state = replace(state, head=state.head + 1, title=title, metadata=binding.metadata)
+    return dataclasses.replace(opening, binding=binding, facts=facts, state=state)
