@@ -6,6 +6,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from retinue import App, Expert, Team, tool
 from retinue.testing import ScriptedModel, call
+from tests.support.provider import Call
 
 
 @pytest.fixture
@@ -113,3 +114,15 @@ async def test_without_an_sdk_nothing_of_a_trace_is_stored(database):
         session = await app.create_session(Expert("a", model=ScriptedModel("ok")))
         await (await session.prompt("Go.")).result()
         assert not any(getattr(event, "trace", None) for event in await session.list_events())
+
+
+@pytest.mark.sqlite
+async def test_values_are_those_of_the_conventions(database, exporter, provider):
+    provider.script(Call("look", {"word": "owl"}), "Found.")
+    async with App(database) as app:
+        await app.run(Expert("a", model="openai-chat:gpt-5.4", tools=[look]), "Find.")
+    chats = [s.attributes for s in exporter.get_finished_spans() if s.name == "chat gpt-5.4"]
+    assert [chat["gen_ai.response.finish_reasons"] for chat in chats] == [("tool_call",), ("stop",)]
+    assert chats[0]["gen_ai.provider.name"] == "openai"
+    for name in "cache_write", "cache_creation":
+        assert chats[0][f"gen_ai.usage.{name}.input_tokens"] == 0

@@ -26,11 +26,28 @@ from retinue.core.state import Run
 from retinue.core.status import Status
 from retinue.core.step import Fault, Reply, TranscriptView
 from retinue.engine.live import LiveSession
-from retinue.engine.traces import Traces
+from retinue.engine.no_traces import Traces
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
 _W3C = TraceContextTextMapPropagator()
+
+# The conventions' names for providers, where a model's prefix is another.
+_PROVIDERS = {
+    "openai-chat": "openai",
+    "openai-responses": "openai",
+    "azure": "azure.ai.openai",
+    "azure-responses": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "bedrock-mantle": "aws.bedrock",
+    "google": "gcp.gemini",
+    "google-interactions": "gcp.gemini",
+    "google-cloud": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "moonshotai": "moonshot_ai",
+    "xai": "x_ai",
+}
+_FINISH_REASONS = {"done": "stop", "length": "length", "refusal": "content_filter"}
 
 
 class Spans(Traces):
@@ -76,6 +93,7 @@ class Spans(Traces):
         self, run: Run, model: str, instructions: str, transcript: TranscriptView
     ) -> Iterator[Callable[[Reply | Fault], None]]:
         provider, _, name = model.partition(":")
+        provider = _PROVIDERS.get(provider, provider)
         attributes = {"gen_ai.provider.name": provider, "gen_ai.request.model": name or model}
         if self._content:
             attributes["gen_ai.system_instructions"] = json.dumps([_part(Text(instructions))])
@@ -94,7 +112,12 @@ class Spans(Traces):
                 span.set_attribute("gen_ai.tool.call.arguments", call.arguments_json)
                 span.set_attribute("gen_ai.tool.call.result", text_of(content))
 
-        attributes = {"gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id}
+        attributes = {
+            "gen_ai.agent.name": run.expert_id,
+            "gen_ai.tool.name": call.name,
+            "gen_ai.tool.type": "function",
+            "gen_ai.tool.call.id": call.id,
+        }
         span = self._start("execute_tool", call.name, run, run.trace, attributes)
         with _current(span):
             yield finished
@@ -125,6 +148,8 @@ class Spans(Traces):
                 "gen_ai.usage.input_tokens": usage.input_tokens,
                 "gen_ai.usage.output_tokens": usage.output_tokens,
                 "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
+                "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens,
+                # Its earlier name, which backends still read
                 "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
             }
         )
@@ -133,7 +158,7 @@ class Spans(Traces):
         span.set_attribute(
             "gen_ai.response.model", outcome.model.partition(":")[2] or outcome.model
         )
-        span.set_attribute("gen_ai.response.finish_reasons", [outcome.stop])
+        span.set_attribute("gen_ai.response.finish_reasons", [_finish_reason(outcome)])
         if self._content:
             reply = Message("assistant", outcome.parts)
             span.set_attribute("gen_ai.output.messages", _messages([reply]))
@@ -157,8 +182,21 @@ def _fail(span: Span, code: str) -> None:
     span.set_status(StatusCode.ERROR)
 
 
+def _finish_reason(reply: Reply) -> str:
+    if reply.stop == "done" and any(isinstance(part, ToolCall) for part in reply.parts):
+        return "tool_call"
+    return _FINISH_REASONS[reply.stop]
+
+
 def _messages(messages: Sequence[Message]) -> str:
-    return json.dumps([{"role": m.role, "parts": list(map(_part, m.parts))} for m in messages])
+    """The conventions have no role for a summary, which a model gets as a user's message."""
+    roles = ("user" if m.role == "summary" else m.role for m in messages)
+    return json.dumps(
+        [
+            {"role": role, "parts": list(map(_part, m.parts))}
+            for role, m in zip(roles, messages, strict=True)
+        ]
+    )
 
 
 def _part(part: Part) -> dict[str, Any]:
@@ -172,4 +210,6 @@ def _part(part: Part) -> dict[str, Any]:
             return {"type": "tool_call", **call}
         case ToolResult():
             return {"type": "tool_call_response", "id": part.call_id, "response": part.text}
-    return {"type": "blob", "mime_type": part.media_type}
+    kind = part.media_type.partition("/")[0]
+    modality = kind if kind in ("image", "audio", "video") else "document"
+    return {"type": "blob", "modality": modality, "mime_type": part.media_type}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from acp import schema as s
 
 from retinue.core.content import Document, Image, Message, Part, Text, ToolCall, ToolResult
+from retinue.core.documents import is_text, text_or_cause
 
 Block = (
     s.TextContentBlock
@@ -51,8 +52,8 @@ def _block(part: Text | Image | Document, takes: s.PromptCapabilities) -> Block:
         return s.ImageContentBlock(type="image", data=_base64(part), mime_type=part.media_type)
     if isinstance(part, Document):
         name = part.name or "document"
-        if part.media_type.startswith("text/"):
-            return _text(f"[Attached file: {name}]\n{part.data.decode('utf-8-sig', 'replace')}")
+        if is_text(part):
+            return _text(f"[Attached file: {name}]\n{text_or_cause(part)}")
         if takes.embedded_context:
             blob = s.BlobResourceContents(blob=_base64(part), mime_type=part.media_type, uri=name)
             return s.EmbeddedResourceContentBlock(type="resource", resource=blob)

@@ -141,5 +141,14 @@ def _usage(tokens: s.Usage | None, counted: Decimal, total: Decimal | None) -> U
     if tokens is None:
         return Usage(requests=1, cost=cost, partial=True)
     read, written = tokens.cached_read_tokens or 0, tokens.cached_write_tokens or 0
-    output = tokens.output_tokens + (tokens.thought_tokens or 0)
-    return Usage(tokens.input_tokens + read + written, output, read, written, 1, cost, partial=True)
+    cached, thought = _uncounted(tokens, read + written, tokens.thought_tokens or 0)
+    inputs, outputs = tokens.input_tokens + cached, tokens.output_tokens + thought
+    return Usage(inputs, outputs, read, written, 1, cost, partial=True)
+
+
+def _uncounted(tokens: s.Usage, cached: int, thought: int) -> tuple[int, int]:
+    """The protocol does not say whether input includes cached tokens, or output thoughts. The
+    total shows which. If it fits no reading, they are taken to be apart."""
+    rest = tokens.total_tokens - tokens.input_tokens - tokens.output_tokens
+    readings = (cached, thought), (cached, 0), (0, thought), (0, 0)
+    return next((each for each in readings if sum(each) == rest), readings[0])
