@@ -6,6 +6,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 from tests.ag_ui.front_end import COLOUR, result, start_node, user
+from tests.support.files import PDF, picture
 from tests.support.provider import Call, Status, Stream, Think
 
 PAINT = Call("set_colour", {"colour": "teal"})
@@ -167,13 +168,14 @@ def test_a_structured_answer_is_the_runs_result(model, new_page):
 
 def test_attachments_reach_the_model_and_come_back_while_they_fit(model, page):
     def image(size):
-        value = base64.b64encode(b"x" * size).decode()
+        value = base64.b64encode(picture() + bytes(size)).decode()
         return {
             "type": "image",
             "source": {"type": "data", "value": value, "mimeType": "image/png"},
         }
 
-    source = {"type": "data", "value": "JVBERg==", "mimeType": "application/pdf"}
+    value = base64.b64encode(PDF).decode()
+    source = {"type": "data", "value": value, "mimeType": "application/pdf"}
     paper = {"type": "document", "source": source, "metadata": {"filename": "a.pdf"}}
     text = {"type": "text", "text": "Look"}
     model.script("Seen.")

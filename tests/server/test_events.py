@@ -24,6 +24,7 @@ from tests.server.flows import (
     types,
     until,
 )
+from tests.support.files import PDF, picture
 from tests.support.provider import Call, Status, Stream, Think
 
 
@@ -250,8 +251,9 @@ def test_images_and_documents_reach_the_model(server, client):
     def user(*blocks):
         return {"type": "user.message", "content": list(blocks)}
 
-    png = {"type": "base64", "media_type": "image/png", "data": base64.b64encode(b"PNG").decode()}
-    pdf = client.beta.files.upload(file=("a.pdf", b"%PDF-1.4", "application/pdf"))
+    data = base64.b64encode(picture()).decode()
+    png = {"type": "base64", "media_type": "image/png", "data": data}
+    pdf = client.beta.files.upload(file=("a.pdf", PDF, "application/pdf"))
     document = {"type": "document", "source": {"type": "file", "file_id": pdf.id}, "title": "A"}
     server.provider.script("Seen.")
     session = new_session(client)
