@@ -46,6 +46,7 @@ from retinue.definitions.mcp import MCPServer
 from retinue.definitions.team import Launcher, Team
 from retinue.definitions.tools import ExternalTool, ToolContext, tool
 from retinue.definitions.workspace_tools import workspace_tools
+from retinue.events import Event
 from retinue.runtimes.acp import ACP
 from retinue.workspace.outputs import OutputFile
 
@@ -58,6 +59,7 @@ __all__ = [
     "Credential",
     "DefinitionError",
     "Document",
+    "Event",
     "Expert",
     "ExternalTool",
     "File",

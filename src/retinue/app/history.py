@@ -10,12 +10,13 @@ from retinue.core.errors import InvalidInput, NotFound
 from retinue.core.facts import Fact
 from retinue.core.history import History
 from retinue.core.scope import Scope
+from retinue.core.serialisable import Serialisable
 from retinue.core.status import Status
 from retinue.core.usage import Usage
 from retinue.engine.live import LiveSession
 
 
-class ThreadHistory(Struct, frozen=True):
+class ThreadHistory(Struct, Serialisable, frozen=True):
     """The completed messages of one thread, oldest first."""
 
     thread_id: str

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from retinue.core.errors import InvalidInput
+from retinue.core.serialisable import Serialisable
 from retinue.core.status import SessionPhase
 from retinue.core.usage import Usage
 from retinue.store.sessions import SessionRecord
@@ -23,7 +24,7 @@ class Page(list[T]):
         self.next_cursor = next_cursor
 
 
-class SessionInfo(Struct, frozen=True):
+class SessionInfo(Struct, Serialisable, frozen=True):
     """A session at a glance. Times are seconds since the Unix epoch."""
 
     id: str

@@ -2,11 +2,11 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing
 from copy import deepcopy
 from math import isnan
-from typing import TYPE_CHECKING, Generic, Literal, cast, get_args
+from typing import TYPE_CHECKING, Any, Generic, Literal, cast, get_args
 
 from retinue.app.history import accept_scope
 from retinue.app.tenancy import Tenancy
@@ -19,6 +19,7 @@ from retinue.core.output import OutputItem, OutputProjection
 from retinue.core.run_tree import RunNode, run_tree, turn_usage
 from retinue.core.scheduling import has_work, turn_status
 from retinue.core.scope import Scope
+from retinue.core.serialisable import Serialisable
 from retinue.core.state import State, TurnState
 from retinue.core.status import Delivery, Status
 from retinue.core.usage import Usage
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from retinue.engine.structure import Structure
 
 
-class Turn(Generic[Output]):
+class Turn(Serialisable, Generic[Output]):
     """A handle on a turn. The turn goes on whether or not anyone holds one."""
 
     def __init__(
@@ -47,6 +48,9 @@ class Turn(Generic[Output]):
 
     def __repr__(self) -> str:
         return f"<Turn {self.id} in {self.session_id}>"
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        return ((name, getattr(self, name)) for name in ("id", "request_id", "session_id"))
 
     async def get_status(self) -> Status:
         """Its root run's status, but `awaiting` whenever only a ticket can move it."""

@@ -6,10 +6,11 @@ from math import inf
 from msgspec import Struct, structs
 
 from retinue.core.errors import InvalidInput, Refused
+from retinue.core.serialisable import Serialisable
 from retinue.core.usage import Usage
 
 
-class Budget(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Budget(Struct, Serialisable, frozen=True, kw_only=True, omit_defaults=True):
     """A cap on a whole session, members included: in US dollars, in tokens, or both."""
 
     usd: float | None = None

@@ -11,8 +11,10 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from retinue.core.serialisable import Serialisable
 
-class _Part(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
+
+class _Part(Struct, Serialisable, frozen=True, omit_defaults=True, repr_omit_defaults=True):
     pass
 
 

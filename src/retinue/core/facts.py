@@ -3,12 +3,15 @@
 Stored facts must decode for ever: add fields with defaults, and never rename a tag or a field.
 """
 
-from typing import Any, Literal
+from collections.abc import Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from msgspec import Struct
 
 from retinue.core.budget import Budget
 from retinue.core.content import Content, Message, ReplyPart, ToolCall, ToolResult
+from retinue.core.serialisable import Serialisable
 from retinue.core.status import Delivery, Status
 from retinue.core.usage import Usage
 
@@ -26,7 +29,7 @@ class Thread(Struct, frozen=True, omit_defaults=True):
     stateful: bool = False
 
 
-class Ticket(Struct, frozen=True):
+class Ticket(Struct, Serialisable, frozen=True):
     """What a run awaits from outside: approval of a call, or its result. Its id is the call's."""
 
     id: str
@@ -40,7 +43,7 @@ class Ticket(Struct, frozen=True):
     deadline: float | None = None
 
 
-class Failure(Struct, frozen=True):
+class Failure(Struct, Serialisable, frozen=True):
     """Why a run did not succeed."""
 
     code: str
@@ -62,7 +65,7 @@ class Brief(Struct, frozen=True, omit_defaults=True):
     instructions: str = ""
 
 
-class _Fact(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class _Fact(Struct, Serialisable, frozen=True, kw_only=True, omit_defaults=True):
     """The facts of one commit share a `commit_cursor`, which is the cursor of the first."""
 
     cursor: int = 0
@@ -76,14 +79,20 @@ class _Fact(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def id(self) -> str:
         return f"evt_{self.cursor}"
 
-    @property
-    def type(self) -> str:
-        return str(self.__struct_config__.tag)
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        return chain([("id", self.id)], super().__iter__())
+
+    if not TYPE_CHECKING:  # Each fact declares its own as a literal, which narrows a union.
+
+        @property
+        def type(self) -> str:
+            return self.__struct_config__.tag
 
 
 class ThreadOpened(_Fact, frozen=True, tag="thread.opened"):
     """A thread begins or, if `restored`, comes back from an earlier turn."""
 
+    type: ClassVar[Literal["thread.opened"]]
     thread: Thread
     restored: bool = False
 
@@ -91,6 +100,7 @@ class ThreadOpened(_Fact, frozen=True, tag="thread.opened"):
 class ExpertDefined(_Fact, frozen=True, tag="thread.expert_defined"):
     """From here on the thread runs on this definition. `digest` covers its instructions too."""
 
+    type: ClassVar[Literal["thread.expert_defined"]]
     model: str
     tools: tuple[str, ...]
     digest: str
@@ -99,16 +109,20 @@ class ExpertDefined(_Fact, frozen=True, tag="thread.expert_defined"):
 class InstructionsAdded(_Fact, frozen=True, tag="thread.instructions_added"):
     """From its next model call on, the root thread reads this after its expert's instructions."""
 
+    type: ClassVar[Literal["thread.instructions_added"]]
     text: str
 
 
 class ThreadArchived(_Fact, frozen=True, tag="thread.archived"):
     """A member thread takes no more runs."""
 
+    type: ClassVar[Literal["thread.archived"]]
+
 
 class MessageInherited(_Fact, frozen=True, tag="thread.message_inherited"):
     """A message that a branch took over from its source."""
 
+    type: ClassVar[Literal["thread.message_inherited"]]
     message: Message
 
 
@@ -120,6 +134,7 @@ class RunQueued(_Fact, frozen=True, tag="run.queued"):
     `call_id` is the parent's call that delegated the task.
     """
 
+    type: ClassVar[Literal["run.queued"]]
     expert_id: str
     content: Content
     request_id: str | None = None
@@ -133,24 +148,28 @@ class RunQueued(_Fact, frozen=True, tag="run.queued"):
 class TurnBriefed(_Fact, frozen=True, tag="turn.briefed"):
     """From its next model call on, the turn's root run has this brief, in place of any other."""
 
+    type: ClassVar[Literal["turn.briefed"]]
     brief: Brief
 
 
 class RunStarted(_Fact, frozen=True, tag="run.started"):
     """The run's prompt enters its thread. It works with that `revision` of the manifest."""
 
+    type: ClassVar[Literal["run.started"]]
     revision: int = 0
 
 
 class RunMoved(_Fact, frozen=True, tag="run.moved"):
     """An active run changes its status."""
 
+    type: ClassVar[Literal["run.moved"]]
     status: Status
 
 
 class RunParked(_Fact, frozen=True, tag="run.parked"):
     """A running run waits until a time, and needs no process meanwhile. It then becomes ready."""
 
+    type: ClassVar[Literal["run.parked"]]
     waiting_for: str
     until: float
 
@@ -158,16 +177,20 @@ class RunParked(_Fact, frozen=True, tag="run.parked"):
 class RunRecovered(_Fact, frozen=True, tag="run.recovered"):
     """A new driver goes on with a run that the last one left running."""
 
+    type: ClassVar[Literal["run.recovered"]]
+
 
 class RunTraced(_Fact, frozen=True, tag="run.traced"):
     """The run has a span, by its W3C traceparent, under which any process nests its work."""
 
+    type: ClassVar[Literal["run.traced"]]
     trace: str
 
 
 class RunEnded(_Fact, frozen=True, tag="run.ended"):
     """A run ends. `by` is the run that stopped it, if one did."""
 
+    type: ClassVar[Literal["run.ended"]]
     status: Status
     error: Failure | None = None
     by: str | None = None
@@ -176,6 +199,8 @@ class RunEnded(_Fact, frozen=True, tag="run.ended"):
 class StepOpened(_Fact, frozen=True, tag="model.step_opened"):
     """A harness is about to be prompted. From here on, the step may have had effects."""
 
+    type: ClassVar[Literal["model.step_opened"]]
+
 
 class ModelReplied(_Fact, frozen=True, tag="model.replied"):
     """A step's whole answer or, if `interim`, what an open step has said up to one of its calls.
@@ -183,6 +208,7 @@ class ModelReplied(_Fact, frozen=True, tag="model.replied"):
     `output` is the JSON in it, if it has the structure asked for.
     """
 
+    type: ClassVar[Literal["model.replied"]]
     parts: tuple[ReplyPart, ...]
     usage: Usage
     model: str
@@ -202,6 +228,7 @@ class ModelReplied(_Fact, frozen=True, tag="model.replied"):
 class ModelFailed(_Fact, frozen=True, tag="model.failed"):
     """A step gave no answer, and whatever it streamed is void."""
 
+    type: ClassVar[Literal["model.failed"]]
     error: Failure
     usage: Usage
     retry_at: float | None = None
@@ -210,6 +237,7 @@ class ModelFailed(_Fact, frozen=True, tag="model.failed"):
 class RequestCut(_Fact, frozen=True, tag="model.request_cut"):
     """An interrupt or a crash cut a request short. The provider bills it all the same."""
 
+    type: ClassVar[Literal["model.request_cut"]]
     usage: Usage
 
 
@@ -219,6 +247,7 @@ class ContentWithheld(_Fact, frozen=True, tag="thread.content_withheld"):
     `messages` are replaced whole, and `attachments` lose only those. Both are cursors of messages.
     """
 
+    type: ClassVar[Literal["thread.content_withheld"]]
     messages: tuple[int, ...] = ()
     attachments: tuple[int, ...] = ()
 
@@ -226,18 +255,21 @@ class ContentWithheld(_Fact, frozen=True, tag="thread.content_withheld"):
 class NoteAdded(_Fact, frozen=True, tag="model.note_added"):
     """Retinue itself tells the model something, such as what its children answered."""
 
+    type: ClassVar[Literal["model.note_added"]]
     text: str
 
 
 class AnswerRejected(_Fact, frozen=True, tag="model.answer_rejected"):
     """The last answer lacks the structure asked for. The model reads `text`, and tries again."""
 
+    type: ClassVar[Literal["model.answer_rejected"]]
     text: str
 
 
 class SummaryDrafted(_Fact, frozen=True, tag="thread.summary_drafted"):
     """Part of a summary that takes several steps: it has read `offset` characters so far."""
 
+    type: ClassVar[Literal["thread.summary_drafted"]]
     text: str
     covers: int
     offset: int
@@ -250,6 +282,7 @@ class Summarised(_Fact, frozen=True, tag="thread.summarised"):
     The facts past the cursor `since` are enough to rebuild what the model sees from here on.
     """
 
+    type: ClassVar[Literal["thread.summarised"]]
     text: str
     covers: int
     since: int
@@ -259,6 +292,7 @@ class Summarised(_Fact, frozen=True, tag="thread.summarised"):
 class CallStarted(_Fact, frozen=True, tag="call.started"):
     """A tool is about to run."""
 
+    type: ClassVar[Literal["call.started"]]
     call_id: str
     idempotent: bool = False
 
@@ -266,18 +300,21 @@ class CallStarted(_Fact, frozen=True, tag="call.started"):
 class CallIsolated(_Fact, frozen=True, tag="call.isolated"):
     """A call that was running when two processes died runs again, apart from others like it."""
 
+    type: ClassVar[Literal["call.isolated"]]
     call_id: str
 
 
 class CallFinished(_Fact, frozen=True, tag="call.finished"):
     """A call gets its one result."""
 
+    type: ClassVar[Literal["call.finished"]]
     result: ToolResult
 
 
 class TicketOpened(_Fact, frozen=True, tag="ticket.opened"):
     """A call awaits an answer from outside."""
 
+    type: ClassVar[Literal["ticket.opened"]]
     ticket: Ticket
     idempotent: bool = False
 
@@ -285,6 +322,7 @@ class TicketOpened(_Fact, frozen=True, tag="ticket.opened"):
 class TicketClosed(_Fact, frozen=True, tag="ticket.closed"):
     """A ticket is answered, or can no longer be. `digest` identifies the answer."""
 
+    type: ClassVar[Literal["ticket.closed"]]
     ticket_id: str
     outcome: Literal["approved", "denied", "submitted", "expired", "revoked"]
     by: str | None = None
@@ -295,6 +333,7 @@ class TicketClosed(_Fact, frozen=True, tag="ticket.closed"):
 class SteerAccepted(_Fact, frozen=True, tag="steer.accepted"):
     """An instruction for an active run. `by` is the run that sent it, if one did."""
 
+    type: ClassVar[Literal["steer.accepted"]]
     instruction: str
     delivery: Delivery
     by: str | None = None
@@ -303,18 +342,21 @@ class SteerAccepted(_Fact, frozen=True, tag="steer.accepted"):
 class SteerDelivered(_Fact, frozen=True, tag="steer.delivered"):
     """The instruction accepted at the cursor `steer` enters the thread."""
 
+    type: ClassVar[Literal["steer.delivered"]]
     steer: int
 
 
 class SteerUndelivered(_Fact, frozen=True, tag="steer.undelivered"):
     """The run ended before it could read the instruction accepted at the cursor `steer`."""
 
+    type: ClassVar[Literal["steer.undelivered"]]
     steer: int
 
 
 class JoinOpened(_Fact, frozen=True, tag="join.opened"):
     """A run waits for children: in a call to `wait_experts` or, with none, at the barrier."""
 
+    type: ClassVar[Literal["join.opened"]]
     call_id: str | None
     run_ids: tuple[str, ...]
     when: Literal["all", "any"]
@@ -324,6 +366,7 @@ class JoinOpened(_Fact, frozen=True, tag="join.opened"):
 class JoinTimed(_Fact, frozen=True, tag="join.timed"):
     """A join's timeout is suspended (None) while only tickets can move it, or starts afresh."""
 
+    type: ClassVar[Literal["join.timed"]]
     call_id: str | None
     deadline: float | None
 
@@ -334,6 +377,7 @@ class JoinClosed(_Fact, frozen=True, tag="join.closed"):
     `clipped` maps each child whose answer was shown only in part to the cursor of that answer.
     """
 
+    type: ClassVar[Literal["join.closed"]]
     call_id: str | None
     told: tuple[str, ...]
     timed_out: bool = False
@@ -343,12 +387,14 @@ class JoinClosed(_Fact, frozen=True, tag="join.closed"):
 class BudgetSet(_Fact, frozen=True, tag="session.budget_set"):
     """The session's budget from here on."""
 
+    type: ClassVar[Literal["session.budget_set"]]
     budget: Budget | None
 
 
 class SessionUpdated(_Fact, frozen=True, tag="session.updated"):
     """The session's title, and all of its metadata, from here on."""
 
+    type: ClassVar[Literal["session.updated"]]
     title: str | None
     metadata: dict[str, Any]
 
@@ -356,12 +402,14 @@ class SessionUpdated(_Fact, frozen=True, tag="session.updated"):
 class ManifestRevised(_Fact, frozen=True, tag="session.manifest_revised"):
     """Runs that begin from here on work with this revision of the manifest."""
 
+    type: ClassVar[Literal["session.manifest_revised"]]
     revision: int
 
 
 class RepositoryCheckedOut(_Fact, frozen=True, tag="workspace.repository_checked_out"):
     """A repository of the manifest enters the workspace, at this commit."""
 
+    type: ClassVar[Literal["workspace.repository_checked_out"]]
     mount: str
     commit: str
 
@@ -369,6 +417,7 @@ class RepositoryCheckedOut(_Fact, frozen=True, tag="workspace.repository_checked
 class AttachmentMoved(_Fact, frozen=True, tag="mcp.attachment_moved"):
     """The connection to an MCP server changes its state."""
 
+    type: ClassVar[Literal["mcp.attachment_moved"]]
     server: str
     state: Literal["requested", "connecting", "active", "draining", "removed", "failed"]
     error: str | None = None
@@ -376,6 +425,8 @@ class AttachmentMoved(_Fact, frozen=True, tag="mcp.attachment_moved"):
 
 class SessionEnded(_Fact, frozen=True, tag="session.closed"):
     """The session is closed for good."""
+
+    type: ClassVar[Literal["session.closed"]]
 
 
 Observation = RepositoryCheckedOut | AttachmentMoved

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Generic
 
-from typing_extensions import TypeVar
+from typing_extensions import TypeForm, TypeVar
 
 from retinue.core.acceptance import accept_name
 from retinue.core.budget import Price
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from retinue.definitions.team import Launcher
 
 Output = TypeVar("Output", default=str, covariant=True)
+
+_NO_TYPE: Any = None  # With `| None` beside it, mypy does not read `A | B` as a `TypeForm`.
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Expert(Generic[Output]):
     inputs: Sequence[Input] = ()
     skills: Sequence[Skill] = ()
     model_settings: Mapping[str, Any] | None = None
-    output_type: type[Output] | None = None
+    output_type: TypeForm[Output] = _NO_TYPE
     output_schema: Mapping[str, Any] | None = None
     context_window: int | None = None
     price: Price | None = None

@@ -5,7 +5,7 @@ handle or the output type comes back is the signature spelled out.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, cast
 
@@ -15,6 +15,7 @@ from retinue.app.turn import Turn as AsyncTurn
 from retinue.core.acceptance import PromptContent
 from retinue.core.errors import InvalidInput
 from retinue.core.manifest import Manifest
+from retinue.core.serialisable import Serialisable
 from retinue.definitions.expert import Expert, Output
 from retinue.definitions.team import Team
 from retinue.sync.loop import Loop
@@ -24,7 +25,7 @@ from retinue.sync.resources import Credentials, Files, Memories, Skills
 P = ParamSpec("P")
 
 
-class Turn(Mirror, Generic[Output], of=AsyncTurn):
+class Turn(Mirror, Serialisable, Generic[Output], of=AsyncTurn):
     """`retinue.Turn`, blocking. Ctrl-C ends a wait, and leaves the turn running."""
 
     id = Attribute[str]()
@@ -38,6 +39,9 @@ class Turn(Mirror, Generic[Output], of=AsyncTurn):
     get_run_tree = blocking(AsyncTurn.get_run_tree)
     steer = blocking(AsyncTurn.steer)
     interrupt = blocking(AsyncTurn.interrupt)
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        yield from self._mirrored
 
     def result(self, *, timeout: float | None = None) -> Output:
         """Wait for the end, and return the answer. Raises `TurnFailed` or `TurnInterrupted`."""
