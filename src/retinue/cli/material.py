@@ -13,7 +13,8 @@ from retinue.app.limits import default_limits
 from retinue.cli.loading import Loaded
 from retinue.cli.readiness import seats, why_not_clonable, workspace_tools
 from retinue.cli.supplying import CatalogSupplier
-from retinue.core.acceptance import IMAGE_TYPES
+from retinue.core.acceptance import IMAGE_TYPES, accept_prompt, require_readable
+from retinue.core.documents import is_text, signature_type
 from retinue.core.manifest import PinnedFile, PinnedRepository
 
 _READERS = {"bash", "read", "grep"}
@@ -40,7 +41,10 @@ class Material:
                 f"A prompt takes {limit:,} bytes (Limits.prompt_bytes). For larger files, give an "
                 "expert the tool `read`."
             )
-        return replace(self, files=()), [_enclosure(path) for path in self.files]
+        enclosures = [_enclosure(path) for path in self.files]
+        if enclosures:  # Refused now, before a session is made.
+            require_readable(accept_prompt(enclosures, default_limits()))
+        return replace(self, files=()), enclosures
 
     async def inputs(self, database: str) -> list[File | Repository]:
         inputs: list[File | Repository] = []
@@ -88,8 +92,8 @@ async def attach_anew(session: Session, inputs: Sequence[File | Repository]) -> 
 def _enclosure(path: Path) -> Image | Document:
     if not (data := path.read_bytes()):
         raise InvalidInput(f"{path} is empty.")
-    media_type = mimetypes.guess_type(path)[0] or "application/octet-stream"
+    media_type = signature_type(data) or mimetypes.guess_type(path)[0] or "application/octet-stream"
     if media_type in IMAGE_TYPES:
         return Image(data, media_type)
-    is_text = media_type != "application/pdf" and b"\0" not in data  # A .ts file is no video.
-    return Document(data, "text/plain" if is_text else media_type, path.name)
+    document = Document(data, media_type, path.name)
+    return Document(data, "text/plain", path.name) if is_text(document) else document

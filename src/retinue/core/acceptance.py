@@ -1,17 +1,26 @@
 """Checking what callers send, and putting it in the form that is stored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from retinue.core.content import Content, Document, Image, Text, size_of, storable
+from retinue.core.documents import PDF, bare_type, is_text, signature_type, text_in, title
 from retinue.core.errors import InvalidInput, LimitExceeded
 from retinue.core.limits import Limits
 
 PromptContent = str | Text | Image | Document | Sequence[str | Text | Image | Document]
 
 IMAGE_TYPES = ("image/gif", "image/jpeg", "image/png", "image/webp")
+DOCUMENT_TYPES = (
+    PDF,
+    "application/msword",
+    "application/vnd.ms-excel",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+)
+"""Those, besides text and images, that some model reads."""
 LONGEST_NAME = 200
 
 
@@ -31,7 +40,22 @@ def accept_prompt(given: PromptContent, limits: Limits, what: str = "prompt") ->
     content = tuple(part for part in parts if not isinstance(part, Text) or part.text.strip())
     if not content:
         raise InvalidInput(f"The {what} is blank.")
+    for part in content:
+        if isinstance(part, Document) and is_text(part):
+            text_in(part)  # Raises while the sender can still say what its encoding is.
     return content
+
+
+def require_readable(content: Iterable[Text | Image | Document]) -> None:
+    """Refuses a file that no model could read, such as an archive."""
+    for part in content:
+        if isinstance(part, Document) and not is_text(part):
+            media_type = signature_type(part.data) or bare_type(part.media_type)
+            if media_type not in DOCUMENT_TYPES and not media_type.startswith("image/"):
+                raise InvalidInput(
+                    f"{title(part)} holds NUL bytes, so it is not text, and models cannot read "
+                    f"{media_type}. Attach it to the workspace, for an expert with the tool `bash`."
+                )
 
 
 def accept_text(given: object, limits: Limits, what: str) -> str:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from retinue.core import facts as f
 from retinue.core.content import Document, Image, Message, Part, Text, ToolCall, ToolResult
+from retinue.core.documents import is_text, text_or_cause
 from retinue.core.tokens import BYTES_PER_TOKEN, tokens_in
 from retinue.core.transcript import Transcript
 from retinue.core.usage import Usage
@@ -112,7 +113,7 @@ def _lines(speaker: str, parts: Sequence[Part]) -> Iterator[str]:
                 yield f"{speaker} calls {part.name}: {part.arguments_json}"
             case ToolResult():
                 yield from _lines(f"result of {part.name} ({part.outcome})", part.content)
-            case Document() if part.media_type.startswith("text/"):
-                yield f"{speaker}, in a file: {part.data.decode(errors='replace')}"
+            case Document() if is_text(part):
+                yield f"{speaker}, in a file: {text_or_cause(part)}"
             case Image() | Document():
                 yield f"{speaker}: [a file of type {part.media_type}]"

@@ -1,6 +1,7 @@
 """Estimates of how many tokens things take. Providers' own counts correct them as they come."""
 
 from retinue.core.content import Document, Image, Message, Part, ToolCall, ToolResult
+from retinue.core.documents import is_text
 
 BYTES_PER_TOKEN = 4
 _FRAMING = 4
@@ -25,6 +26,5 @@ def _in_part(part: Part) -> int:
         case Image():
             return _PER_IMAGE
         case Document():
-            textual = part.media_type.startswith("text/")
-            return len(part.data) // (BYTES_PER_TOKEN if textual else _BINARY_BYTES_PER_TOKEN)
+            return len(part.data) // (BYTES_PER_TOKEN if is_text(part) else _BINARY_BYTES_PER_TOKEN)
     return tokens_in_text(part.text)

@@ -1,12 +1,14 @@
 """A transcript as pydantic-ai's messages, in a form that every provider accepts.
 
 What a message becomes depends only on the messages before it. So a request repeats the last one's
-bytes, after a restart too, and the provider's prompt cache is hit.
+bytes, after a restart too, and the provider's prompt cache is hit. The one exception is when old
+files must make room for new ones.
 """
 
 import hashlib
 import re
-from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
 
 from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
@@ -15,16 +17,16 @@ from retinue.core.content import (
     Document,
     Image,
     Message,
-    Part,
     Text,
     Thinking,
     ToolCall,
     ToolResult,
 )
 from retinue.core.step import TranscriptView
-from retinue.runtimes.model.attachments import attachment
+from retinue.runtimes.model.attachments import LEFT_OUT, Allowance, Item, attachment
 from retinue.runtimes.model.opaque import PORTABLE_CALL_ID, Opaque
 from retinue.runtimes.model.preparation import Preparation
+from retinue.threads import to_tool_thread
 
 SOURCES = "retinue.messages"
 """The key, in a converted message's metadata, of the messages that it was made from."""
@@ -41,37 +43,48 @@ class History:
         self._preparation = Preparation(model)
         self._converted: list[ai.ModelMessage] = []
         self._count = 0
+        self._allowance = Allowance()
         self._call_ids: set[str] = set()
         self._open_calls: dict[str, ai.ToolCallPart] = {}
 
     @staticmethod
     async def build(transcript: TranscriptView, model: Model) -> list[ai.ModelMessage]:
-        return History.of(transcript, model)
-
-    @staticmethod
-    def of(transcript: TranscriptView, model: Model) -> list[ai.ModelMessage]:
         """The whole transcript, prepared. Only what is new since the last step is converted."""
         history = transcript.memo
         if not isinstance(history, History) or history._model is not model:
             history = transcript.memo = History(model)
         for message in transcript.messages[history._count :]:
-            history._add(message)
+            if message.role == "assistant":
+                history._converted.append(history._response(message))
+                history._allowance.answered()
+            else:
+                history._add(message, await history._items(message))
             history._count += 1
         return history._preparation.of(history._converted.copy())
 
-    def _add(self, message: Message) -> None:
-        if message.role == "assistant":
-            self._converted.append(self._response(message))
-            return
-        parts, sources = [self._request_part(message)], [message]
+    async def _items(self, message: Message) -> list[Item]:
+        """Blank text is left out, because Anthropic refuses it."""
+        items: list[Item] = []
+        for whole in message.parts:
+            for part in whole.content if isinstance(whole, ToolResult) else (whole,):
+                if isinstance(part, Image | Document):
+                    items += await to_tool_thread(attachment, part, self._model.profile)
+                elif isinstance(part, Text) and part.text.strip():
+                    items.append(part.text)
+        return items
+
+    def _add(self, message: Message, items: list[Item]) -> None:
+        parts, sources = [self._request_part(message, _content(items))], [message]
         # A reply's results must travel together, ahead of any file or prompt that follows them.
         if self._converted and isinstance(last := self._converted[-1], ai.ModelRequest):
             self._converted.pop()
             parts[:0] = last.parts
             sources[:0] = (last.metadata or {})[SOURCES]
         self._converted.append(ai.ModelRequest(parts, metadata={SOURCES: sources}))
+        if gone := self._allowance.admit(items):
+            self._leave_out({id(file) for file in gone})
 
-    def _request_part(self, message: Message) -> ai.ModelRequestPart:
+    def _request_part(self, message: Message, content: str | list[Item]) -> ai.ModelRequestPart:
         match message:
             case Message(role="summary"):
                 return ai.UserPromptPart(_SUMMARY + message.text)
@@ -79,22 +92,27 @@ class History:
                 call = self._open_calls.pop(result.call_id)
                 return ai.ToolReturnPart(
                     call.tool_name,
-                    self._content(result.content) or "(no output)",
+                    content or "(no output)",
                     call.tool_call_id,
                     outcome="failed" if result.is_error else "success",
                 )
             case _:
-                return ai.UserPromptPart(self._content(message.parts) or "(empty message)")
+                return ai.UserPromptPart(content or "(empty message)")
 
-    def _content(self, parts: Iterable[Part]) -> str | list[str | ai.BinaryContent]:
-        """Blank text is left out, because Anthropic refuses it."""
-        items = [
-            part.text if isinstance(part, Text) else attachment(part, self._model.profile)
-            for part in parts
-            if isinstance(part, Image | Document) or (isinstance(part, Text) and part.text.strip())
+    def _leave_out(self, files: set[int]) -> None:
+        def without(part: Any) -> Any:
+            if isinstance(part.content, str):
+                return part
+            items = [LEFT_OUT if id(item) in files else item for item in part.content]
+            return replace(part, content=_content(items))
+
+        self._converted = [
+            replace(message, parts=[without(part) for part in message.parts])
+            if isinstance(message, ai.ModelRequest)
+            else message
+            for message in self._converted
         ]
-        texts = [item for item in items if isinstance(item, str)]
-        return "\n\n".join(texts) if len(texts) == len(items) else items
+        self._preparation = Preparation(self._model)
 
     def _response(self, message: Message) -> ai.ModelResponse:
         origin = Opaque.load(message.opaque)
@@ -146,3 +164,8 @@ class History:
             theirs = "call_" + hashlib.sha256(ours.encode()).hexdigest()[:24]
         self._call_ids.add(theirs)
         return theirs
+
+
+def _content(items: list[Item]) -> str | list[Item]:
+    texts = [item for item in items if isinstance(item, str)]
+    return "\n\n".join(texts) if len(texts) == len(items) else items
