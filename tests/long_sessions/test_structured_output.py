@@ -1,5 +1,6 @@
 import json
 from datetime import date
+from typing import Literal
 
 import pytest
 from pydantic import BaseModel, field_validator
@@ -55,6 +56,36 @@ async def test_an_invalid_answer_goes_back_with_the_reason(database, bad, reason
     async with App(database) as app:
         assert await app.run(Expert("a", model=model, output_type=Trip), "Plan.") == TRIP
     assert reason in model.requests[1].prompt
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(
+    ("kind", "answer", "result"),
+    [
+        (Literal["yes", "no"], "no\n", "no"),
+        (Literal["yes", "no"], '"no"', "no"),
+        (Literal["only"], "only", "only"),
+        (Literal["1", "2"], "2", "2"),
+        (Literal["1", 1], "1", 1),
+    ],
+)
+async def test_a_choice_of_words_needs_no_quotes(database, kind, answer, result):
+    async with App(database, model=ScriptedModel(answer)) as app:
+        assert await app.run(Expert("a", output_type=kind), "Well?") == result
+
+
+@pytest.mark.sqlite
+async def test_an_answer_that_no_longer_fits_the_type_is_plain_json(database, caplog):
+    class Priced(Trip):
+        cents: int
+
+    async with App(database, model=ScriptedModel(GOOD)) as app:
+        session = await app.create_session(Expert("a", output_type=Trip))
+        turn = await session.prompt("Plan.")
+        await turn.result()
+        session = await app.resume_session(Expert("a", output_type=Priced), session.id)
+        assert await (await session.get_turn(turn.id)).result() == json.loads(GOOD)
+    assert "cents: Field required" in caplog.text
 
 
 async def test_it_goes_back_twice_at_most(database):

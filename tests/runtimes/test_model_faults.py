@@ -79,6 +79,13 @@ async def test_a_full_context_window_has_its_own_code(provider, runtime):
     assert (fault.code, fault.retryable) == ("context_overflow", False)
 
 
+@pytest.mark.parametrize("provider_model", [MODELS["anthropic"]])
+async def test_a_window_that_fills_during_the_reply_is_an_overflow(provider, runtime):
+    provider.script(Stream("Half", end="full"))
+    fault = await Conversation("Hi").step(runtime)
+    assert (fault.code, fault.usage.total_tokens) == ("context_overflow", 120)
+
+
 async def test_an_address_that_has_never_answered_is_unreachable(runtime, monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

@@ -13,8 +13,8 @@ WEATHER = ToolSpec(
 
 
 class Conversation:
-    def __init__(self, prompt=None, *, instructions="Be brief.", tools=(WEATHER,)):
-        self.instructions, self.tools = instructions, tools
+    def __init__(self, prompt=None, *, instructions="Be brief.", tools=(WEATHER,), schema=None):
+        self.instructions, self.tools, self.output_schema = instructions, tools, schema
         self.messages, self.memo = [], None
         self.shown, self.usage = [], None
         if prompt is not None:

@@ -1,7 +1,6 @@
 """Definitions made ready to run, and the runtimes and toolsets that an app shares among them."""
 
 import asyncio
-import json
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
@@ -12,7 +11,7 @@ from retinue.core.step import Runtime
 from retinue.definitions.expert import Expert
 from retinue.definitions.team import Definition
 from retinue.engine.lineup import Lineup
-from retinue.runtimes.model import ModelRuntime
+from retinue.runtimes.model import Connection, ModelRuntime
 from retinue.threads import to_thread
 from retinue.tools.offer import Toolset
 from retinue.tools.workspace.access import Access
@@ -28,7 +27,9 @@ class Outfitter:
         self.access = Access(options.limits, options.clock.now, lambda: options.guard)
         self._model = options.model
         self._drives = options.drive
-        self._models: dict[tuple[str | int, str], ModelRuntime] = {}
+        self._named: dict[str, Connection] = {}
+        # A model that is given is its owner's to close, so it is kept only while it is in use.
+        self._given: WeakValueDictionary[int, Connection] = WeakValueDictionary()
         # A lineup keeps its definition and its runtime alive, so their ids cannot be reused.
         self._lineups: WeakValueDictionary[tuple[int, int], Lineup] = WeakValueDictionary()
         self._building = asyncio.Lock()
@@ -52,16 +53,16 @@ class Outfitter:
                 'model="anthropic:claude-haiku-4-5", or give the app a default with App(model=...).'
             )
         model = model or _NO_MODEL
-        settings = json.dumps(dict(expert.model_settings or {}), sort_keys=True, default=repr)
-        key = model if isinstance(model, str) else id(model), settings
-        if key not in self._models:
-            self._models[key] = ModelRuntime(model, expert.model_settings)
-        return self._models[key]
+        if isinstance(model, str):
+            connection = self._named.setdefault(model, Connection(model))
+        else:
+            connection = self._given.setdefault(id(model), Connection(model))
+        return ModelRuntime(connection, expert.model_settings)
 
     def toolsets_of(self, expert: Expert) -> Sequence[Toolset]:
         return [InputTools(expert, self.access), *self.mcp.toolsets_of(expert)]
 
     async def aclose(self) -> None:
         await self.mcp.aclose()
-        for runtime in self._models.values():
-            await runtime.aclose()
+        for connection in self._named.values():
+            await connection.aclose()

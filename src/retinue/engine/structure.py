@@ -2,6 +2,7 @@
 it works on every model and harness."""
 
 import json
+import logging
 import re
 from collections.abc import Mapping
 from typing import Any, cast
@@ -16,11 +17,14 @@ from retinue.definitions.expert import Expert
 from retinue.tools.offer import problems_in
 from retinue.tools.user_code import describe
 
+log = logging.getLogger(__name__)
+
 _FENCE = re.compile(r"^```(?:json)?[ \t]*\r?$", re.MULTILINE | re.IGNORECASE)
 
 
 class Structure:
     def __init__(self, expert: Expert[Any], nesting: int) -> None:
+        self._id = expert.id
         self._nesting = nesting
         self._adapter: TypeAdapter[Any] = TypeAdapter(Any)
         self._schema = None
@@ -41,6 +45,14 @@ class Structure:
         else:
             raise DefinitionError(f"Expert {expert.id}: output_schema must be a JSON Schema.")
         self.schema = dict(schema)
+        # Asked for one of a few words, a model often leaves out the quotes.
+        choices = schema.get("enum", [schema.get("const")])
+        as_json = set(map(json.dumps, choices))
+        self._words = {
+            word: json.dumps(word, ensure_ascii=False)
+            for word in choices
+            if isinstance(word, str) and word not in as_json
+        }
         self.instructions = (
             "Your final answer must be one JSON value that fits this JSON Schema, with nothing "
             f"before or after it:\n{json.dumps(dict(schema), ensure_ascii=False)}"
@@ -50,6 +62,7 @@ class Structure:
         """The JSON in an answer, or else what is wrong with it. A code fence around it is fine."""
         fenced = _FENCE.split(answer)
         output = (fenced[1] if len(fenced) == 3 else answer).strip()
+        output = self._words.get(output, output)
         try:
             problem = self._problem_with(output)
         except msgspec.DecodeError as error:
@@ -61,11 +74,21 @@ class Structure:
         return (output, None) if problem is None else (None, storable(f"{problem}."))
 
     def parse(self, output: str) -> Any:
-        return self._adapter.validate_json(output)
+        """A stored answer as the type, or as plain JSON if the type has changed and refuses it."""
+        try:
+            return self._adapter.validate_json(output)
+        except Exception as error:  # The user's own validators run here.
+            why = (
+                problems_in(error, "answer")
+                if isinstance(error, ValidationError)
+                else describe(error)
+            )
+            log.warning("An earlier answer of %s no longer fits its output_type: %s", self._id, why)
+            return json.loads(output)
 
     def _problem_with(self, output: str) -> str | None:
         value = msgspec.json.decode(output)
         if nests_deeper(value, self._nesting):
             return f"It nests deeper than {self._nesting} levels"
-        self.parse(output)
+        self._adapter.validate_json(output)
         return self._schema.problem_with(value) if self._schema else None

@@ -170,9 +170,8 @@ class ScriptedModel(Model):
         if inspect.isawaitable(reply):
             reply = await reply
         pieces = reply if isinstance(reply, list | tuple) else [reply]
-        stream = _Stream(model_request_parameters, [_part(p) for p in pieces], self._delay)
-        stream._usage = self._usage
-        yield stream
+        parts = [_part(piece) for piece in pieces]
+        yield _Stream(model_request_parameters, parts, self._delay, self._usage)
 
     def _next(self, messages: list[ai.ModelMessage]) -> _Reply | _Function:
         if len(self._replies) == 1 and callable(self._replies[0]):
@@ -201,6 +200,7 @@ def _part(piece: object) -> ai.ModelResponsePart:
 class _Stream(StreamedResponse):
     parts: list[ai.ModelResponsePart]
     delay: float | None
+    reported: RequestUsage
 
     async def _get_event_iterator(self) -> AsyncIterator[ai.ModelResponseStreamEvent]:
         for index, part in enumerate(self.parts):
@@ -219,6 +219,10 @@ class _Stream(StreamedResponse):
 
     async def close_stream(self) -> None:
         pass
+
+    @property
+    def usage(self) -> RequestUsage:
+        return self.reported
 
     @property
     def model_name(self) -> str:

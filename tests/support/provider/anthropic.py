@@ -5,6 +5,7 @@ from tests.support.provider.script import Call, Invalid, Item, Think, result_ite
 CALL_ID = r"[A-Za-z0-9_-]+"
 OVERFLOW = "prompt is too long: {size} tokens > {window} maximum"
 BROKEN = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+_STOPS = {"length": "max_tokens", "refusal": "refusal", "full": "model_context_window_exceeded"}
 _ERRORS = {
     400: "invalid_request_error",
     401: "authentication_error",
@@ -71,7 +72,7 @@ def write(reply, model, new_id, sign):
         events += [{"type": "content_block_delta", "index": index, "delta": d} for d in deltas]
         events.append({"type": "content_block_stop", "index": index})
     stop = "tool_use" if any(isinstance(part, Call) for part in reply.parts) else "end_turn"
-    delta = {"stop_reason": {"length": "max_tokens", "refusal": "refusal"}.get(reply.end, stop)}
+    delta = {"stop_reason": _STOPS.get(reply.end, stop)}
     return events, [
         {"type": "message_delta", "delta": delta, "usage": {"output_tokens": reply.output_tokens}},
         {"type": "message_stop"},

@@ -38,13 +38,17 @@ def read(body):
     return instructions, [tool["function"]["name"] for tool in body.get("tools", ())], items
 
 
+def chunk(delta, finish=None, **more):
+    """One event, for a stream that a test writes itself."""
+    choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
+    head = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m"}
+    return {**head, "choices": choices, **more}
+
+
 def write(reply, model, new_id, sign):
     """The events of the reply's parts, and those that end it."""
     head = {"id": new_id("chatcmpl"), "object": "chat.completion.chunk", "model": model}
     head["created"] = 1_760_000_000
-
-    def chunk(delta, finish=None):
-        return {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
     deltas, calls = [{"role": "assistant", "content": ""}], 0
     for part in reply.parts:
@@ -64,5 +68,5 @@ def write(reply, model, new_id, sign):
         "completion_tokens": reply.output_tokens,
         "total_tokens": reply.input_tokens + reply.output_tokens,
     }
-    ending = [chunk({}, finish), {**head, "choices": [], "usage": usage}, "[DONE]"]
-    return [chunk(delta) for delta in deltas], ending
+    ending = [chunk({}, finish, **head), {**head, "choices": [], "usage": usage}, "[DONE]"]
+    return [chunk(delta, **head) for delta in deltas], ending

@@ -28,7 +28,7 @@ class Think:
 class Stream:
     """A reply, and how it ends.
 
-    `length` is the token limit, and `refusal` is Anthropic's stop reason of that name.
+    `length` is the token limit, and `refusal` and `full` (the window) are Anthropic's stops.
     The others strike after the parts, before the terminal event:
     `cut` ends the body cleanly, `drop` closes the socket, `error` sends an error event, and
     `stall` is silent until `provider.release()`, and then finishes.

@@ -28,6 +28,7 @@ class Provider(ThreadingHTTPServer):
 
     `requests` holds the valid requests, and `refusals` why each other one got a 400.
     `context_window`, if set, is enforced at four bytes of conversation a token.
+    `pages` has the JSON for each path that answers a GET.
     """
 
     request_queue_size = 256
@@ -43,6 +44,7 @@ class Provider(ThreadingHTTPServer):
         }
         self.requests, self.refusals = [], []
         self.context_window = None
+        self.pages = {}
         self.stalled, self.released = threading.Event(), threading.Event()
         self._answers, self._ids = iter(()), itertools.count(1)
 
@@ -92,6 +94,12 @@ class Provider(ThreadingHTTPServer):
         return reply if isinstance(reply.parts, list) else replace(reply, parts=[reply.parts])
 
     def _check(self, request, wire):
+        if len(request.tools) > 128 and wire is not anthropic:
+            raise Invalid("Invalid 'tools': array too long. Expected maximum length 128.")
+        for tool in request.body.get("tools", ()):
+            schema = tool.get("input_schema") or tool.get("function", tool)["parameters"]
+            if schema.get("type") != "object" or {"oneOf", "anyOf", "allOf"} & set(schema):
+                raise Invalid("Invalid schema: it must be an object, with no choice at the top.")
         seen, unanswered = set(), set()
         for item in request.items:
             if item.kind == "call":
@@ -123,6 +131,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+    def do_GET(self):
+        page = self.server.pages.get(self.path)
+        self._refuse(chat, Status(200 if page else 404, body=page))
 
     def do_POST(self):
         name = _PATHS[self.path.partition("?")[0]]

@@ -1,30 +1,40 @@
 """One streamed request to a loaded model."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, cast
 
+from msgspec import structs
 from pydantic_ai import messages as ai
-from pydantic_ai.exceptions import ModelConnectionError
-from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse, infer_model
+from pydantic_ai.exceptions import ModelConnectionError, ModelContextWindowExceededError
+from pydantic_ai.models import Model, ModelRequestParameters, infer_model
+from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
-from pydantic_ai.tools import ToolDefinition
 
 from retinue.core.content import storable
 from retinue.core.step import Fault, Host, Reply, Traits, TranscriptView
+from retinue.runtimes.model import ollama
+from retinue.runtimes.model.chunks import Chunks
 from retinue.runtimes.model.faults import classify, note_answer
+from retinue.runtimes.model.heartbeat import listening
 from retinue.runtimes.model.history import History
+from retinue.runtimes.model.menu import MOST_TOOLS, Menu
 from retinue.runtimes.model.meter import Meter, has_price
-from retinue.runtimes.model.replies import reply_from
+from retinue.runtimes.model.replies import reply_from, with_thinking_apart
+from retinue.runtimes.model.schemas import can_be_closed
+from retinue.runtimes.model.servers import adapted, at_vendor, served
 
 
 class Client:
     """A model, ready for requests. Building one imports its provider, so it blocks."""
 
-    def __init__(self, model: str | Model, settings: Mapping[str, Any]) -> None:
-        self._model = infer_model(model)
+    def __init__(self, model: str | Model) -> None:
+        self._model = adapted(infer_model(model))
         self._owned = isinstance(model, str)
-        self._sdk: Any = getattr(self._model.provider, "client", None)
-        self._settings = cast(ModelSettings, {**self._defaults(), **settings})
+        self._served = served(self._model)
+        self._sdks = [getattr(each.provider, "client", None) for each in self._served]
+        self._sdk: Any = self._sdks[0]
+        self._settings = self._defaults()
         self._unpriced: set[str] = set()
         self.traits = Traits(self._model.context_window, has_price(self._model))
 
@@ -34,32 +44,73 @@ class Client:
         if self._owned and hasattr(self._sdk, "max_retries"):
             # The setting copies the SDK's client for each request, which ours can be spared.
             self._sdk.max_retries = defaults.pop("max_retries")
+        elif self._owned and self._model.system == "bedrock":  # boto3 ignores the setting.
+            self._sdk.meta.events.register_first("needs-retry.bedrock-runtime", lambda **_: False)
         settled = {*(self._model.settings or ()), *self._model.unsupported_settings}
         return {name: value for name, value in defaults.items() if name not in settled}
 
-    async def request(self, transcript: TranscriptView, host: Host) -> Reply | Fault:
-        meter = Meter(self._unpriced)
+    def menu(self, host: Host) -> Menu:
+        capped = any(m.provider and m.system not in ("anthropic", "bedrock") for m in self._served)
+        return Menu(host.tools, MOST_TOOLS if capped else None)
+
+    def can_enforce(self, schema: Mapping[str, Any], beside_tools: bool) -> bool:
+        """Other servers than the vendors' hold every reply to a schema, so no tool is called."""
+        return all(
+            each.provider
+            and each.profile.get("supports_json_schema_output")
+            and (at_vendor(each) or not beside_tools)
+            for each in self._served
+        ) and can_be_closed(schema)
+
+    async def request(
+        self,
+        transcript: TranscriptView,
+        host: Host,
+        settings: Mapping[str, Any],
+        menu: Menu,
+        schema: Mapping[str, Any] | None,
+    ) -> Reply | Fault:
+        """With a `schema`, the provider is asked to hold the answer to it."""
+        model, meter = self._model, Meter(self._unpriced)
         try:
-            messages = await History.build(transcript, self._model)
+            messages = await History.build(transcript, model)
             host.progress(meter.read())
-            async with self._model.request_stream(
-                messages, self._settings, _parameters(host)
-            ) as stream:
-                note_answer(self._model.base_url)
-                meter.watch(stream)
-                try:
-                    async for event in stream:
-                        _show(event, host)
+            with listening(self._sdks, host.progress):
+                async with model.request_stream(
+                    messages,
+                    cast(ModelSettings, {**self._settings, **settings}),
+                    _parameters(host.instructions, menu, schema),
+                ) as stream:
+                    note_answer(model.base_url)
+                    meter.watch(stream)
+                    chunks = Chunks.of(stream)
+                    try:
+                        async for event in stream:
+                            _show(event, host)
+                            host.progress(meter.read())
+                    finally:  # Usage can arrive without an event, just before a stall.
                         host.progress(meter.read())
-                finally:  # Usage can arrive without an event, just before a stall.
-                    host.progress(meter.read())
             response = stream.get()
-            if _ended_early(stream, response):
-                raise ModelConnectionError(stream.model_name, "the reply broke off before its end")
+            _check_whole(response, chunks)
+            if chunks and chunks.fingerprint == ollama.FINGERPRINT:
+                await self._check_ollama(response, transcript, host)
+            parts = with_thinking_apart(response) if chunks else response.parts
+            response.parts = [menu.meant(part) for part in parts]
             return reply_from(response, meter.total())
         except Exception as error:
             key = getattr(self._sdk, "api_key", None)
-            return classify(self._model.model_id, self._model.base_url, error, meter.read(), key)
+            return classify(model.model_id, model.base_url, error, meter.read(), key)
+
+    async def _check_ollama(
+        self, response: ai.ModelResponse, transcript: TranscriptView, host: Host
+    ) -> None:
+        for model, sdk in zip(self._served, self._sdks, strict=True):
+            if model.base_url == response.provider_url and (
+                window := await ollama.window_of(sdk, response.model_name or "")
+            ):
+                self.traits = structs.replace(self.traits, window=window)
+                ollama.check_uncut(response, window, host.instructions, transcript.messages)
+                return
 
     async def aclose(self) -> None:
         if self._owned:
@@ -67,18 +118,20 @@ class Client:
                 pass
 
 
-def _parameters(host: Host) -> ModelRequestParameters:
-    instructions = host.instructions
-    return ModelRequestParameters(
+def _parameters(
+    instructions: str, menu: Menu, schema: Mapping[str, Any] | None
+) -> ModelRequestParameters:
+    parameters = ModelRequestParameters(
         instruction_parts=[ai.InstructionPart(instructions)] if instructions.strip() else [],
-        function_tools=[
-            ToolDefinition(
-                name=tool.name,
-                description=tool.description,
-                parameters_json_schema=dict(tool.parameters),
-            )
-            for tool in host.tools
-        ],
+        function_tools=menu.tools.copy(),
+    )
+    if schema is None:
+        return parameters
+    return replace(
+        parameters,
+        output_mode="native",
+        output_object=OutputObjectDefinition(dict(schema), name="answer"),
+        prompted_output_template=False,  # The instructions have the schema already.
     )
 
 
@@ -96,9 +149,10 @@ def _show(event: ai.ModelResponseStreamEvent, host: Host) -> None:
             host.show("thought", storable(thought))
 
 
-def _ended_early(stream: StreamedResponse, response: ai.ModelResponse) -> bool:
-    if response.state != "complete" or response.finish_reason == "error":
-        return True
-    # For Chat Completions, pydantic-ai makes up a finish reason where the stream had none.
-    made_up = not getattr(stream, "_has_finish_reason", True)
-    return made_up and response.finish_reason != "content_filter"
+def _check_whole(response: ai.ModelResponse, chunks: Chunks | None) -> None:
+    name, reason = response.model_name or "", response.finish_reason
+    unfinished = chunks is not None and not chunks.finished and reason != "content_filter"
+    if unfinished or response.state != "complete" or reason == "error":
+        raise ModelConnectionError(name, "the reply broke off before its end")
+    if (response.provider_details or {}).get("finish_reason") == "model_context_window_exceeded":
+        raise ModelContextWindowExceededError(name, "the window filled up during the reply")

@@ -1,6 +1,8 @@
 """A provider's response, as our reply."""
 
 import json
+import re
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic_ai import messages as ai
@@ -18,6 +20,9 @@ _STOPS: dict[str | None, Literal["done", "length", "refusal"]] = {
 # The details of a response that bear on later requests. The others only describe it.
 _REPLAYED_DETAILS = ("container_id", "conversation_id", "input_transformations")
 
+# What precedes a closing tag that an answer only mentions: in prose, in quotes, or within JSON.
+_QUOTES_A_TAG = re.compile(r"""<think>|[ `"'(]\Z|\A\s*[{\[]\s*["{\[]""")
+
 _Kept = ai.TextPart | ai.ThinkingPart | ai.ToolCallPart
 
 
@@ -33,6 +38,19 @@ def reply_from(response: ai.ModelResponse, usage: Usage) -> Reply:
         stop=_STOPS.get(response.finish_reason, "done"),
         opaque=_origin(response, kept).dump(),
     )
+
+
+def with_thinking_apart(response: ai.ModelResponse) -> Sequence[ai.ModelResponsePart]:
+    """Where a chat template opens the thinking, the reply has only the tag that closes it."""
+    first = response.parts[0] if response.parts else None
+    if not isinstance(first, ai.TextPart):
+        return response.parts
+    thought, tag, answer = first.content.partition("</think>")
+    if not tag or _QUOTES_A_TAG.search(thought) or thought.count("```") % 2:
+        return response.parts
+    thinking = ai.ThinkingPart(thought.strip(), id="content", provider_name=response.provider_name)
+    parts: list[ai.TextPart | ai.ThinkingPart] = [thinking, ai.TextPart(answer.lstrip())]
+    return [*(part for part in parts if part.content), *response.parts[1:]]
 
 
 def _part(part: _Kept, provider: str | None) -> ReplyPart:

@@ -2,15 +2,19 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from retinue.core.step import Fault, Host, Reply, Traits, TranscriptView
+from msgspec.structs import replace
+
+from retinue.core.step import REJECTED, Fault, Host, Reply, Traits, TranscriptView
 from retinue.threads import to_thread
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
     from retinue.runtimes.model.client import Client
+    from retinue.runtimes.model.menu import Menu
 
 
 class ModelRuntime:
@@ -23,9 +27,54 @@ class ModelRuntime:
     steerable = True
     stateful = False
 
-    def __init__(self, model: "str | Model", settings: Mapping[str, Any] | None = None) -> None:
-        self._model = model
+    def __init__(
+        self, model: "str | Model | Connection", settings: Mapping[str, Any] | None = None
+    ) -> None:
+        self._connection = model if isinstance(model, Connection) else Connection(model)
         self._settings = dict(settings or {})
+        self._menu: Menu | None = None
+        self._schema_refused = False
+
+    @property
+    def name(self) -> str:
+        return self._connection.name
+
+    async def check(self) -> Fault | None:
+        """What is wrong with the model's name or key, as far as is known without a request."""
+        client = await self._connection.client()
+        return client if isinstance(client, Fault) else None
+
+    async def traits(self) -> Traits:
+        client = await self._connection.client()
+        return Traits() if isinstance(client, Fault) else client.traits
+
+    async def step(self, transcript: TranscriptView, host: Host) -> Reply | Fault:
+        client = await self._connection.client()
+        if isinstance(client, Fault):
+            return client
+        if self._menu is None or self._menu.specs != tuple(host.tools):
+            self._menu = client.menu(host)
+        ask = partial(client.request, transcript, host, self._settings, self._menu)
+        schema = None if self._schema_refused else host.output_schema
+        if schema is None or not client.can_enforce(schema, beside_tools=bool(host.tools)):
+            return await ask(None)
+        first = await ask(schema)
+        if isinstance(first, Reply) or first.code not in (REJECTED, "model_misconfigured"):
+            return first
+        # No list says which schemas a server takes. The instructions alone work on every one.
+        second = await ask(None)
+        self._schema_refused = isinstance(second, Reply)
+        return replace(second, usage=first.usage + second.usage)
+
+    async def aclose(self) -> None:
+        await self._connection.aclose()
+
+
+class Connection:
+    """A model's client, loaded on first use. Runtimes that differ only in settings share one."""
+
+    def __init__(self, model: "str | Model") -> None:
+        self._model = model
         self._client: Client | None = None
         self._loading: asyncio.Future[Client | Fault] | None = None
 
@@ -33,18 +82,8 @@ class ModelRuntime:
     def name(self) -> str:
         return self._model if isinstance(self._model, str) else self._model.model_id
 
-    async def check(self) -> Fault | None:
-        """What is wrong with the model's name or key, as far as is known without a request."""
-        client = self._client or await self._load()
-        return client if isinstance(client, Fault) else None
-
-    async def traits(self) -> Traits:
-        client = self._client or await self._load()
-        return Traits() if isinstance(client, Fault) else client.traits
-
-    async def step(self, transcript: TranscriptView, host: Host) -> Reply | Fault:
-        client = self._client or await self._load()
-        return client if isinstance(client, Fault) else await client.request(transcript, host)
+    async def client(self) -> "Client | Fault":
+        return self._client or await self._load()
 
     async def aclose(self) -> None:
         if self._loading is not None:
@@ -69,6 +108,6 @@ class ModelRuntime:
         from retinue.runtimes.model.faults import misconfigured
 
         try:
-            return Client(self._model, self._settings)
+            return Client(self._model)
         except Exception as error:  # Each provider's SDK has its own type for a missing key.
             return misconfigured(self.name, error)

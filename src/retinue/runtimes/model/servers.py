@@ -1,0 +1,54 @@
+"""What may be assumed of a model's server. Many speak OpenAI's formats, and few are OpenAI."""
+
+import sys
+from copy import copy
+from typing import cast
+from urllib.parse import urlsplit
+
+from pydantic_ai.models import Model
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.profiles import ModelProfile
+
+_VENDORS = (".api.openai.com", ".openai.azure.com", ".api.anthropic.com")
+
+_COMPATIBLE = {
+    # Chat templates such as Qwen's take one system message, in first place.
+    "supports_inline_system_prompts": False,
+    "openai_chat_supports_multiple_system_messages": False,
+    # A server that reports usage more than once gives the total so far.
+    "openai_chat_streaming_repeats_usage_totals": True,
+}
+
+
+def at_vendor(model: Model) -> bool:
+    """Whether OpenAI or Anthropic serves it."""
+    return f".{urlsplit(model.base_url or '').hostname}".endswith(_VENDORS)
+
+
+def speaks_openai(model: Model) -> bool:
+    """Found without importing that SDK for a model that has no use for it."""
+    formats = sys.modules.get("pydantic_ai.models.openai")
+    classes = (getattr(formats, name, ()) for name in ("OpenAIChatModel", "OpenAIResponsesModel"))
+    return isinstance(model, tuple(classes))
+
+
+def adapted(model: Model) -> Model:
+    """The model, or a copy that asks no more of its server than any compatible one gives."""
+    if not any(speaks_openai(each) and not at_vendor(each) for each in served(model)):
+        return model
+    model = copy(model)
+    if isinstance(model, FallbackModel):
+        model.models = [adapted(each) for each in model.models]
+    elif isinstance(model, WrapperModel):
+        model.wrapped = adapted(model.wrapped)
+    else:
+        model.profile = cast(ModelProfile, {**model.profile, **_COMPATIBLE})
+    return model
+
+
+def served(model: Model) -> list[Model]:
+    """The models that make this one's requests: itself, or those that it wraps or falls back to."""
+    if isinstance(model, FallbackModel):
+        return [inner for each in model.models for inner in served(each)]
+    return served(model.wrapped) if isinstance(model, WrapperModel) else [model]
