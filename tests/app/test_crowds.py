@@ -119,3 +119,22 @@ async def test_no_slot_is_lost_to_sessions_that_end_in_other_ways(database, monk
         assert await app.run(ECHO, "one") == "ONE"
         assert await ask(idle, "two") == "TWO"
     assert gate.entries == 1
+
+
+async def test_a_session_with_many_prompts_gives_way_between_turns(database):
+    gate, served = Gate(), []
+
+    async def reply(request):
+        await gate.wait()
+        served.append(request.prompt)
+        return "done"
+
+    expert = Expert("clerk", model=ScriptedModel(reply))
+    async with App(database, experts=[expert], limits=ONE) as app:
+        busy = await as_tenant(app, "a").create_session(expert)
+        turns = [await busy.prompt(f"a{n}") for n in range(4)]
+        await gate.reached.wait()
+        turns.append((await begin(as_tenant(app, "b"), expert, "b"))[1])
+        gate.opened.set()
+        await results_of(turns)
+    assert served == ["a0", "b", "a1", "a2", "a3"]

@@ -67,6 +67,9 @@ class Dispatcher(Protocol):
     def release(self, session_id: str) -> None:
         """The host may no longer be using the room that it reserved."""
 
+    def is_full(self) -> bool:
+        """Whether a session that became runnable now would have to wait."""
+
     async def is_crowded(self) -> bool:
         """Whether sessions that the host may drive are waiting because it has no room."""
 
@@ -81,7 +84,10 @@ class Dispatcher(Protocol):
     async def dispatch(self, session_id: str) -> None:
         """Have the host take a session now, if it needs a driver and there is room."""
 
-    def expect_work(self, session_id: str | None = None) -> None:
+    def look_for_work(self) -> None:
+        """The host may drive more than it could."""
+
+    def expect_work(self, session_id: str, tenant: str) -> None:
         """A session that the host may drive is runnable, and the host has not taken it."""
 
     async def reconcile(self, now: float) -> None:

@@ -58,6 +58,9 @@ class Embedded:
             if self._slots.waiting:
                 self._queue_moved.set()
 
+    def is_full(self) -> bool:
+        return bool(self._slots.waiting)
+
     async def is_crowded(self) -> bool:
         return bool(self._slots.waiting)
 
@@ -75,8 +78,13 @@ class Embedded:
             return
         await self._host.claim(session_id, "take", hold)
 
-    def expect_work(self, session_id: str | None = None) -> None:
-        if session_id not in self._slots.waiting:
+    def look_for_work(self) -> None:
+        self._host.nudge()
+
+    def expect_work(self, session_id: str, tenant: str) -> None:
+        if self._slots.waiting:
+            self._slots.enqueue(session_id, tenant)
+        else:
             self._host.nudge()
 
     async def reconcile(self, now: float) -> None:

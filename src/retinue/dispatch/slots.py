@@ -36,9 +36,12 @@ class Slots:
         if at_once or not (self.full or self._queues):
             self._give(session_id)
             return True
+        self.enqueue(session_id, tenant)
+        return False
+
+    def enqueue(self, session_id: str, tenant: str) -> None:
         self._queues.setdefault(tenant, OrderedDict())[session_id] = None
         self._tenants[session_id] = tenant
-        return False
 
     def release(self, session_id: str) -> None:
         self._taken.discard(session_id)

@@ -146,7 +146,7 @@ class Engine:
         """From now on, drive every session on a route."""
         self.staff.by_route[route] = source
         self._reconciler.nudge()
-        self.dispatcher.expect_work()
+        self.dispatcher.look_for_work()
 
     async def is_driven(self, session: LiveSession) -> bool:
         if session.holding or (holder := session.hold.holder) is None:
@@ -252,7 +252,7 @@ class Engine:
     def _schedule(self, session: LiveSession) -> None:
         if not session.holding and self.may_drive(session.id, session.binding.route):
             if needs_driver(session.state):
-                self.dispatcher.expect_work(session.id)
+                self.dispatcher.expect_work(session.id, session.tenant)
                 self.expedite(session)
             elif (deadline := next_deadline(session.state)) is not None:
                 self._reconciler.nudge(deadline)

@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from functools import reduce
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from retinue.core import facts as f
 from retinue.core.apply import apply, apply_to_turn
 from retinue.core.binding import Binding, Hold
@@ -253,6 +255,8 @@ class LiveSession:
         driving = holder is not None and not process.draining
         moment = Moment(now, driving, process.limits, self.requests if holding else None)
         decision = decide(self.state, command, moment)
+        if holding and self._gives_way(decision.state):
+            decision = decide(self.state, command, replace(moment, driving=False))
 
         hold = held
         keeping = holder is not None and bool(self.due(decision.state))
@@ -290,6 +294,13 @@ class LiveSession:
         takes = claim == "take" if claim else self._is_free()
         holder = self._process.holder_for(self) if takes else None
         return holder if holder and self._process.reserve(self) else None
+
+    def _gives_way(self, after: State) -> bool:
+        """In a full process, a session's next turn goes to the back of the queue."""
+        ending, following = self.state.turn, after.turn
+        if ending is None or following is None or ending.id == following.id:
+            return False
+        return not self.dependents and self._process.dispatcher.is_full()
 
     def _is_free(self) -> bool:
         """Unheld, with nothing left running that would have to be recovered first."""

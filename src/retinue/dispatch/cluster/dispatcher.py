@@ -67,6 +67,9 @@ class Cluster:
     def release(self, session_id: str) -> None:
         """The room is free once the worker is done with the job."""
 
+    def is_full(self) -> bool:
+        return self._worker.is_full()
+
     async def is_crowded(self) -> bool:
         return await self._worker.is_crowded()
 
@@ -90,7 +93,10 @@ class Cluster:
         if holder := (await self._host.hold_of(session_id)).holder:
             await self._worker.fetch(holder, session_id)
 
-    def expect_work(self, session_id: str | None = None) -> None:
+    def look_for_work(self) -> None:
+        self._worker.wake()
+
+    def expect_work(self, session_id: str, tenant: str) -> None:
         self._worker.wake()
 
     async def reconcile(self, now: float) -> None:

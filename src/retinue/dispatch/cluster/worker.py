@@ -49,8 +49,11 @@ class Worker:
                 delivery.cancel()
             await asyncio.gather(*self._deliveries, return_exceptions=True)
 
+    def is_full(self) -> bool:
+        return not self._room()
+
     async def is_crowded(self) -> bool:
-        if self._room():
+        if not self.is_full():
             return False
         wholly, partly = self._host.routes()
         return bool(await self._own_among([*wholly, *partly], 1))
