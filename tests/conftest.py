@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -56,6 +57,10 @@ def pytest_collection_modifyitems(items):
         if "real_model" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("real_model"))
             item.add_marker(pytest.mark.timeout(600))  # The first one may have to download it.
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would go through all that the tests import.
 
 
 @pytest.hookimpl(wrapper=True)

@@ -40,7 +40,8 @@ async def test_a_second_crash_while_recovering(database, tmp_path, policy, lande
     for commit in (1, 2, 3):
         shop = Shop(tmp_path, f"commit-{commit}")
         assert await crashes(shop, database, policy, 4, landed=False)  # Both tools have run.
-        await crashes(shop, database, policy, 1 + commit, landed)  # The first finds the id taken.
+        # The first commit finds the id taken.
+        assert await crashes(shop, database, policy, 1 + commit, landed)
         await shop.recover(database, policy)
         assert len(shop.noted("charge")) == 1
 

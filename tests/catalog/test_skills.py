@@ -123,7 +123,7 @@ def test_a_zip_that_is_damaged_anywhere_loads_or_is_refused():
             pack(whole[:at] + b"\xff" + whole[at + 1 :], io.BytesIO(), Limits())
         except InvalidInput:
             refused += 1
-    assert refused > len(whole) / 2
+    assert len(whole) / 2 < refused < len(whole)  # Damage to a date, say, is harmless.
 
 
 def test_a_zip_with_a_vast_list_of_entries_is_refused_before_that_is_read():

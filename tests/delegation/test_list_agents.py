@@ -83,7 +83,7 @@ async def test_a_flag_is_false_where_the_call_would_be_refused(stage):
     parent = await (await stage.begin(team)).spawn("a")
     listing = await (await parent.spawn("b")).call("list_agents")
     assert [flags(context) for context in listing["contexts"]] == [[False, True, True, False]]
-    assert not any(expert["canSpawn"] for expert in listing["availableExperts"])
+    assert [expert["canSpawn"] for expert in listing["availableExperts"]] == [False, False]
 
 
 async def test_the_flags_are_only_a_snapshot(stage):

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from retinue import App, Budget, Expert, Limits, Refused, Team, TurnFailed, TurnInterrupted, Usage
+from retinue.app.edge import wiring_of
 from retinue.testing import ScriptedModel, call
 from tests.delegation.stage import statuses
 
@@ -115,27 +116,47 @@ async def test_a_steer_that_races_a_members_end_is_delivered_or_refused(stage, d
         assert (await lead.steer(member, delivery))["error"] == "too_late"
 
 
-async def test_a_users_steer_that_races_the_end_is_never_accepted_and_dropped(database):
-    answering = asyncio.Event()
+@pytest.mark.parametrize("first", ["steer", "answer"])
+async def test_a_users_steer_that_races_the_end_is_never_accepted_and_dropped(
+    database, first, monkeypatch
+):
+    """The second one arrives while the first one's commit is on its way to the database."""
+    asked, may_answer, answered, committing, may_commit = (asyncio.Event() for _ in range(5))
 
     async def reply(request):
-        answering.set()
+        asked.set()
+        await may_answer.wait()
+        answered.set()
         return request.prompt
+
+    async def held(*arguments, **options):
+        committing.set()
+        await may_commit.wait()
+        await append(*arguments, **options)
 
     async with App(database) as app:
         session = await app.create_session(Expert("echo", model=ScriptedModel(reply)))
-        for delay in range(0, 60, 3):
-            answering.clear()
-            turn = await session.prompt("Unsteered")
-            await answering.wait()
-            for _ in range(delay):
-                await asyncio.sleep(0)
-            try:
-                await turn.steer("Steered", delivery="next_boundary")
-            except Refused as refusal:
-                assert (refusal.code, await turn.result()) == ("too_late", "Unsteered")
-            else:
-                assert await turn.result() == "Steered"
+        turn = await session.prompt("Unsteered")
+        await asked.wait()
+        append = wiring_of(app).store.append
+        monkeypatch.setattr(wiring_of(app).store, "append", held)
+        if first == "answer":
+            may_answer.set()
+            await committing.wait()
+        steering = asyncio.create_task(turn.steer("Steered", delivery="next_boundary"))
+        await committing.wait()
+        may_answer.set()
+        await answered.wait()
+        for _ in range(100):  # The second one gets as far as it can.
+            await asyncio.sleep(0)
+        may_commit.set()
+        if first == "steer":
+            await steering
+            assert await turn.result() == "Steered"
+        else:
+            with pytest.raises(Refused) as refusal:
+                await steering
+            assert (refusal.value.code, await turn.result()) == ("too_late", "Unsteered")
 
 
 def runaway(usage=None):

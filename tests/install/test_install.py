@@ -55,6 +55,7 @@ def test_a_wheel_holds_every_source_file_and_runs_the_demo(repository, tmp_path,
     [wheel] = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         tracked = run("git", "ls-files", cwd=repository / "src").splitlines()
+        assert "retinue/py.typed" in tracked
         assert set(tracked) <= set(archive.namelist())
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     assert "The turn survived" in run(install(wheel, tmp_path), "demo", cwd=tmp_path)
