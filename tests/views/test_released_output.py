@@ -14,6 +14,7 @@ from pathlib import Path
 
 import httpx2
 import pytest
+from fastapi import FastAPI
 
 from retinue import App, Scope
 from retinue.cli.exporting import export_session
@@ -110,3 +111,12 @@ async def test_an_edge_gives_what_the_release_gave(name, edge, tmp_path, monkeyp
     monkeypatch.setattr(threads, "session_id_of", lambda tenant, thread_id: thread_id)
     then = json.loads(lzma.decompress((RELEASED / "output.json.xz").read_bytes()))
     assert lacking(then[name][edge.__name__], await read_all(name, edge, tmp_path)) == []
+
+
+def test_the_released_schema_names_stay():
+    """Generated clients name their types after these, some of which hold a module's name."""
+    api = FastAPI(separate_input_output_schemas=False)
+    for router in ROUTERS:
+        api.include_router(router)
+    released = (RELEASED / "schema_names.txt").read_text().split()
+    assert set(released) - api.openapi()["components"]["schemas"].keys() == set()
