@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 from acp import schema as s
 
-from retinue.runtimes.acp.step import _usage
+from retinue.runtimes.acp.prompt_turn import _usage
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pydantic_ai.profiles import DEFAULT_PROFILE
 from retinue import App, Document, Expert, InvalidInput
 from retinue.core.acceptance import DOCUMENT_TYPES
 from retinue.core.content import Message
-from retinue.core.tokens import tokens_in
+from retinue.core.context.tokens import tokens_in
 from tests.cli.support import retinue
 from tests.support.provider import MODELS, Call
 

@@ -6,7 +6,7 @@ import weakref
 import pytest
 
 from retinue import App, Expert, tool
-from retinue.engine.staff import RECENT_LINEUPS
+from retinue.engine.experts.registry import RECENT_TEAMS
 from retinue.testing import ScriptedModel, call
 from tests.app.support import Gate, ask, begin, report
 
@@ -71,9 +71,9 @@ async def test_run_keeps_no_expert_that_the_program_has_dropped(database):
     async with App(database) as app:
         await app.run(kept, "Hi")
         [first] = await app.list_sessions()
-        for n in range(3 * RECENT_LINEUPS):
+        for n in range(3 * RECENT_TEAMS):
             alive.add(expert := Expert("passing", model=model, instructions=f"n{n}"))
             assert await app.run(expert, "Hi") == f"n{n}"
         gc.collect()
-        assert len(alive) <= RECENT_LINEUPS
+        assert len(alive) <= RECENT_TEAMS
         assert await ask(await app.get_session(first.id), "More") == "still here"

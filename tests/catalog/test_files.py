@@ -91,7 +91,7 @@ async def test_extra_statements_stand_or_fall_with_the_write(app, catalog):
     entries = await catalog.memories.entries(store.id)
     for write in (
         catalog.files.add(b"b", also=claim),
-        catalog.memories.shelf.archive(store.id, also=claim),
+        catalog.memories.records.archive(store.id, also=claim),
         entries.create("a", "b", also=claim),
         catalog.credentials.add("git", "secret", also=claim),
     ):

@@ -11,7 +11,7 @@ import termios
 
 from typer.testing import CliRunner
 
-from retinue.cli.commands import commands
+from retinue.cli.program import commands
 
 PROGRAM = [sys.executable, "-m", "retinue.cli"]
 

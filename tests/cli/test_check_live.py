@@ -4,7 +4,7 @@ from io import BytesIO
 import pytest
 from PIL import Image
 
-from retinue.cli import probing
+from retinue.cli.commands import live_checks
 from tests.cli.support import retinue
 from tests.support.provider import Call, Status, Stream
 
@@ -75,6 +75,6 @@ def test_a_wrong_key_is_found_and_not_shown(model, monkeypatch):
 
 
 def test_a_model_that_hangs_is_given_up_on(model, monkeypatch):
-    monkeypatch.setattr(probing, "PATIENCE", 0.05)
+    monkeypatch.setattr(live_checks, "PATIENCE", 0.05)
     result = check(model, text=Stream("1", end="stall"))
     assert (result.exit_code, "no whole reply in 0.05 s" in result.stdout) == (1, True)

@@ -1,7 +1,7 @@
 import asyncio
 import threading
 
-from retinue.cli.exits import execute
+from retinue.cli.ui.exits import execute
 
 
 def test_tools_that_block_on_threads_leave_one_for_looking_up_a_host():

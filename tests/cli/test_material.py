@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from retinue import Budget, InvalidInput
-from retinue.cli.budgets import read_budget
-from retinue.cli.material import split_ref
+from retinue.cli.setup.attachments import split_ref
+from retinue.cli.setup.budgets import read_budget
 from tests.cli.support import retinue
 from tests.support.programs import require
 from tests.support.provider import Call

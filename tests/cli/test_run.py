@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from retinue.cli.commands import commands
+from retinue.cli.program import commands
 from tests.cli.support import PROGRAM, retinue
 from tests.support.provider import Call, Status, Stream
 

@@ -9,7 +9,7 @@ import pytest
 from retinue import App, Expert, SessionExists, tool
 from retinue.app.edge import wiring_of
 from retinue.catalog.keys import Keys
-from retinue.cli import db
+from retinue.cli.commands import db
 from retinue.testing import Crash, ScriptedModel, call
 from tests.cluster.test_dispatch import greeter, labourer, prompted
 from tests.cluster.waiting import Gate

@@ -21,7 +21,7 @@ from fastapi import FastAPI
 
 from retinue import OutputItem
 from retinue.app.resources import Credentials, Files, Memories, Skills
-from retinue.cli.commands import commands as root
+from retinue.cli.program import commands as root
 from retinue.core.facts import Fact
 from retinue.protocols.routes import ROUTERS
 from retinue.server.factory import OWN_ROUTERS

@@ -34,8 +34,18 @@ def calling(*fragments):
 A, B, C = '{"city":', '"Oslo"}', '"Rome"}'
 TWO_CALLS = {
     "one index": [(0, "a", "f", OSLO), (0, "b", "f", ROME)],
-    "one index, in pieces": [(0, "a", "f", ""), (0, None, None, OSLO), (0, "b", "f", A), (0, "", "", C)],
-    "one index, interleaved": [(0, "a", "f", A), (0, "b", "f", ""), (0, "a", None, B), (0, "b", None, ROME)],
+    "one index, in pieces": [
+        (0, "a", "f", ""),
+        (0, None, None, OSLO),
+        (0, "b", "f", A),
+        (0, "", "", C),
+    ],
+    "one index, interleaved": [
+        (0, "a", "f", A),
+        (0, "b", "f", ""),
+        (0, "a", None, B),
+        (0, "b", None, ROME),
+    ],
     "interleaved": [(0, "a", "f", A), (1, "b", "f", A), (0, None, None, B), (1, None, None, C)],
     "no index": [(None, "a", "f", A), (None, None, None, B), (None, "b", "f", ROME)],
     "one index and no id": [(0, None, "f", OSLO), (0, None, "f", ROME)],
@@ -43,12 +53,26 @@ TWO_CALLS = {
     "one index and one id": [(0, "a", "f", OSLO), (0, "a", "f", ROME)],
     "repeated names": [(0, "a", "f", A), (0, "a", "f", B), (1, "b", "f", ROME), (1, "b", "f", "")],
     "an id a fragment": [(0, "a", "f", A), (0, "b", None, B), (1, "c", "f", A), (1, "d", "f", C)],
-    "an index a fragment": [(0, "a", "f", A), (1, None, None, B), (2, "b", "f", A), (3, None, None, C)],
+    "an index a fragment": [
+        (0, "a", "f", A),
+        (1, None, None, B),
+        (2, "b", "f", A),
+        (3, None, None, C),
+    ],
     "a late name": [(0, "a", None, A), (0, None, "f", B), (1, "b", "f", ROME)],
-    "objects": [(0, "a", "f", ""), (0, None, None, {"city": "Oslo"}), (1, "b", "f", {"city": "Rome"})],
+    "objects": [
+        (0, "a", "f", ""),
+        (0, None, None, {"city": "Oslo"}),
+        (1, "b", "f", {"city": "Rome"}),
+    ],
     "a placeholder": [(0, "a", "f", "{}"), (0, None, None, OSLO), (1, "b", "f", ROME)],
-    "the whole again": [(0, "a", "f", A), (0, None, None, B), (0, "a", "f", OSLO), (1, "b", "f", ROME)],
-}  # fmt: skip
+    "the whole again": [
+        (0, "a", "f", A),
+        (0, None, None, B),
+        (0, "a", "f", OSLO),
+        (1, "b", "f", ROME),
+    ],
+}
 
 
 async def test_calls_are_told_apart_however_they_are_numbered(provider, runtime):

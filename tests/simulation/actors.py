@@ -11,7 +11,7 @@ from itertools import count
 from unittest.mock import patch
 
 from retinue import Expert, ExternalTool, Text, ToolCall, ToolContext, Usage, tool
-from retinue.core.notes import REMOVED
+from retinue.core.context.notes import REMOVED
 from retinue.core.step import OVERFLOW, REJECTED, Fault, Reply, Traits
 from retinue.engine.clock import sleep_until
 from retinue.tools import function

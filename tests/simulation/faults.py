@@ -4,8 +4,8 @@ from unittest.mock import patch
 
 from msgspec.structs import replace
 
-from retinue.core import joins, scheduling
 from retinue.core.delegation import continue_expert
+from retinue.core.rules import joins, scheduling
 from retinue.core.status import Status
 from retinue.store.facts import Facts
 

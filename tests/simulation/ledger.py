@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from retinue.core.notes import REMOVED
+from retinue.core.context.notes import REMOVED
 from tests.simulation.books import Books, Join, Run, Thread, require, tally
 from tests.simulation.verdicts import ARGUMENTS, check_listing, verdict
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from retinue import App, SessionExists, SessionNotFound, StorageError, Text
 from retinue.app.edge import wiring_of
-from retinue.core.binding import Binding, Hold
+from retinue.core.binding import Binding, Lease
 from retinue.core.commands import Interrupt, Prompt
 from retinue.core.decide import decide
 from retinue.core.decision import Decision, Moment
@@ -13,9 +13,9 @@ from retinue.core.facts import ManifestRevised, Thread, ThreadOpened
 from retinue.core.state import State
 from retinue.store.database import Conflict, Statement
 from retinue.store.facts import LARGEST_INLINE, PAGE
-from retinue.store.store import SENDS, Commit
+from retinue.store.store import SENDS, LogCommit
 
-FREE = Hold()
+FREE = Lease()
 BINDING = Binding("expert", "interrupt", 1.0)
 
 
@@ -29,7 +29,7 @@ def opening(id):
     root = Thread("root", "expert", "model", True)
     d = Decision(State(id, root), Moment(1.0))
     d.emit_at("", root.id, "", ThreadOpened(root))
-    return Commit(d.facts, d.state, FREE, FREE, d.now)
+    return LogCommit(d.facts, d.state, FREE, FREE, d.now)
 
 
 async def create(store, id="s"):
@@ -37,9 +37,9 @@ async def create(store, id="s"):
     return commit.state
 
 
-def decided(state, command, held=FREE, hold=FREE):
+def decided(state, command, held=FREE, lease=FREE):
     d = decide(state, command, Moment(2.0))
-    return Commit(d.facts, d.state, held, hold, d.now)
+    return LogCommit(d.facts, d.state, held, lease, d.now)
 
 
 def prompt(state, id, text="Hi", **holds):
@@ -82,7 +82,7 @@ async def test_a_scan_crosses_pages_without_a_gap(store):
     d = Decision(await create(store), Moment(2.0))
     for _ in range(2 * PAGE - 1):
         d.emit_at("", "root", "", ManifestRevised(1))
-    await store.append(Commit(d.facts, d.state, FREE, FREE, d.now))
+    await store.append(LogCommit(d.facts, d.state, FREE, FREE, d.now))
     for after, until in ((0, 2 * PAGE), (1, PAGE + 1), (PAGE - 1, PAGE + 1), (5, 5)):
         cursors = [fact.cursor for fact in await log(store, "s", after, until)]
         assert cursors == list(range(after + 1, until + 1))
@@ -109,22 +109,22 @@ async def test_a_commit_that_fails_is_undone_whole_and_spares_those_beside_it(st
 
 
 async def test_a_driver_is_fenced_once_the_epoch_has_moved(store):
-    state, first, second = await create(store), Hold("first", 1), Hold("second", 2)
-    await store.append(Commit([], state, FREE, first, 2.0))
-    await store.append(Commit([], state, first, second, 2.0))
+    state, first, second = await create(store), Lease("first", 1), Lease("second", 2)
+    await store.append(LogCommit([], state, FREE, first, 2.0))
+    await store.append(LogCommit([], state, first, second, 2.0))
     with pytest.raises(Conflict):
-        await store.append(prompt(state, "a", held=first, hold=first))
-    await store.append(prompt(state, "a", held=second, hold=second))
-    assert (await store.load("s"))[0].hold == second
+        await store.append(prompt(state, "a", held=first, lease=first))
+    await store.append(prompt(state, "a", held=second, lease=second))
+    assert (await store.load("s"))[0].lease == second
 
 
 async def test_letting_go_conflicts_with_newer_facts(store):
-    state, held = await create(store), Hold("driver", 1)
-    await store.append(Commit([], state, FREE, held, 2.0))
+    state, held = await create(store), Lease("driver", 1)
+    await store.append(LogCommit([], state, FREE, held, 2.0))
     assert await store.sessions.due(3.0) == []
-    await store.append(prompt(state, "a", held=held, hold=held))
+    await store.append(prompt(state, "a", held=held, lease=held))
     with pytest.raises(Conflict):
-        await store.append(Commit([], state, held, Hold(None, 2), 2.0))
+        await store.append(LogCommit([], state, held, Lease(None, 2), 2.0))
     assert [due.session_id for due in await store.sessions.due(3.0)] == ["s"]
 
 
@@ -133,7 +133,7 @@ async def test_a_commit_whose_answer_was_lost_is_resent_and_lands_once(store):
     state = await create(store)
     assert len(sends) == SENDS
     lose_answers(store, SENDS - 1)
-    await store.append(prompt(state, "a", hold=Hold("driver", 1)))
+    await store.append(prompt(state, "a", lease=Lease("driver", 1)))
     assert len(await log(store)) == 2
 
 

@@ -10,7 +10,7 @@ import httpx2
 import pytest
 
 from retinue import Expert, Scope, Team, ToolContext, tool
-from retinue.cli.exporting import export_session
+from retinue.cli.commands.session_export import export_session
 from retinue.protocols.routes import ROUTERS
 from retinue.server.context import Server
 from retinue.server.factory import create_api

@@ -17,7 +17,7 @@ import pytest
 from fastapi import FastAPI
 
 from retinue import App, Scope
-from retinue.cli.exporting import export_session
+from retinue.cli.commands.session_export import export_session
 from retinue.protocols.ag_ui import threads
 from retinue.protocols.routes import ROUTERS
 from retinue.server.context import Server

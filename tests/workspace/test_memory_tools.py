@@ -42,7 +42,7 @@ async def test_a_write_checks_again_within_its_run(app):
     notes = await app.memories.create("Team notes")
 
     async def archive_and_write(request):
-        await app._tenancy.inputs.catalog.memories.shelf.archive(notes.id)
+        await app._tenancy.inputs.catalog.memories.records.archive(notes.id)
         return call("write_memory", path=PATH, content="late")
 
     model = ScriptedModel(archive_and_write, lambda request: request.results[0].text)

@@ -25,9 +25,9 @@ from retinue.core.budget import Budget
 from retinue.core.errors import AppClosed, InvalidInput, RetinueError
 from retinue.core.facts import Ticket
 from retinue.core.limits import Limits
+from retinue.core.rules.tickets import overdue
 from retinue.core.status import RestartPolicy, SessionPhase
 from retinue.core.step import Runtime
-from retinue.core.tickets import overdue
 from retinue.definitions.environments import Environment
 from retinue.definitions.expert import Expert, Output
 from retinue.definitions.inputs import Input
@@ -155,10 +155,10 @@ class App:
         JSON: tools can read it, and `list_sessions` can filter by it.
         """
         tenancy = self._tenancy
-        lineup = await tenancy.wiring.outfitter.lineup(expert, runtime)
+        team = await tenancy.wiring.loader.load(expert, runtime)
         id = session_id_from(session_id)
-        opening = await tenancy.prepare(id, lineup, environment, inputs, metadata, budget)
-        return Session(tenancy, await tenancy.begin(opening, lineup), lineup, opening.manifest)
+        opening = await tenancy.prepare(id, team, environment, inputs, metadata, budget)
+        return Session(tenancy, await tenancy.begin(opening, team), team, opening.manifest)
 
     async def resume_session(
         self,
@@ -174,9 +174,9 @@ class App:
         that this app's earlier definition was asked for runs with that definition's tool.
         """
         tenancy = self._tenancy
-        lineup = await tenancy.wiring.outfitter.lineup(expert, runtime)
-        live = await tenancy.resume(session_id, lineup)
-        return Session(tenancy, live, lineup, await tenancy.inputs.manifest(live))
+        team = await tenancy.wiring.loader.load(expert, runtime)
+        live = await tenancy.resume(session_id, team)
+        return Session(tenancy, live, team, await tenancy.inputs.manifest(live))
 
     async def get_session(self, session_id: str) -> Session[Any]:
         """A handle that needs no definitions: it reads, follows and commits, and never drives."""

@@ -16,8 +16,8 @@ from retinue.core.budget import Budget
 from retinue.core.facts import Fact
 from retinue.core.output import Delta
 from retinue.definitions.team import Definition
+from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.following import follow
-from retinue.engine.lineup import Lineup
 from retinue.engine.live import LiveSession
 from retinue.store.database import Statement
 
@@ -55,12 +55,12 @@ async def facts_of(turn: Turn[Any]) -> AsyncGenerator[Fact]:
 def drive_stored(app: App, load: Loader) -> None:
     """Have the app drive every stored session. `load` is asked each time that one is taken."""
     wiring = wiring_of(app)
-    loaded: WeakKeyDictionary[LiveSession, tuple[int, Lineup]] = WeakKeyDictionary()
+    loaded: WeakKeyDictionary[LiveSession, tuple[int, LoadedTeam]] = WeakKeyDictionary()
 
-    async def source(live: LiveSession) -> Lineup:
-        epoch, kept = live.hold.epoch, loaded.get(live)
+    async def source(live: LiveSession) -> LoadedTeam:
+        epoch, kept = live.lease.epoch, loaded.get(live)
         if kept is None or kept[0] != epoch:
-            kept = loaded[live] = epoch, await wiring.outfitter.lineup(await load(live))
+            kept = loaded[live] = epoch, await wiring.loader.load(await load(live))
         return kept[1]
 
     wiring.engine.take_route(STORED, source)
@@ -68,7 +68,7 @@ def drive_stored(app: App, load: Loader) -> None:
 
 async def check_budget(app: App, expert: Definition, budget: Budget | None) -> None:
     """Refuses a cap that could not be kept, which a handle without definitions cannot do."""
-    await (await wiring_of(app).outfitter.lineup(expert)).check_budget(budget)
+    await (await wiring_of(app).loader.load(expert)).check_budget(budget)
 
 
 async def branch_session(

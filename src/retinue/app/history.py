@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from retinue.core import facts as f
 from retinue.core.content import Message
+from retinue.core.context.history import History
 from retinue.core.errors import InvalidInput, NotFound
 from retinue.core.facts import Fact
-from retinue.core.history import History
 from retinue.core.scope import Scope
 from retinue.core.serialisable import Serialisable
 from retinue.core.status import Status

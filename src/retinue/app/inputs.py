@@ -11,14 +11,14 @@ from retinue.catalog import manifests
 from retinue.catalog.catalog import Catalog
 from retinue.catalog.files import StoredFile
 from retinue.catalog.pinning import look_up, look_up_skill, pin_environment
-from retinue.catalog.shelf import Also, Record, Shelf, extras
+from retinue.catalog.records import Also, Record, RecordStore, extras
 from retinue.core.commands import Command, Revise
 from retinue.core.errors import InvalidInput, LimitExceeded, NotFound
 from retinue.core.manifest import Manifest
 from retinue.core.resolver import Candidate, Stamp, resolve, without
 from retinue.definitions.environments import Environment
 from retinue.definitions.inputs import Input
-from retinue.engine.lineup import Lineup
+from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.live import LiveSession
 from retinue.store.database import Conflict, Statement
 from retinue.store.ids import new_id
@@ -47,7 +47,7 @@ class Inputs:
     async def resolve(
         self,
         session_id: str,
-        lineup: Lineup,
+        team: LoadedTeam,
         environment: Environment | None,
         inputs: Sequence[Input],
     ) -> Manifest:
@@ -55,7 +55,7 @@ class Inputs:
         if not isinstance(inputs, list | tuple):
             raise InvalidInput("inputs must be a list of File, Repository and Memory.")
         catalog, defaults = self.catalog, []
-        for ready in (lineup.root, *lineup.members.values()):
+        for ready in (team.root, *team.members.values()):
             expert = ready.expert
             defaults += await self._looked_up(expert.inputs)
             defaults += [await look_up_skill(catalog, s, expert.id) for s in expert.skills]
@@ -84,7 +84,7 @@ class Inputs:
             with suppress(Conflict, NotFound, LimitExceeded):
                 await self._publish(live.id, outputs, output)
         latest: dict[str, StoredFile] = {}
-        for file in reversed(await files.shelf.children(live.id)):
+        for file in reversed(await files.records.children(live.id)):
             if latest.setdefault(file.name, file) is not file:
                 with suppress(NotFound):
                     await files.delete(file.id)
@@ -92,7 +92,7 @@ class Inputs:
     async def release(self, session_id: str) -> list[Statement]:
         """Ready a closed session for deletion. The statements belong in that transaction."""
         files = self.catalog.files
-        for file in await files.shelf.children(session_id):
+        for file in await files.records.children(session_id):
             with suppress(NotFound):
                 await files.delete(file.id)
         await self.forget_tokens(session_id)
@@ -103,13 +103,13 @@ class Inputs:
     async def forget_tokens(self, session_id: str) -> None:
         """Delete the credentials that came with a session's repositories, and are its alone."""
         credentials = self.catalog.credentials
-        for credential in await credentials.shelf.children(session_id):
+        for credential in await credentials.records.children(session_id):
             with suppress(NotFound):
                 await credentials.delete(credential.id)
 
     @property
     def _manifests(self) -> manifests.Manifests:
-        return self.wiring.outfitter.access.manifests
+        return self.wiring.loader.access.manifests
 
     async def _looked_up(self, inputs: Sequence[Input]) -> list[Candidate]:
         catalog, limits = self.catalog, self.wiring.options.limits
@@ -146,7 +146,7 @@ class Inputs:
 
     async def _publish(self, session_id: str, outputs: Outputs, output: OutputFile) -> None:
         catalog, state = self.catalog, f"{session_id}\0{output!r}"
-        marks = Shelf(catalog.tenancy, _Published)
+        marks = RecordStore(catalog.tenancy, _Published)
         if await marks.by_handle(state) is not None:
             return
         now = catalog.tenancy.now()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from retinue.app.options import Options
 from retinue.definitions.expert import Expert
 from retinue.definitions.mcp import MCPServer
-from retinue.tools.offer import Site, Toolset
+from retinue.tools.bound import RunContext, Toolset
 
 if TYPE_CHECKING:
     from retinue.tools.mcp import Attachments
@@ -22,11 +22,11 @@ class MCPServers:
     async def detach_idle(self) -> None:
         """For an app that is about to close, while it can still record the changes."""
         if self._attachments is not None:
-            await self._attachments.detach(lambda site: not site.driven())
+            await self._attachments.detach(lambda context: not context.driven())
 
     async def aclose(self) -> None:
         if self._attachments is not None:
-            await self._attachments.detach(lambda site: True)
+            await self._attachments.detach(lambda context: True)
 
     def _toolset(self, server: MCPServer) -> Toolset:
         from retinue.tools.mcp import Attachments, Means
@@ -36,9 +36,11 @@ class MCPServers:
             self._attachments = Attachments(Means(options.limits, options.guard, self._secret))
         return self._attachments.toolset(server)
 
-    async def _secret(self, site: Site, credential_id: str) -> str:
+    async def _secret(self, context: RunContext, credential_id: str) -> str:
         from retinue.catalog.catalog import Catalog
         from retinue.catalog.oauth import Tokens
 
-        catalog = Catalog(site.store, site.tenant, self._options.limits, self._options.clock.now)
+        catalog = Catalog(
+            context.store, context.tenant, self._options.limits, self._options.clock.now
+        )
         return await Tokens(catalog, self._options.guard.client).current(credential_id)

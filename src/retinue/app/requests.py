@@ -7,7 +7,7 @@ from retinue.core.content import Content
 from retinue.core.errors import RequestConflict
 from retinue.core.facts import RunQueued
 from retinue.engine.live import LiveSession
-from retinue.engine.traces import current_trace
+from retinue.engine.tracing.traces import current_trace
 from retinue.store.ids import new_id
 from retinue.store.index import RunEntry
 

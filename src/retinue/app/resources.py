@@ -15,7 +15,7 @@ from retinue.catalog.credentials import Credential
 from retinue.catalog.entries import MemoryEntry, clean_path
 from retinue.catalog.files import StoredFile
 from retinue.catalog.memories import MemoryStore
-from retinue.catalog.shelf import Slice
+from retinue.catalog.records import Slice
 from retinue.catalog.skills import SkillVersion, StoredSkill
 from retinue.core.errors import NotFound
 from retinue.threads import to_thread
@@ -53,7 +53,7 @@ class Files:
 
     async def list(self, *, after: str | None = None, limit: int = 100) -> Page[StoredFile]:
         """A page of files."""
-        return _page(await self._files.shelf.page(cursor=after, limit=limit))
+        return _page(await self._files.records.page(cursor=after, limit=limit))
 
     async def save(self, id: str, path: str | os.PathLike[str]) -> None:
         """Copy its content to a path."""
@@ -81,11 +81,11 @@ class Skills:
 
     async def get(self, id: str) -> StoredSkill:
         """The skill, as of its latest version."""
-        return await self._skills.shelf.get(id)
+        return await self._skills.records.get(id)
 
     async def list(self, *, after: str | None = None, limit: int = 100) -> Page[StoredSkill]:
         """A page of skills."""
-        return _page(await self._skills.shelf.page(cursor=after, limit=limit))
+        return _page(await self._skills.records.page(cursor=after, limit=limit))
 
     async def list_versions(
         self, id: str, *, after: str | None = None, limit: int = 100
@@ -122,11 +122,11 @@ class Memories:
 
     async def get(self, id: str) -> MemoryStore:
         """Its configuration, without its entries."""
-        return await self._memories.shelf.get(id)
+        return await self._memories.records.get(id)
 
     async def list(self, *, after: str | None = None, limit: int = 100) -> Page[MemoryStore]:
         """A page of stores."""
-        return _page(await self._memories.shelf.page(cursor=after, limit=limit))
+        return _page(await self._memories.records.page(cursor=after, limit=limit))
 
     async def delete(self, id: str) -> None:
         """With all that it holds, and has held."""
@@ -181,11 +181,11 @@ class Credentials:
 
     async def get(self, id: str) -> Credential:
         """Its name and times."""
-        return await self._credentials.shelf.get(id)
+        return await self._credentials.records.get(id)
 
     async def list(self, *, after: str | None = None, limit: int = 100) -> Page[Credential]:
         """A page of credentials, revoked ones included."""
-        return _page(await self._credentials.shelf.page(archived=True, cursor=after, limit=limit))
+        return _page(await self._credentials.records.page(archived=True, cursor=after, limit=limit))
 
     async def rotate(self, id: str, secret: str) -> Credential:
         """Give it a new secret. Sessions go on under the same id."""

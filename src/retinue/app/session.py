@@ -27,14 +27,14 @@ from retinue.core.errors import Refused, TurnNotFound
 from retinue.core.facts import BudgetSet, Fact, Ticket
 from retinue.core.manifest import PLAIN, Manifest
 from retinue.core.output import Delta
-from retinue.core.scheduling import parked, session_phase
+from retinue.core.rules.scheduling import parked, session_phase
+from retinue.core.rules.tickets import overdue
 from retinue.core.scope import Scope
-from retinue.core.tickets import overdue
 from retinue.core.usage import Usage
 from retinue.definitions.expert import Output
 from retinue.definitions.inputs import Input
+from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.following import follow
-from retinue.engine.lineup import Lineup
 from retinue.engine.live import LiveSession
 from retinue.store.database import Statement
 from retinue.store.ids import new_id
@@ -66,14 +66,18 @@ class Session(Generic[Output]):
     """A handle on a session. Get one from an `App`; keep its `id` to come back."""
 
     def __init__(
-        self, tenancy: Tenancy, live: LiveSession, lineup: Lineup | None, manifest: Manifest = PLAIN
+        self,
+        tenancy: Tenancy,
+        live: LiveSession,
+        team: LoadedTeam | None,
+        manifest: Manifest = PLAIN,
     ) -> None:
         # It keeps no state, so that holding many handles keeps no session in memory.
         self._tenancy = tenancy
         self._limits = tenancy.wiring.options.limits
         self._binding = live.binding
         self._metadata = live.binding.metadata_at(live.state)
-        self._lineup = lineup
+        self._team = team
         self._manifest = manifest
         self.id = live.id
 
@@ -180,8 +184,8 @@ class Session(Generic[Output]):
     async def set_budget(self, budget: Budget | None) -> None:
         """Replace its cap, from the next model call on. What it has used so far still counts."""
         accept_budget(budget)
-        if self._lineup is not None:
-            await self._lineup.check_budget(budget)
+        if self._team is not None:
+            await self._team.check_budget(budget)
         await (await self._open()).commit(SetBudget(budget))
 
     async def list_tickets(self) -> list[Ticket]:
@@ -245,10 +249,8 @@ class Session(Generic[Output]):
         if live.state.budget is not None:
             opening.append(BudgetSet(live.state.budget))
         manifest = replace(self._manifest, revision=0)
-        branch = await self._tenancy.create(
-            id, binding, root, self._lineup, opening, also, manifest
-        )
-        return Session(self._tenancy, branch, self._lineup, manifest)
+        branch = await self._tenancy.create(id, binding, root, self._team, opening, also, manifest)
+        return Session(self._tenancy, branch, self._team, manifest)
 
     async def close(self) -> None:
         """Stop its work, for good. Its history stays readable."""
@@ -280,5 +282,5 @@ class Session(Generic[Output]):
         return entry
 
     def _turn(self, entry: RunEntry) -> Turn[Output]:
-        structure = self._lineup.root.structure if self._lineup else None
+        structure = self._team.root.structure if self._team else None
         return Turn(self._tenancy, self.id, entry, structure)

@@ -17,7 +17,7 @@ from retinue.core.manifest import PLAIN, Manifest
 from retinue.core.state import State
 from retinue.definitions.environments import Environment
 from retinue.definitions.inputs import Input
-from retinue.engine.lineup import Lineup
+from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.live import LiveSession
 from retinue.store.database import Statement
 from retinue.store.ids import new_id
@@ -50,7 +50,7 @@ class Tenancy:
     async def prepare(
         self,
         id: str,
-        lineup: Lineup,
+        team: LoadedTeam,
         environment: Environment | None,
         inputs: Sequence[Input],
         metadata: Mapping[str, Any] | None,
@@ -58,19 +58,19 @@ class Tenancy:
     ) -> Opening:
         options = self.wiring.options
         accepted = accept_metadata(metadata, options.limits)
-        binding = Binding(lineup.definition.id, options.on_restart, options.clock.now(), accepted)
-        await lineup.check_budget(accept_budget(budget))
-        manifest = await self.inputs.resolve(id, lineup, environment, inputs)
+        binding = Binding(team.definition.id, options.on_restart, options.clock.now(), accepted)
+        await team.check_budget(accept_budget(budget))
+        manifest = await self.inputs.resolve(id, team, environment, inputs)
         facts = [BudgetSet(budget)] if budget else []
-        state = State(id, lineup.root_thread(), head=1 + len(facts), budget=budget)
+        state = State(id, team.root_thread(), head=1 + len(facts), budget=budget)
         return Opening(binding, manifest, facts, state)
 
     async def begin(
-        self, opening: Opening, lineup: Lineup | None, also: Sequence[Statement] = ()
+        self, opening: Opening, team: LoadedTeam | None, also: Sequence[Statement] = ()
     ) -> LiveSession:
         id, root = opening.state.session_id, opening.state.root
         return await self.create(
-            id, opening.binding, root, lineup, opening.facts, also, opening.manifest
+            id, opening.binding, root, team, opening.facts, also, opening.manifest
         )
 
     async def create(
@@ -78,17 +78,17 @@ class Tenancy:
         id: str,
         binding: Binding,
         root: Thread,
-        lineup: Lineup | None,
+        team: LoadedTeam | None,
         opening: Sequence[Fact] = (),
         also: Sequence[Statement] = (),
         manifest: Manifest = PLAIN,
     ) -> LiveSession:
-        """With a lineup, this process drives the new session."""
+        """With a team, this process drives the new session."""
         engine, also = self.wiring.engine, [*manifests.insertion(self.tenant, id, manifest), *also]
         live = await engine.create(id, self.tenant, binding, root, opening, also)
-        self.wiring.outfitter.access.manifests.remember(id, manifest)
-        if lineup is not None:
-            engine.staff.assign(live, lineup)
+        self.wiring.loader.access.manifests.remember(id, manifest)
+        if team is not None:
+            engine.registry.assign(live, team)
         return live
 
     async def open(self, session_id: str) -> LiveSession:
@@ -103,11 +103,11 @@ class Tenancy:
         await live.refresh()
         return live
 
-    async def resume(self, session_id: str, lineup: Lineup) -> LiveSession:
+    async def resume(self, session_id: str, team: LoadedTeam) -> LiveSession:
         live = await self.current(session_id)
         for what, bound, given in (
-            ("expert", live.binding.expert_id, lineup.definition.id),
-            ("runtime", live.state.root.runtime, lineup.root.runtime.kind),
+            ("expert", live.binding.expert_id, team.definition.id),
+            ("runtime", live.state.root.runtime, team.root.runtime.kind),
         ):
             if bound != given:
                 raise BindingMismatch(
@@ -116,7 +116,7 @@ class Tenancy:
                 )
         engine = self.wiring.engine
         if not live.state.closed:
-            engine.staff.assign(live, lineup)
+            engine.registry.assign(live, team)
             await engine.drive(session_id)
         return live
 
@@ -131,7 +131,7 @@ class Tenancy:
 
     async def close(self, session_id: str) -> None:
         await (await self.open(session_id)).commit(Close())
-        self.wiring.engine.staff.forget(session_id)
+        self.wiring.engine.registry.forget(session_id)
 
     async def delete(self, session_id: str) -> None:
         try:

@@ -16,8 +16,8 @@ from retinue.core.commands import Interrupt, Steer
 from retinue.core.errors import InvalidInput, TurnFailed, TurnInterrupted
 from retinue.core.facts import RunEnded, TicketOpened
 from retinue.core.output import OutputItem, OutputProjection
+from retinue.core.rules.scheduling import has_work, turn_status
 from retinue.core.run_tree import RunNode, run_tree, turn_usage
-from retinue.core.scheduling import has_work, turn_status
 from retinue.core.scope import Scope
 from retinue.core.serialisable import Serialisable
 from retinue.core.state import State, TurnState
@@ -30,7 +30,7 @@ from retinue.store.index import RunEntry
 from retinue.store.sessions import not_found
 
 if TYPE_CHECKING:
-    from retinue.engine.structure import Structure
+    from retinue.engine.experts.structure import Structure
 
 
 class Turn(Serialisable, Generic[Output]):

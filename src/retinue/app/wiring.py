@@ -5,15 +5,15 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 
+from retinue.app.loader import ExpertLoader
 from retinue.app.location import is_postgres, require_cluster_extra, shared_folder, sqlite_paths
 from retinue.app.options import Options
-from retinue.app.outfitter import Outfitter
 from retinue.app.workplaces import open_workplace
 from retinue.core.errors import InvalidInput
 from retinue.dispatch.dispatcher import Dispatcher
 from retinue.dispatch.embedded import Embedded
 from retinue.engine.engine import Engine
-from retinue.engine.staff import Staff
+from retinue.engine.experts.registry import ExpertRegistry
 from retinue.store.sqlite import SQLite
 from retinue.store.store import Store
 
@@ -25,30 +25,30 @@ class Wiring:
     options: Options
     store: Store
     engine: Engine
-    outfitter: Outfitter
+    loader: ExpertLoader
     _closing: AsyncExitStack
 
     async def aclose(self) -> None:
         async with self._closing:
             await self.engine.drain(self.options.drain_timeout)
-            await self.outfitter.mcp.detach_idle()
+            await self.loader.mcp.detach_idle()
 
 
 async def wire(options: Options) -> Wiring:
     async with AsyncExitStack() as closing:
-        outfitter = Outfitter(options)
-        closing.push_async_callback(outfitter.aclose)
-        staff = Staff(options.deps, partial(open_workplace, outfitter.access), outfitter.lineup)
-        staff.admissions.append(outfitter.access.admit)
+        loader = ExpertLoader(options)
+        closing.push_async_callback(loader.aclose)
+        registry = ExpertRegistry(options.deps, partial(open_workplace, loader.access), loader.load)
+        registry.admissions.append(loader.access.admit)
         for expert in options.experts:
-            staff.assign_route(await outfitter.lineup(expert))
+            registry.assign_route(await loader.load(expert))
         store, dispatcher = await _open_store(options)
         engine = Engine(
-            store, dispatcher, options.clock, options.limits, staff, drive=options.drive
+            store, dispatcher, options.clock, options.limits, registry, drive=options.drive
         )
         closing.push_async_callback(engine.close)
         await engine.start()
-        return Wiring(options, store, engine, outfitter, closing.pop_all())
+        return Wiring(options, store, engine, loader, closing.pop_all())
 
 
 async def _open_store(options: Options) -> tuple[Store, Dispatcher]:

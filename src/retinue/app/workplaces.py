@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from retinue.core.manifest import Sandboxed
 from retinue.core.step import Confined, Workplace
 from retinue.threads import to_thread
-from retinue.tools.offer import Site
+from retinue.tools.bound import RunContext
 from retinue.tools.workspace.access import Access
 from retinue.workspace.workspace import Workspace
 
@@ -27,9 +27,9 @@ class _Place:
             yield Confined(launch.argv, launch.pass_fds)
 
 
-async def open_workplace(access: Access, site: Site) -> Workplace:
-    workspace, context = await access.workspace(site), site.context
-    home = site.store.blobs.folder_of(context.session_id) / "homes" / context.thread_id
+async def open_workplace(access: Access, context: RunContext) -> Workplace:
+    workspace = await access.workspace(context)
+    home = context.store.blobs.folder_of(context.session_id) / "homes" / context.public.thread_id
     await to_thread(home.mkdir, 0o700, parents=True, exist_ok=True)
-    has_sandbox = isinstance((await access.manifest(site)).environment, Sandboxed)
+    has_sandbox = isinstance((await access.manifest(context)).environment, Sandboxed)
     return _Place(workspace, str(workspace.tree.root), str(home), has_sandbox)

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Callable
 
-from retinue.catalog.credentials import Credentials
+from retinue.catalog.credentials import CredentialCatalog
 from retinue.catalog.environments import StoredEnvironment
 from retinue.catalog.experts import Experts
-from retinue.catalog.files import Files
-from retinue.catalog.memories import Memories
-from retinue.catalog.shelf import Shelf, Tenancy
-from retinue.catalog.skills import Skills
+from retinue.catalog.files import FileCatalog
+from retinue.catalog.memories import MemoryCatalog
+from retinue.catalog.records import RecordStore, TenantScope
+from retinue.catalog.skills import SkillCatalog
 from retinue.catalog.vaults import Vaults
 from retinue.core.limits import Limits
 from retinue.store.store import Store
@@ -23,11 +23,11 @@ class Catalog:
         limits: Limits | None = None,
         now: Callable[[], float] = time.time,
     ) -> None:
-        self.tenancy = Tenancy(store.db, store.folder, limits or Limits(), now, tenant)
-        self.files = Files(self.tenancy)
-        self.skills = Skills(self.tenancy)
-        self.memories = Memories(self.tenancy)
-        self.credentials = Credentials(self.tenancy)
+        self.tenancy = TenantScope(store.db, store.folder, limits or Limits(), now, tenant)
+        self.files = FileCatalog(self.tenancy)
+        self.skills = SkillCatalog(self.tenancy)
+        self.memories = MemoryCatalog(self.tenancy)
+        self.credentials = CredentialCatalog(self.tenancy)
         self.vaults = Vaults(self.tenancy)
         self.experts = Experts(self.tenancy)
-        self.environments = Shelf(self.tenancy, StoredEnvironment)
+        self.environments = RecordStore(self.tenancy, StoredEnvironment)

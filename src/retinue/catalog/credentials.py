@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec import field
 
+from retinue.catalog.records import Also, Record, RecordStore, TenantScope, extras
 from retinue.catalog.sealing import seal, unseal, unseal_all
-from retinue.catalog.shelf import Also, Record, Shelf, Tenancy, extras
 from retinue.core.acceptance import accept_metadata, accept_text
 from retinue.core.errors import InvalidInput, Refused
 from retinue.store.database import Conflict, Database, Statement
@@ -26,10 +26,10 @@ class Credential(Record, frozen=True, kw_only=True):
     kind = "credential"
 
 
-class Credentials:
-    def __init__(self, tenancy: Tenancy) -> None:
+class CredentialCatalog:
+    def __init__(self, tenancy: TenantScope) -> None:
         self._tenancy = tenancy
-        self.shelf = Shelf(tenancy, Credential)
+        self.records = RecordStore(tenancy, Credential)
 
     async def add(
         self,
@@ -66,11 +66,11 @@ class Credentials:
             for part, text in {"": secret, **(companions or {})}.items()
         ]
         statements = [*insertions, *extras(also, credential)]
-        return await self.shelf.add(credential, handle=handle, also=statements)
+        return await self.records.add(credential, handle=handle, also=statements)
 
     async def named(self, name: str, secret: str) -> Credential:
         """The credential that an earlier call made under this name, rotated, or else a new one."""
-        while (credential := await self.shelf.by_handle(str(name))) is None:
+        while (credential := await self.records.by_handle(str(name))) is None:
             with suppress(Conflict):
                 return await self.add(name, secret, handle=name)
         return await self.rotate(credential.id, secret)
@@ -95,14 +95,16 @@ class Credentials:
 
         sql = "UPDATE secrets SET sealed = ? WHERE id = ? AND part = ?"
         updates = [Statement(sql, (await self._seal(s), id, part)) for part, s in secrets.items()]
-        return await self.shelf.change(id, checked, also=lambda new: [*updates, *extras(also, new)])
+        return await self.records.change(
+            id, checked, also=lambda new: [*updates, *extras(also, new)]
+        )
 
     async def revoke(self, id: str, *, also: Also[Credential] = ()) -> Credential:
         """Erase the secret, for good, and keep the record."""
-        return await self.shelf.archive(id, also=lambda new: [_erasure(id), *extras(also, new)])
+        return await self.records.archive(id, also=lambda new: [_erasure(id), *extras(also, new)])
 
     async def delete(self, id: str, *, also: Also[Credential] = ()) -> Credential:
-        return await self.shelf.delete(id, also=lambda old: [_erasure(id), *extras(also, old)])
+        return await self.records.delete(id, also=lambda old: [_erasure(id), *extras(also, old)])
 
     def fault(self, credential: Credential) -> str | None:
         """Why it cannot be used just now."""
@@ -120,7 +122,7 @@ class Credentials:
 
     async def secret(self, id: str) -> str:
         """Checked afresh. Raises `NotFound`, or `Refused` with the code `resource_denied`."""
-        credential = await self.shelf.get(id)
+        credential = await self.records.get(id)
         label = f"{credential.name} ({id})"
         sql = "SELECT sealed FROM secrets WHERE id = ? AND part = ''"
         rows = await self._tenancy.db.read(sql, id)

@@ -9,7 +9,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from retinue.catalog.contents import too_large
-from retinue.catalog.shelf import Also, Shelf, Slice, Tenancy, check_page_size, extras, key_before
+from retinue.catalog.records import (
+    Also,
+    RecordStore,
+    Slice,
+    TenantScope,
+    check_page_size,
+    extras,
+    key_before,
+)
 from retinue.core.acceptance import is_name
 from retinue.core.content import storable
 from retinue.core.errors import InvalidInput, NotFound, Refused
@@ -65,7 +73,7 @@ _decode = msgspec.msgpack.Decoder(MemoryEntry).decode
 
 
 class Entries:
-    def __init__(self, tenancy: Tenancy, stores: Shelf[Any], store_id: str) -> None:
+    def __init__(self, tenancy: TenantScope, stores: RecordStore[Any], store_id: str) -> None:
         self._tenancy, self._stores, self._store = tenancy, stores, store_id
 
     async def get(self, id: str) -> MemoryEntry:

@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from retinue.catalog.shelf import Record
+from retinue.catalog.records import Record
 
 
 class StoredEnvironment(Record, frozen=True, kw_only=True):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from retinue.catalog.shelf import Also, Record, Shelf, Tenancy, extras
+from retinue.catalog.records import Also, Record, RecordStore, TenantScope, extras
 from retinue.core.errors import NotFound, Refused
 from retinue.store.database import Statement
 from retinue.store.ids import new_id
@@ -25,15 +25,15 @@ class _Version(Record, frozen=True, kw_only=True):
 
 
 class Experts:
-    def __init__(self, tenancy: Tenancy) -> None:
+    def __init__(self, tenancy: TenantScope) -> None:
         self._now = tenancy.now
-        self._versions = Shelf(tenancy, _Version)
-        self.shelf = Shelf(tenancy, StoredExpert)
+        self._versions = RecordStore(tenancy, _Version)
+        self.records = RecordStore(tenancy, StoredExpert)
 
     async def add(self, id: str, definition: bytes, *, also: Also[StoredExpert]) -> StoredExpert:
         now = self._now()
         new = StoredExpert(id=id, created_at=now, updated_at=now, version=1, definition=definition)
-        return await self.shelf.add(new, also=self._with_version(new, also))
+        return await self.records.add(new, also=self._with_version(new, also))
 
     async def revise(
         self, read: StoredExpert, definition: bytes, *, also: Also[StoredExpert]
@@ -44,10 +44,10 @@ class Experts:
             check_latest(old, read.version)
             return replace(old, version=old.version + 1, definition=definition)
 
-        return await self.shelf.change(read.id, edit, also=lambda e: self._with_version(e, also))
+        return await self.records.change(read.id, edit, also=lambda e: self._with_version(e, also))
 
     async def get(self, id: str, version: int | None = None) -> StoredExpert:
-        latest = await self.shelf.get(id)
+        latest = await self.records.get(id)
         if version is None or version == latest.version:
             return latest
         if (found := await self._versions.by_handle(f"{id}/{version}")) is None:
@@ -58,7 +58,7 @@ class Experts:
         self, id: str, cursor: str | None, limit: int
     ) -> tuple[list[StoredExpert], str | None]:
         """A page of versions, newest first, and the cursor of the next."""
-        latest = await self.shelf.get(id)
+        latest = await self.records.get(id)
         page = await self._versions.page(parent=id, cursor=cursor, limit=limit)
         return [_as_of(latest, version) for version in page.items], page.next
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from retinue.catalog.contents import discard, keep, too_large
-from retinue.catalog.shelf import Also, Record, Shelf, Tenancy
+from retinue.catalog.records import Also, Record, RecordStore, TenantScope
 from retinue.core.acceptance import accept_name
 from retinue.core.content import storable
 from retinue.core.errors import InvalidInput, NotFound
@@ -31,10 +31,10 @@ class StoredFile(Record, frozen=True, kw_only=True):
     kind = "file"
 
 
-class Files:
-    def __init__(self, tenancy: Tenancy) -> None:
+class FileCatalog:
+    def __init__(self, tenancy: TenantScope) -> None:
         self._tenancy = tenancy
-        self.shelf = Shelf(tenancy, StoredFile)
+        self.records = RecordStore(tenancy, StoredFile)
 
     async def add(
         self,
@@ -69,15 +69,15 @@ class Files:
         )
         handle = f"{digest}/{name}" if reuse else None
         try:
-            return await self.shelf.add(file, handle=handle, also=also)
+            return await self.records.add(file, handle=handle, also=also)
         except Conflict:
             await to_thread(discard, self.path(id))
-            if handle and (same := await self.shelf.by_handle(handle)):
+            if handle and (same := await self.records.by_handle(handle)):
                 return same
             raise
 
     async def get(self, id: str) -> StoredFile:
-        file = await self.shelf.get(id)
+        file = await self.records.get(id)
         if not self.is_live(file):
             raise NotFound(f"The file {file.name} ({id}) has expired. Add it again.")
         return file
@@ -90,12 +90,12 @@ class Files:
         return self._tenancy.folder / "files" / id
 
     async def delete(self, id: str, *, also: Also[StoredFile] = ()) -> StoredFile:
-        file = await self.shelf.delete(id, also=also)
+        file = await self.records.delete(id, also=also)
         await to_thread(discard, self.path(id))
         return file
 
     async def delete_expired(self) -> None:
-        for file in await self.shelf.expired():
+        for file in await self.records.expired():
             with suppress(NotFound):
                 await self.delete(file.id)
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import field
 
 from retinue.catalog.entries import Entries
-from retinue.catalog.shelf import Also, Record, Shelf, Tenancy, extras
+from retinue.catalog.records import Also, Record, RecordStore, TenantScope, extras
 from retinue.core.acceptance import accept_metadata, accept_text
 from retinue.core.content import storable
 from retinue.core.errors import InvalidInput
@@ -25,10 +25,10 @@ class MemoryStore(Record, frozen=True, kw_only=True):
     kind = "memory store"
 
 
-class Memories:
-    def __init__(self, tenancy: Tenancy) -> None:
+class MemoryCatalog:
+    def __init__(self, tenancy: TenantScope) -> None:
         self._tenancy = tenancy
-        self.shelf = Shelf(tenancy, MemoryStore)
+        self.records = RecordStore(tenancy, MemoryStore)
 
     async def create(
         self,
@@ -50,13 +50,13 @@ class Memories:
             description=accept_text(description, limits, "description"),
             metadata=accept_metadata(metadata, limits),
         )
-        return await self.shelf.add(store, handle=handle, also=also)
+        return await self.records.add(store, handle=handle, also=also)
 
     async def named(
         self, name: str, *, description: str = "", metadata: Mapping[str, Any] | None = None
     ) -> MemoryStore:
         """The store that an earlier call made under this name, or else a new one."""
-        while (store := await self.shelf.by_handle(str(name))) is None:
+        while (store := await self.records.by_handle(str(name))) is None:
             with suppress(Conflict):
                 return await self.create(
                     name, description=description, metadata=metadata, handle=name
@@ -64,10 +64,10 @@ class Memories:
         return store
 
     async def entries(self, id: str) -> Entries:
-        await self.shelf.get(id)
-        return Entries(self._tenancy, self.shelf, id)
+        await self.records.get(id)
+        return Entries(self._tenancy, self.records, id)
 
     async def delete(self, id: str, *, also: Also[MemoryStore] = ()) -> MemoryStore:
         """With every version of every entry."""
         removal = Statement("DELETE FROM memory_versions WHERE store = ?", (id,))
-        return await self.shelf.delete(id, also=lambda store: [removal, *extras(also, store)])
+        return await self.records.delete(id, also=lambda store: [removal, *extras(also, store)])

@@ -96,7 +96,7 @@ async def read_head(response: httpx2.Response) -> bytes:
 
 
 @dataclass(frozen=True)
-class Exchange:
+class TokenExchange:
     """How an attempt at renewal ended."""
 
     status: Literal["succeeded", "failed", "connect_error", "no_refresh_token"]
@@ -122,7 +122,7 @@ class Tokens:
 
     async def current(self, id: str) -> str:
         """The secret of any credential. An access token that is about to expire is renewed."""
-        credential, now = await self._credentials.shelf.get(id), self._tenancy.now
+        credential, now = await self._credentials.records.get(id), self._tenancy.now
         ends = credential.expires_at
         if credential.details.get("renewal") and ends is not None and ends - EARLY <= now():
             exchange = await self.renew(credential)
@@ -132,25 +132,25 @@ class Tokens:
                 raise Refused(message, code="resource_denied")
         return await self._credentials.secret(id)
 
-    async def renew(self, seen: Credential) -> Exchange:
+    async def renew(self, seen: Credential) -> TokenExchange:
         """Get a new access token, unless one has been stored since `seen` was read.
 
         A refresh token may work only once, so processes take turns, by a lease in the record.
         """
-        shelf, now, first = self._credentials.shelf, self._tenancy.now, sign_in_of(seen)
+        records, now, first = self._credentials.records, self._tenancy.now, sign_in_of(seen)
         while True:
-            old = await shelf.get(seen.id)
+            old = await records.get(seen.id)
             sign_in = sign_in_of(old)
             if sign_in.renewal is None or old.archived_at is not None:
-                return Exchange("no_refresh_token")
+                return TokenExchange("no_refresh_token")
             if sign_in.generation != first.generation:
-                return Exchange("succeeded")
+                return TokenExchange("succeeded")
             if sign_in.renewing_until > now():
                 await asyncio.sleep(_POLL)
                 continue
             leased = amended(old, renewing_until=now() + 2 * self._tenancy.limits.mcp_answer)
             with suppress(Conflict):
-                swap = shelf.swap(old, replace(leased, revision=old.revision + 1))
+                swap = records.swap(old, replace(leased, revision=old.revision + 1))
                 await self._tenancy.db.write([swap])
                 break
         task = asyncio.create_task(self._renew(old.id, sign_in.generation, sign_in.renewal))
@@ -159,7 +159,7 @@ class Tokens:
         finally:  # To stop half-way would lose the only refresh token that still works.
             await asyncio.gather(task, return_exceptions=True)
 
-    async def _renew(self, id: str, generation: int, renewal: Renewal) -> Exchange:
+    async def _renew(self, id: str, generation: int, renewal: Renewal) -> TokenExchange:
         outcome = await self._ask(renewal, await self._credentials.companions(id))
         secrets = {}
         if isinstance(outcome, _Grant):
@@ -169,7 +169,7 @@ class Tokens:
         def edit(old: Credential) -> Credential:
             if sign_in_of(old).generation != generation:
                 raise _Superseded
-            if isinstance(outcome, Exchange):
+            if isinstance(outcome, TokenExchange):
                 return amended(old, renewing_until=0)
             lasts = outcome.expires_in
             ends = None if lasts is None else self._tenancy.now() + lasts
@@ -177,11 +177,11 @@ class Tokens:
 
         with suppress(_Superseded):
             await self._credentials.change(id, secrets, edit=edit)
-        return outcome if isinstance(outcome, Exchange) else Exchange("succeeded")
+        return outcome if isinstance(outcome, TokenExchange) else TokenExchange("succeeded")
 
-    async def _ask(self, renewal: Renewal, secrets: dict[str, str]) -> _Grant | Exchange:
+    async def _ask(self, renewal: Renewal, secrets: dict[str, str]) -> _Grant | TokenExchange:
         if not secrets:
-            return Exchange("no_refresh_token")
+            return TokenExchange("no_refresh_token")
         form, basic = _form(renewal, secrets)
         headers = {"accept": "application/json", "accept-encoding": "identity"}
         if basic:
@@ -196,13 +196,13 @@ class Tokens:
             ):
                 head = await read_head(response)
         except (httpx2.HTTPError, httpx2.InvalidURL, InvalidInput, TimeoutError, UnicodeError):
-            return Exchange("connect_error")
+            return TokenExchange("connect_error")
         if not response.is_success:
-            return Exchange("failed", Rejection.of(response, head, [*secrets.values(), basic]))
+            return TokenExchange("failed", Rejection.of(response, head, [*secrets.values(), basic]))
         try:
             return msgspec.json.decode(head, type=_Grant, strict=False)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return Exchange("failed")  # The body is not shown: it may hold a token.
+            return TokenExchange("failed")  # The body is not shown: it may hold a token.
 
 
 def _form(renewal: Renewal, secrets: dict[str, str]) -> tuple[dict[str, str], str]:

@@ -72,16 +72,16 @@ async def check_permitted(catalog: Catalog, manifest: Manifest) -> None:
 
 
 async def _faults(catalog: Catalog, entries: Sequence[Pinned]) -> list[str | None]:
-    files = await catalog.files.shelf.get_many(
+    files = await catalog.files.records.get_many(
         e.file_id for e in entries if isinstance(e, PinnedFile)
     )
     skills = await catalog.skills.versions.get_many(
         e.version_id for e in entries if isinstance(e, PinnedSkill)
     )
-    stores = await catalog.memories.shelf.get_many(
+    stores = await catalog.memories.records.get_many(
         e.store_id for e in entries if isinstance(e, PinnedMemory)
     )
-    credentials = await catalog.credentials.shelf.get_many(
+    credentials = await catalog.credentials.records.get_many(
         e.credential_id for e in entries if isinstance(e, PinnedRepository) and e.credential_id
     )
 
@@ -117,7 +117,7 @@ async def _pinned(catalog: Catalog, declared: Input) -> Pinned:
                 sha256=file.sha256,
             )
         case Memory():
-            store = await catalog.memories.shelf.get(declared.id)
+            store = await catalog.memories.records.get(declared.id)
             if store.archived_at is not None:
                 raise NotFound(f"The memory store {store.name} ({store.id}) is archived.")
             slug = re.sub(r"[\W_]+", "-", store.name.lower()).strip("-")[:60] or store.id
@@ -136,7 +136,7 @@ async def _pinned(catalog: Catalog, declared: Input) -> Pinned:
 
 async def _repository(catalog: Catalog, declared: Repository) -> PinnedRepository:
     if declared.credential is not None:
-        credential = await catalog.credentials.shelf.get(declared.credential)
+        credential = await catalog.credentials.records.get(declared.credential)
         if fault := catalog.credentials.fault(credential):
             raise NotFound(f"The credential {credential.name} ({credential.id}) {fault}.")
     url = fspath(declared.url).strip()

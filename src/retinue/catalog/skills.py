@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from retinue.catalog.bundles import SkillSource, pack
 from retinue.catalog.contents import discard, keep
-from retinue.catalog.shelf import Also, Record, Shelf, Tenancy, extras
+from retinue.catalog.records import Also, Record, RecordStore, TenantScope, extras
 from retinue.core.content import storable
 from retinue.core.errors import InvalidInput, NotFound, Refused
 from retinue.store.database import Conflict, Statement
@@ -40,11 +40,11 @@ class SkillVersion(Record, frozen=True, kw_only=True):
     kind = "skill version"
 
 
-class Skills:
-    def __init__(self, tenancy: Tenancy) -> None:
+class SkillCatalog:
+    def __init__(self, tenancy: TenantScope) -> None:
         self._tenancy = tenancy
-        self.shelf = Shelf(tenancy, StoredSkill)
-        self.versions = Shelf(tenancy, SkillVersion)
+        self.records = RecordStore(tenancy, StoredSkill)
+        self.versions = RecordStore(tenancy, SkillVersion)
 
     async def create(
         self, source: SkillSource, *, display_name: str | None = None, also: Also[StoredSkill] = ()
@@ -60,7 +60,7 @@ class Skills:
     async def add_version(
         self, id: str, source: SkillSource, *, also: Also[SkillVersion] = ()
     ) -> SkillVersion:
-        skill = await self.shelf.get(id)
+        skill = await self.records.get(id)
         draft = await to_thread(self._keep, source)
         try:
             if draft.name != skill.name:
@@ -75,7 +75,7 @@ class Skills:
     async def add(self, source: SkillSource, *, if_changed: bool = False) -> StoredSkill:
         """A new version of the skill that was added under the same name, or else a new skill."""
         draft = await to_thread(self._keep, source)
-        while (skill := await self.shelf.by_handle(draft.name)) is None:
+        while (skill := await self.records.by_handle(draft.name)) is None:
             with suppress(Conflict):
                 return await self._first(draft, None, draft.name, ())
         if if_changed and (await self.version(skill.id)).sha256 == draft.sha256:
@@ -85,7 +85,7 @@ class Skills:
 
     async def version(self, id: str, version: int | str | None = None) -> SkillVersion:
         """By its number or its id; by default, the latest."""
-        skill = await self.shelf.get(id)
+        skill = await self.records.get(id)
         if isinstance(version, int):
             found = await self.versions.by_handle(f"{id}/{version}")
         else:
@@ -101,7 +101,7 @@ class Skills:
 
     async def delete(self, id: str, *, also: Also[StoredSkill] = ()) -> StoredSkill:
         versions = await self.versions.children(id)
-        skill = await self.shelf.delete(id, also=also)
+        skill = await self.records.delete(id, also=also)
         for version in versions:
             await self._discard(version)
         return skill
@@ -111,7 +111,7 @@ class Skills:
     ) -> SkillVersion:
         """If it was the latest, the one before it becomes so. A skill's only version stays."""
         while True:
-            old, doomed = await self.shelf.get(id), await self.version(id, version)
+            old, doomed = await self.records.get(id), await self.version(id, version)
             others = [v for v in await self.versions.children(id) if v.id != doomed.id]
             if not others:
                 raise Refused(
@@ -120,11 +120,11 @@ class Skills:
                 )
             new = replace(_led_by(old, others[-1]), updated_at=self._tenancy.now())
             removal = Statement("DELETE FROM records WHERE id = ?", (doomed.id,))
-            swap = self.shelf.swap(old, replace(new, revision=old.revision + 1))
+            swap = self.records.swap(old, replace(new, revision=old.revision + 1))
             try:
                 await self._tenancy.db.write([swap, removal, *extras(also, doomed)])
             except Conflict:
-                if (await self.shelf.get(id)).revision == old.revision:
+                if (await self.records.get(id)).revision == old.revision:
                     raise
             else:
                 await self._discard(doomed)
@@ -144,7 +144,7 @@ class Skills:
             version_id=draft.id,
         )
         statements = [self._insertion(_as_latest(draft, skill)), *extras(also, skill)]
-        return await self.shelf.add(skill, handle=handle, also=statements)
+        return await self.records.add(skill, handle=handle, also=statements)
 
     async def _next(self, id: str, draft: SkillVersion, also: Also[SkillVersion]) -> StoredSkill:
         def statements(skill: StoredSkill) -> list[Statement]:
@@ -152,7 +152,7 @@ class Skills:
             return [self._insertion(version), *extras(also, version)]
 
         # Numbers follow the revision, which only grows, so a deleted version's is never reused.
-        return await self.shelf.change(
+        return await self.records.change(
             id, lambda old: _led_by(old, replace(draft, number=old.revision + 1)), also=statements
         )
 

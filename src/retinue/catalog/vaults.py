@@ -8,7 +8,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from retinue.catalog.credentials import Credential
-from retinue.catalog.shelf import Also, Record, Shelf, Tenancy, extras
+from retinue.catalog.records import Also, Record, RecordStore, TenantScope, extras
 from retinue.core.errors import InvalidInput, Refused
 from retinue.store.database import Statement
 from retinue.store.ids import new_id
@@ -27,24 +27,24 @@ class StoredVault(Record, frozen=True, kw_only=True):
 
 
 class Vaults:
-    def __init__(self, tenancy: Tenancy) -> None:
+    def __init__(self, tenancy: TenantScope) -> None:
         self._tenancy = tenancy
-        self._credentials = Shelf(tenancy, Credential)
-        self.shelf = Shelf(tenancy, StoredVault)
+        self._credentials = RecordStore(tenancy, Credential)
+        self.records = RecordStore(tenancy, StoredVault)
 
     async def create(
         self, name: str, metadata: Mapping[str, str], *, also: Also[StoredVault] = ()
     ) -> StoredVault:
         id, now = new_id("vlt", 24), self._tenancy.now()
         vault = StoredVault(id=id, created_at=now, updated_at=now, name=name, metadata={**metadata})
-        return await self.shelf.add(vault, also=also)
+        return await self.records.add(vault, also=also)
 
     async def check(self, ids: Sequence[str]) -> None:
         """Raises `NotFound`, or `Refused` for a vault that is archived."""
-        found = await self.shelf.get_many(ids)
+        found = await self.records.get_many(ids)
         for id in ids:
             if id not in found:
-                raise self.shelf.not_found(id)
+                raise self.records.not_found(id)
             if found[id].archived_at is not None:
                 raise Refused(f"The vault {found[id].name} ({id}) is archived.", code="archived")
 
@@ -73,7 +73,7 @@ class Vaults:
 
     async def archive(self, id: str, *, also: Also[StoredVault] = ()) -> StoredVault:
         """Revokes its credentials too. Raises `Conflict` if they change meanwhile."""
-        if (vault := await self.shelf.get(id)).archived_at is not None:
+        if (vault := await self.records.get(id)).archived_at is not None:
             return vault
         now = self._tenancy.now()
         statements = [
@@ -88,11 +88,11 @@ class Vaults:
             "(SELECT 1 FROM records WHERE parent = ? AND archived_at IS NULL)"
         )
         statements += [Statement(none_left, (id, id), guard=True), Statement(_ERASURE, (id,))]
-        return await self.shelf.archive(id, also=lambda new: [*statements, *extras(also, new)])
+        return await self.records.archive(id, also=lambda new: [*statements, *extras(also, new)])
 
     async def delete(self, id: str) -> None:
         """With its credentials and their secrets."""
-        await self.shelf.get(id)
+        await self.records.get(id)
         await self._tenancy.db.write(
             [
                 Statement("DELETE FROM records WHERE id = ?", (id,)),

@@ -2,8 +2,8 @@
 
 
 def main() -> None:
-    from retinue.cli.commands import commands
-    from retinue.cli.text import guard_stdout
+    from retinue.cli.program import commands
+    from retinue.cli.ui.text import guard_stdout
 
     guard_stdout()
     commands(prog_name="retinue")

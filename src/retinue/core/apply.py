@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from retinue.core import facts as f
 from retinue.core.content import Message, text_of
+from retinue.core.context.tokens import BYTES_PER_TOKEN, tokens_in, tokens_in_text
 from retinue.core.facts import Fact
 from retinue.core.state import (
     Approved,
@@ -20,7 +21,6 @@ from retinue.core.state import (
     task_summary,
 )
 from retinue.core.status import MOVES, Status
-from retinue.core.tokens import BYTES_PER_TOKEN, tokens_in, tokens_in_text
 
 K = TypeVar("K")
 V = TypeVar("V")

@@ -31,7 +31,7 @@ class Binding(Struct, frozen=True, omit_defaults=True):
         return self.metadata if state.metadata is None else state.metadata
 
 
-class Hold(Struct, frozen=True):
+class Lease(Struct, frozen=True):
     """Who may drive. Taking a session and letting it go each raise the epoch."""
 
     holder: str | None = None

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from retinue.core.budget import Budget
-from retinue.core.content import Content, Outcome, Text, Thinking, ToolCall
+from retinue.core.content import CallOutcome, Content, Text, Thinking, ToolCall
 from retinue.core.delegation.authority import Role
 from retinue.core.delegation.verbs import Verb
 from retinue.core.facts import (
@@ -180,7 +180,7 @@ class RecordFault(Struct, frozen=True):
     withheld: ContentWithheld | None = None
 
 
-class OpenStep(Struct, frozen=True):
+class RecordOpening(Struct, frozen=True):
     run_id: str
     step: int
 
@@ -213,7 +213,7 @@ class EndCall(Struct, frozen=True):
     step: int
     call_id: str
     content: Content | None = None
-    outcome: Outcome = "ok"
+    outcome: CallOutcome = "ok"
 
 
 class Isolate(Struct, frozen=True):
@@ -227,7 +227,7 @@ class RecordResult(Struct, frozen=True):
     run_id: str
     call_id: str
     content: Content
-    outcome: Outcome = "ok"
+    outcome: CallOutcome = "ok"
 
 
 class Fail(Struct, frozen=True):
@@ -240,7 +240,7 @@ class Fail(Struct, frozen=True):
 
 ThreadCommand = Instruct | InterruptThread | ArchiveThread
 StepCommand = BeginStep | RecordReply | RecordSummary | RecordFault
-OpenStepCommand = OpenStep | RecordCall | AskApproval | EndCall
+OpenStepCommand = RecordOpening | RecordCall | AskApproval | EndCall
 DriverCommand = Recover | StepCommand | OpenStepCommand | Isolate | RecordResult | Fail
 SessionCommand = SetBudget | UpdateSession | Revise | Observe | Close
 Command = (

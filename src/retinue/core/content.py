@@ -71,7 +71,7 @@ class ToolCall(_Part, frozen=True, tag="tool_call"):
             return {}
 
 
-Outcome = Literal["ok", "error", "denied", "cancelled", "indeterminate"]
+CallOutcome = Literal["ok", "error", "denied", "cancelled", "indeterminate"]
 
 
 class ToolResult(_Part, frozen=True, tag="tool_result"):
@@ -80,7 +80,7 @@ class ToolResult(_Part, frozen=True, tag="tool_result"):
     call_id: str
     name: str
     content: Content
-    outcome: Outcome = "ok"
+    outcome: CallOutcome = "ok"
     shown: int | None = None
 
     @property

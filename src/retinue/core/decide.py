@@ -2,12 +2,13 @@
 
 from retinue.core import commands as c
 from retinue.core import facts as f
-from retinue.core import open_steps, recovery, steering, steps, threads, tickets
+from retinue.core import steering
 from retinue.core.commands import Command
 from retinue.core.decision import Decision, Moment
 from retinue.core.errors import LimitExceeded, Refused, SessionClosed
 from retinue.core.facts import Failure
-from retinue.core.scheduling import settle
+from retinue.core.rules import harness, recovery, replies, threads, tickets
+from retinue.core.rules.scheduling import settle
 from retinue.core.state import Run, State
 from retinue.core.status import Status
 
@@ -65,10 +66,10 @@ def _decide(d: Decision, command: Command) -> None:
             recovery.isolate(d, command)
         case c.BeginStep() | c.RecordReply() | c.RecordSummary() | c.RecordFault():
             if run := state.at_step(command.run_id, command.step):
-                steps.decide(d, run, command)
-        case c.OpenStep() | c.RecordCall() | c.AskApproval() | c.EndCall():
+                replies.decide(d, run, command)
+        case c.RecordOpening() | c.RecordCall() | c.AskApproval() | c.EndCall():
             if run := state.at_step(command.run_id, command.step):
-                open_steps.decide(d, run, command)
+                harness.decide(d, run, command)
         case c.RecordResult():
             if (run := state.running(command.run_id)) and (held := run.calls.get(command.call_id)):
                 d.finish_call(run, held.call, command.content, command.outcome)

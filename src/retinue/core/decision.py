@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from retinue.core import facts as f
 from retinue.core.apply import apply
-from retinue.core.content import Content, Outcome, Text, ToolCall, ToolResult, text_of
+from retinue.core.content import CallOutcome, Content, Text, ToolCall, ToolResult, text_of
 from retinue.core.facts import Fact, Failure
 from retinue.core.limits import Limits
 from retinue.core.state import Made, OpenCall, Run, Started, State, Ticketed, TurnState
@@ -67,7 +67,7 @@ class Decision:
         self.facts.append(fact)
 
     def finish_call(
-        self, run: Run, call: ToolCall, content: str | Content, outcome: Outcome
+        self, run: Run, call: ToolCall, content: str | Content, outcome: CallOutcome
     ) -> None:
         if isinstance(content, str):
             content = (Text(content),)
@@ -76,7 +76,7 @@ class Decision:
         self.emit(run, f.CallFinished(ToolResult(call.id, call.name, content, outcome, shown)))
 
     def close_call(
-        self, run: Run, held: OpenCall, content: str | Content, outcome: Outcome
+        self, run: Run, held: OpenCall, content: str | Content, outcome: CallOutcome
     ) -> None:
         """Finish a call that may still be waiting for a ticket, or in mid-step for a join."""
         if isinstance(held, Ticketed):

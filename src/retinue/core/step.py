@@ -7,7 +7,15 @@ from typing import Any, Literal, Protocol
 from msgspec import Struct
 
 from retinue.core.budget import Price
-from retinue.core.content import Message, Outcome, ReplyPart, Text, Thinking, ToolCall, ToolResult
+from retinue.core.content import (
+    CallOutcome,
+    Message,
+    ReplyPart,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
 from retinue.core.usage import Usage
 
 OVERFLOW = "context_overflow"
@@ -120,7 +128,7 @@ class OpenStep(Protocol):
     async def allowed(self, call_id: str) -> bool:
         """Wait for the answer to that ticket."""
 
-    async def finish(self, call_id: str, text: str, outcome: Outcome) -> None:
+    async def finish(self, call_id: str, text: str, outcome: CallOutcome) -> None:
         """Record the result of an observed call, unless it has one."""
 
 

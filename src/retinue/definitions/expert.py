@@ -8,9 +8,9 @@ from typing_extensions import TypeForm, TypeVar
 
 from retinue.core.acceptance import accept_name
 from retinue.core.budget import Price
+from retinue.core.context.summaries import SMALLEST_WINDOW
 from retinue.core.errors import DefinitionError
 from retinue.core.step import Runtime
-from retinue.core.summaries import SMALLEST_WINDOW
 from retinue.definitions.inputs import Input, Skill
 from retinue.definitions.mcp import MCPServer
 from retinue.definitions.tools import ExternalTool, Tool, ToolContext, as_tool, check_description

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Literal, Protocol
 
-from retinue.core.binding import Hold
+from retinue.core.binding import Lease
 from retinue.dispatch.notices import Notice
 from retinue.store.database import Statement
 
@@ -12,7 +12,7 @@ Claim = Literal["take", "free"]
 fire its deadlines."""
 
 
-class Host(Protocol):
+class DispatchHost(Protocol):
     """The engine, as its dispatcher sees it."""
 
     def may_drive(self, session_id: str, route: str) -> bool: ...
@@ -34,14 +34,14 @@ class Host(Protocol):
     def calls_of(self, session_id: str) -> Collection[str]:
         """The ids of the tool calls that it is running."""
 
-    async def hold_of(self, session_id: str) -> Hold:
+    async def lease_of(self, session_id: str) -> Lease:
         """As the store has it now."""
 
-    async def claim(self, session_id: str, claim: Claim, abandoned: Hold) -> None:
-        """Does nothing if the session's hold is no longer the one that was seen abandoned."""
+    async def claim(self, session_id: str, claim: Claim, abandoned: Lease) -> None:
+        """Does nothing if the session's lease is no longer the one that was seen abandoned."""
 
-    async def driven(self, session_id: str) -> Hold:
-        """Wait until this process is not driving a session. Returns the hold that it last saw."""
+    async def driven(self, session_id: str) -> Lease:
+        """Wait until this process is not driving a session. Returns the lease that it last saw."""
 
     def hear(self, notice: Notice) -> None: ...
 
@@ -50,7 +50,7 @@ class Host(Protocol):
 
 
 class Dispatcher(Protocol):
-    async def start(self, host: Host, *, drives: bool) -> None: ...
+    async def start(self, host: DispatchHost, *, drives: bool) -> None: ...
 
     async def run(self) -> None:
         """Until cancelled, pass on to the host what other processes do."""
@@ -58,7 +58,7 @@ class Dispatcher(Protocol):
     async def close(self) -> None:
         """From now on, others may take what this process still holds."""
 
-    def holder_for(self, held: Hold) -> str | None:
+    def holder_for(self, held: Lease) -> str | None:
         """The name under which this process would take a session, if it is its to take."""
 
     def reserve(self, session_id: str, tenant: str, *, at_once: bool) -> bool:
@@ -74,7 +74,7 @@ class Dispatcher(Protocol):
         """Whether sessions that the host may drive are waiting because it has no room."""
 
     def hand_on(
-        self, session_id: str, tenant: str, route: str, held: Hold, *, runnable: bool
+        self, session_id: str, tenant: str, route: str, held: Lease, *, runnable: bool
     ) -> tuple[str | None, Sequence[Statement]]:
         """For a commit that would leave no holder: whom to name instead, and what else to write."""
 

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from retinue.core.binding import Hold
-from retinue.dispatch.dispatcher import Host
+from retinue.core.binding import Lease
+from retinue.dispatch.dispatcher import DispatchHost
 from retinue.dispatch.notices import Notice
 from retinue.dispatch.presence import Presence
 from retinue.dispatch.slots import Slots
@@ -31,7 +31,7 @@ class Embedded:
         self._admitted: set[str] = set()  # given a slot, and on their way to being taken
         self._queue_moved = asyncio.Event()
 
-    async def start(self, host: Host, *, drives: bool) -> None:
+    async def start(self, host: DispatchHost, *, drives: bool) -> None:
         self._host = host
         if drives:
             await self._presence.enter()
@@ -44,7 +44,7 @@ class Embedded:
     async def close(self) -> None:
         await self._presence.leave()
 
-    def holder_for(self, held: Hold) -> str | None:
+    def holder_for(self, held: Lease) -> str | None:
         return self._presence.holder
 
     def reserve(self, session_id: str, tenant: str, *, at_once: bool) -> bool:
@@ -65,7 +65,7 @@ class Embedded:
         return bool(self._slots.waiting)
 
     def hand_on(
-        self, session_id: str, tenant: str, route: str, held: Hold, *, runnable: bool
+        self, session_id: str, tenant: str, route: str, held: Lease, *, runnable: bool
     ) -> tuple[str | None, Sequence[Statement]]:
         return None, ()
 
@@ -73,10 +73,10 @@ class Embedded:
         return await self._is_another_live_process(holder)
 
     async def dispatch(self, session_id: str) -> None:
-        hold = await self._host.hold_of(session_id)
-        if self._host.is_holding(session_id) or await self._is_another_live_process(hold.holder):
+        lease = await self._host.lease_of(session_id)
+        if self._host.is_holding(session_id) or await self._is_another_live_process(lease.holder):
             return
-        await self._host.claim(session_id, "take", hold)
+        await self._host.claim(session_id, "take", lease)
 
     def look_for_work(self) -> None:
         self._host.nudge()

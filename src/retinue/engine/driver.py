@@ -1,4 +1,4 @@
-"""This process's hold on one session, for one epoch."""
+"""This process's lease on one session, for one epoch."""
 
 import asyncio
 import logging
@@ -16,11 +16,11 @@ from retinue.core.state import Run
 from retinue.core.step import Workplace
 from retinue.definitions.tools import ToolContext
 from retinue.engine.clock import sleep_until
-from retinue.engine.lineup import ReadyExpert
+from retinue.engine.experts.loaded import LoadedExpert
+from retinue.engine.experts.registry import ExpertRegistry, missing
 from retinue.engine.live import Fenced, LiveSession
-from retinue.engine.staff import Staff, missing
-from retinue.engine.traces import traces_for
-from retinue.tools.offer import Site
+from retinue.engine.tracing.traces import traces_for
+from retinue.tools.bound import RunContext
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +31,12 @@ LONGEST_PAUSE = 2.0
 
 
 class Driver:
-    def __init__(self, session: LiveSession, staff: Staff, limits: Limits) -> None:
+    def __init__(self, session: LiveSession, registry: ExpertRegistry, limits: Limits) -> None:
         self.session = session
         self.limits = limits
         self.traces = traces_for(session)
-        self._staff = staff
-        self._epoch = session.hold.epoch
+        self._registry = registry
+        self._epoch = session.lease.epoch
         self._loop = asyncio.get_running_loop()
         self._admitted: set[tuple[str, int]] = set()
 
@@ -52,7 +52,9 @@ class Driver:
         with suppress(Fenced, SessionNotFound, AppClosed):
             await self.persist(lambda: self.session.commit(command, epoch=self._epoch))
 
-    async def admit(self, run: Run, call_id: str | None = None) -> tuple[ReadyExpert, Site] | None:
+    async def admit(
+        self, run: Run, call_id: str | None = None
+    ) -> tuple[LoadedExpert, RunContext] | None:
         """Who does a piece of a run's work, and where. None if the run may not go on."""
         try:
             admitted = await self.persist(lambda: self._admit(run, call_id))
@@ -61,34 +63,33 @@ class Driver:
             return None
         return admitted if self.running(run.id) else None
 
-    async def _admit(self, run: Run, call_id: str | None) -> tuple[ReadyExpert, Site]:
+    async def _admit(self, run: Run, call_id: str | None) -> tuple[LoadedExpert, RunContext]:
         session = self.session
-        lineup = await self._staff.lineup_of(session, run.id, for_call=call_id is not None)
-        expert = lineup.members.get(run.expert_id) if run.parent_id else lineup.root
+        team = await self._registry.team_of(session, run.id, for_call=call_id is not None)
+        expert = team.members.get(run.expert_id) if run.parent_id else team.root
         if expert is None:  # A deploy has taken it out of the team.
             raise missing(run.expert_id)
-        site = Site(
-            context=self._context(run, call_id),
+        context = RunContext(
+            public=self._public(run, call_id),
             tenant=session.tenant,
-            binding=session.binding,
             revision=run.revision,
             brief=session.state.brief_of(run.id),
             transcript=await session.transcript(run.thread_id),
             store=session.store,
-            new_thread=lineup.member_thread,
+            new_thread=team.member_thread,
             record=lambda fact: self._record(run, fact),
             driven=lambda: session.holding,
         )
         if (run.id, run.woken) not in self._admitted:
-            for admission in self._staff.admissions:
-                await admission(site, expert.expert)
+            for admission in self._registry.admissions:
+                await admission(context, expert.expert)
             self._admitted.add((run.id, run.woken))
-        return expert, site
+        return expert, context
 
-    async def workplace(self, site: Site) -> Workplace:
-        return await self.persist(lambda: self._staff.workplace(site))
+    async def workplace(self, context: RunContext) -> Workplace:
+        return await self.persist(lambda: self._registry.workplace(context))
 
-    def _context(self, run: Run, call_id: str | None) -> ToolContext:
+    def _public(self, run: Run, call_id: str | None) -> ToolContext:
         def show(text: str) -> None:
             if (now := self.running(run.id)) and call_id in now.calls:
                 delta = Delta("progress", text, run.turn_id, run.thread_id, run.id, call_id)
@@ -104,7 +105,7 @@ class Driver:
             run_id=run.id,
             call_id=call_id or "",
             metadata=deepcopy(self.session.binding.metadata_at(self.session.state)),
-            deps=self._staff.deps,
+            deps=self._registry.deps,
             _report=report,
         )
 

@@ -5,12 +5,12 @@ from collections import OrderedDict
 from collections.abc import Collection, Sequence
 from weakref import WeakValueDictionary
 
-from retinue.core.binding import Binding, Hold
+from retinue.core.binding import Binding, Lease
 from retinue.core.decision import Decision, Moment
 from retinue.core.errors import AppClosed
 from retinue.core.facts import Fact, Thread, ThreadOpened
 from retinue.core.limits import Limits
-from retinue.core.scheduling import needs_driver, next_deadline
+from retinue.core.rules.scheduling import needs_driver, next_deadline
 from retinue.core.state import State
 from retinue.dispatch.dispatcher import Claim, Dispatcher
 from retinue.dispatch.notices import Moved, Notice
@@ -20,15 +20,15 @@ from retinue.engine.clock import Clock
 from retinue.engine.crowding import Crowding, calls_under_way
 from retinue.engine.damage import Damage
 from retinue.engine.driver import Driver
+from retinue.engine.experts.registry import ExpertRegistry, TeamSource
 from retinue.engine.inbox import Inbox
 from retinue.engine.live import WITHIN_RUN, LiveSession
 from retinue.engine.reconciler import Reconciler
 from retinue.engine.run_loop import run_loop
-from retinue.engine.staff import LineupSource, Staff
 from retinue.engine.tasks import Tasks
 from retinue.store.database import Statement
 from retinue.store.sessions import not_found
-from retinue.store.store import Commit, Store
+from retinue.store.store import LogCommit, Store
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Engine:
         dispatcher: Dispatcher,
         clock: Clock,
         limits: Limits,
-        staff: Staff,
+        registry: ExpertRegistry,
         *,
         drive: bool,
     ) -> None:
@@ -52,7 +52,7 @@ class Engine:
         self.limits = limits
         self.commits = Tasks()
         self.draining = False
-        self.staff = staff
+        self.registry = registry
         self.drives = drive
         self._halted = False
         self._routes_met: set[str] = set()
@@ -110,9 +110,9 @@ class Engine:
         d = Decision(State(session_id, root), Moment(binding.created_at))
         for fact in (ThreadOpened(root), *opening):
             d.emit_at("", root.id, "", fact)
-        commit = Commit(d.facts, d.state, Hold(), Hold(), d.now, also)
+        commit = LogCommit(d.facts, d.state, Lease(), Lease(), d.now, also)
         await self.store.create(tenant, binding, commit)
-        session = LiveSession(self, tenant, binding, Hold(), d.state)
+        session = LiveSession(self, tenant, binding, Lease(), d.state)
         if self.drives:
             session.begin_transcript(d.facts)
         return self._keep(session)
@@ -123,7 +123,7 @@ class Engine:
         if (session := self._open.get(session_id)) is None:
             with self._damage.reading(session_id):
                 record, state = await self.store.load(session_id)
-            session = LiveSession(self, record.tenant, record.binding, record.hold, state)
+            session = LiveSession(self, record.tenant, record.binding, record.lease, state)
         session = self._keep(session)
         session.check()
         return session
@@ -131,7 +131,7 @@ class Engine:
     async def delete(self, session_id: str, also: Sequence[Statement] = ()) -> None:
         await self.store.delete(session_id, also)
         self.dispatcher.tell(Moved(session_id))
-        self.staff.forget(session_id)
+        self.registry.forget(session_id)
         self._damage.sessions.discard(session_id)
         self._warm.pop(session_id, None)
         if session := self._open.pop(session_id, None):
@@ -140,16 +140,16 @@ class Engine:
     def retire(self, session_id: str) -> None:
         """Nobody has a handle on the session, so it need not keep its definition alive if idle."""
         if (session := self._open.get(session_id)) is None or not session.state.turns:
-            self.staff.retire(session_id)
+            self.registry.retire(session_id)
 
-    def take_route(self, route: str, source: LineupSource) -> None:
+    def take_route(self, route: str, source: TeamSource) -> None:
         """From now on, drive every session on a route."""
-        self.staff.by_route[route] = source
+        self.registry.by_route[route] = source
         self._reconciler.nudge()
         self.dispatcher.look_for_work()
 
     async def is_driven(self, session: LiveSession) -> bool:
-        if session.holding or (holder := session.hold.holder) is None:
+        if session.holding or (holder := session.lease.holder) is None:
             return session.holding
         return await self.dispatcher.is_alive(session.id, holder)
 
@@ -170,10 +170,10 @@ class Engine:
 
     def holder_for(self, session: LiveSession) -> str | None:
         able = self.may_drive(session.id, session.binding.route)
-        return self.dispatcher.holder_for(session.hold) if able else None
+        return self.dispatcher.holder_for(session.lease) if able else None
 
     def reserve(self, session: LiveSession) -> bool:
-        self.staff.retain(session.id)
+        self.registry.retain(session.id)
         return self.dispatcher.reserve(session.id, session.tenant, at_once=session.dependents > 0)
 
     def release(self, session: LiveSession) -> None:
@@ -189,22 +189,22 @@ class Engine:
     def committed(self, session: LiveSession, *, taken: bool) -> None:
         self.dispatcher.tell(Moved(session.id))
         if not session.state.turns:
-            self.staff.end_turns(session.id)
+            self.registry.end_turns(session.id)
         if taken and not self._halted:
             self.dispatcher.reserve(session.id, session.tenant, at_once=True)
-            self._drivers.start(self._drive(Driver(session, self.staff, self.limits)))
+            self._drivers.start(self._drive(Driver(session, self.registry, self.limits)))
         self._schedule(session)
 
     # What its dispatcher asks of it (`Host`).
 
     def may_drive(self, session_id: str, route: str) -> bool:
-        return self.drives and not self.draining and self.staff.serves(session_id, route)
+        return self.drives and not self.draining and self.registry.serves(session_id, route)
 
     def routes(self) -> tuple[Collection[str], Collection[str]]:
         if self.draining:
             return (), ()
-        wholly = self.staff.by_route.keys()
-        return list(wholly), self._routes_met - wholly if self.staff.has_own_sessions else ()
+        wholly = self.registry.by_route.keys()
+        return list(wholly), self._routes_met - wholly if self.registry.has_own_sessions else ()
 
     def is_holding(self, session_id: str) -> bool:
         return (session := self._open.get(session_id)) is not None and session.holding
@@ -223,24 +223,24 @@ class Engine:
         session = self._open.get(session_id)
         return [call.id for call in calls_under_way(session.state)] if session else ()
 
-    async def hold_of(self, session_id: str) -> Hold:
+    async def lease_of(self, session_id: str) -> Lease:
         cached = session_id in self._open
         session = await self.session(session_id)
         if cached:
             await self._refresh(session)
-        return session.hold
+        return session.lease
 
-    async def claim(self, session_id: str, claim: Claim, abandoned: Hold) -> None:
+    async def claim(self, session_id: str, claim: Claim, abandoned: Lease) -> None:
         session = await self.session(session_id)
         await session.claim(claim, abandoned)
         self._schedule(session)
 
-    async def driven(self, session_id: str) -> Hold:
+    async def driven(self, session_id: str) -> Lease:
         session = await self.session(session_id)
         while session.holding:
             await session.feed.committed.wait(self.clock)
         session.check()
-        return session.hold
+        return session.lease
 
     def hear(self, notice: Notice) -> None:
         if (session := self._open.get(notice.session_id)) and session.watched:
@@ -273,9 +273,9 @@ class Engine:
         """Bring watched sessions up to date, and dispatch those that are due."""
         watched = [s for s in self._open.values() if s.watched]
         versions = await self.store.sessions.versions([session.id for session in watched])
-        behind = [s for s in watched if versions.get(s.id) != (s.state.head, s.hold.epoch)]
+        behind = [s for s in watched if versions.get(s.id) != (s.state.head, s.lease.epoch)]
         await sweep(map(self._refresh, behind))
-        if not self.drives or not (self.staff.by_route or self.staff.has_own_sessions):
+        if not self.drives or not (self.registry.by_route or self.registry.has_own_sessions):
             return None
         for session in watched:
             self.expedite(session)

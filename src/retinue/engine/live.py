@@ -11,17 +11,17 @@ from msgspec.structs import replace
 
 from retinue.core import facts as f
 from retinue.core.apply import apply, apply_to_turn
-from retinue.core.binding import Binding, Hold
+from retinue.core.binding import Binding, Lease
 from retinue.core.commands import Command, Recover, Tick
+from retinue.core.context.transcript import Transcript
 from retinue.core.decide import decide
 from retinue.core.decision import Moment
 from retinue.core.errors import RetinueError, SessionNotFound, StorageError
 from retinue.core.facts import Fact
 from retinue.core.limits import Limits
 from retinue.core.output import Delta
-from retinue.core.scheduling import needs_driver
+from retinue.core.rules.scheduling import needs_driver
 from retinue.core.state import State, TurnState
-from retinue.core.transcript import Transcript
 from retinue.core.usage import Usage
 from retinue.core.work import RunCall, TakeStep, Work, work_due
 from retinue.dispatch.dispatcher import Claim, Dispatcher
@@ -30,7 +30,7 @@ from retinue.engine.clock import Clock
 from retinue.engine.feed import Feed
 from retinue.engine.tasks import Tasks
 from retinue.store.database import Conflict, Statement
-from retinue.store.store import Commit, Store
+from retinue.store.store import LogCommit, Store
 
 FAR_BEHIND = 200  # facts
 
@@ -48,7 +48,7 @@ class Fenced(Exception):
     """The driver that sent this command no longer holds the session."""
 
 
-class Process(Protocol):
+class SessionOwner(Protocol):
     """The engine, as one session sees it."""
 
     store: Store
@@ -73,12 +73,12 @@ class Process(Protocol):
 
 class LiveSession:
     def __init__(
-        self, process: Process, tenant: str, binding: Binding, hold: Hold, state: State
+        self, process: SessionOwner, tenant: str, binding: Binding, lease: Lease, state: State
     ) -> None:
         self.id = state.session_id
         self.tenant = tenant
         self.binding = binding
-        self.hold = hold
+        self.lease = lease
         self.state = state
         self.feed = Feed()
         self.requests: dict[TakeStep, Callable[[], Usage]] = {}  # under way, and their usage so far
@@ -97,7 +97,7 @@ class LiveSession:
 
     @property
     def holding(self) -> bool:
-        return self.epoch == self.hold.epoch and self.gone is None
+        return self.epoch == self.lease.epoch and self.gone is None
 
     @property
     def watched(self) -> bool:
@@ -140,8 +140,8 @@ class LiveSession:
         moment = Moment(self.clock.now(), True, self._process.limits)
         return not decide(self.state, command, moment).facts
 
-    async def claim(self, claim: Claim, abandoned: Hold) -> None:
-        """Become the driver, or only clear the way for one, unless the hold has moved on."""
+    async def claim(self, claim: Claim, abandoned: Lease) -> None:
+        """Become the driver, or only clear the way for one, unless the lease has moved on."""
         self.check()
         command = Recover(self.binding.on_restart) if claim == "take" else Tick()
         committing = self._commit(command, claim=claim, abandoned=abandoned)
@@ -183,8 +183,8 @@ class LiveSession:
         self.gone = why
         self.feed.wake()
 
-    def publish(self, facts: Sequence[Fact], state: State, hold: Hold) -> None:
-        before, self.state, self.hold = self.state, state, hold
+    def publish(self, facts: Sequence[Fact], state: State, lease: Lease) -> None:
+        before, self.state, self.lease = self.state, state, lease
         self._in_doubt.clear()
         ended = None
         for fact in facts:
@@ -207,15 +207,15 @@ class LiveSession:
         *,
         epoch: int | None = None,
         claim: Claim | None = None,
-        abandoned: Hold | None = None,
+        abandoned: Lease | None = None,
         also: Also | None = None,
     ) -> list[Fact]:
         async with self._lock, self._may_take():
             while True:
                 self.check()
-                if epoch is not None and epoch != self.hold.epoch:
+                if epoch is not None and epoch != self.lease.epoch:
                     raise Fenced
-                if claim and (abandoned != self.hold or (claim == "take" and self.holding)):
+                if claim and (abandoned != self.lease or (claim == "take" and self.holding)):
                     return []
                 # A refusal, or a decision to do nothing, counts only if the state was current.
                 try:
@@ -247,7 +247,7 @@ class LiveSession:
 
         Taking the session and letting it go ride on the commits that begin and end its work.
         """
-        process, held, now = self._process, self.hold, self.clock.now()
+        process, held, now = self._process, self.lease, self.clock.now()
         holding = self.holding and claim is None
         holder = held.holder if holding else self._holder_for(claim)
         if claim == "take" and holder is None:
@@ -258,12 +258,12 @@ class LiveSession:
         if holding and self._gives_way(decision.state):
             decision = decide(self.state, command, replace(moment, driving=False))
 
-        hold = held
+        lease = held
         keeping = holder is not None and bool(self.due(decision.state))
         if keeping != holding or (claim and held.holder is not None):
-            hold = Hold(holder if keeping else None, held.epoch + 1)
+            lease = Lease(holder if keeping else None, held.epoch + 1)
         beside = also(decision.facts) if also else ()
-        if hold.holder is None:
+        if lease.holder is None:
             successor, dispatching = process.dispatcher.hand_on(
                 self.id,
                 self.tenant,
@@ -271,23 +271,23 @@ class LiveSession:
                 held,
                 runnable=needs_driver(decision.state),
             )
-            hold = Hold(successor, held.epoch + 1) if successor else hold
+            lease = Lease(successor, held.epoch + 1) if successor else lease
             beside = [*beside, *dispatching]
-        if not decision.facts and hold == held and not beside:
+        if not decision.facts and lease == held and not beside:
             return None
-        commit = Commit(decision.facts, decision.state, held, hold, now, beside)
+        commit = LogCommit(decision.facts, decision.state, held, lease, now, beside)
         await self._append(commit, keeping=keeping, taking=keeping and not holding)
         return decision.facts
 
-    async def _append(self, commit: Commit, *, keeping: bool, taking: bool) -> None:
+    async def _append(self, commit: LogCommit, *, keeping: bool, taking: bool) -> None:
         try:
             await self.store.append(commit)
         except StorageError:
             if taking:
                 self._in_doubt.add(commit.id)
             raise
-        self.epoch = commit.hold.epoch if keeping else None
-        self.publish(commit.facts, commit.state, commit.hold)
+        self.epoch = commit.lease.epoch if keeping else None
+        self.publish(commit.facts, commit.state, commit.lease)
         self._process.committed(self, taken=taking)
 
     def _holder_for(self, claim: Claim | None) -> str | None:
@@ -304,12 +304,12 @@ class LiveSession:
 
     def _is_free(self) -> bool:
         """Unheld, with nothing left running that would have to be recovered first."""
-        return self.hold.holder is None and not any(run.driven for run in self.state.active())
+        return self.lease.holder is None and not any(run.driven for run in self.state.active())
 
     async def _catch_up(self) -> bool:
         """Says whether anything had changed.
 
-        The hold and the facts are published together, so that a fenced driver never mistakes its
+        The lease and the facts are published together, so that a fenced driver never mistakes its
         successor's calls for its own.
         """
         self.check()
@@ -318,7 +318,7 @@ class LiveSession:
         except SessionNotFound as deleted:
             self.end(deleted)
             raise
-        head, changed = record.checkpoint.head, record.hold != self.hold
+        head, changed = record.checkpoint.head, record.lease != self.lease
         if head == self.state.head and not changed:
             return False
         if record.floor > self.state.head + FAR_BEHIND and not self.watched:
@@ -328,10 +328,10 @@ class LiveSession:
         state = self.state
         for fact in facts:
             state = apply(state, fact)
-        taken = await self._was_taken(record.hold)
-        self.publish(facts, state, record.hold)
-        if taken and self._process.holder_for(self) == record.hold.holder:
-            self.epoch = record.hold.epoch
+        taken = await self._was_taken(record.lease)
+        self.publish(facts, state, record.lease)
+        if taken and self._process.holder_for(self) == record.lease.holder:
+            self.epoch = record.lease.epoch
             self._process.committed(self, taken=True)
         return True
 
@@ -340,12 +340,12 @@ class LiveSession:
         record, state = await self.store.load(self.id)
         self._transcripts.clear()
         self.feed.drafts.clear()
-        self.publish([], state, record.hold)
+        self.publish([], state, record.lease)
 
-    async def _was_taken(self, hold: Hold) -> bool:
-        """Whether the hold is from a commit of ours whose answer was lost. Nothing was started
+    async def _was_taken(self, lease: Lease) -> bool:
+        """Whether the lease is from a commit of ours whose answer was lost. Nothing was started
         under it, so there is nothing to recover."""
-        if not self._in_doubt or hold.epoch != self.hold.epoch + 1:
+        if not self._in_doubt or lease.epoch != self.lease.epoch + 1:
             return False
         return await self.store.facts.commit_at(self.id, self.state.head + 1) in self._in_doubt
 

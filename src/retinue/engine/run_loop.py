@@ -6,12 +6,12 @@ from contextlib import AsyncExitStack
 
 from retinue.core.commands import Fail, Tick
 from retinue.core.facts import Failure
-from retinue.core.scheduling import has_unstarted_work, next_deadline
+from retinue.core.rules.scheduling import has_unstarted_work, next_deadline
 from retinue.core.work import RunCall, TakeStep, Work, work_due
-from retinue.engine.calls import run_call
 from retinue.engine.driver import Driver
-from retinue.engine.isolation import isolating
-from retinue.engine.steps import take_step
+from retinue.engine.effects.calls import run_call
+from retinue.engine.effects.isolation import isolating
+from retinue.engine.effects.steps import take_step
 from retinue.tools.user_code import describe
 
 log = logging.getLogger(__name__)

@@ -33,7 +33,7 @@ async def agent_page(
     if page and page.startswith(_FILE_PAGE):
         start = position(page.removeprefix(_FILE_PAGE)) or 0
     else:
-        found = await call.catalog.experts.shelf.page(
+        found = await call.catalog.experts.records.page(
             archived=include_archived,
             since=created.start,
             until=created.end,
@@ -66,7 +66,7 @@ async def chosen_agent(call: Call, choice: AgentOverrides) -> SessionAgent | Exp
 async def check_runs(call: Call, agent: SessionAgent) -> None:
     """Has the library check the agent now, so that no session finds out later."""
     definition = definition_of(agent, call.server.settings, {})
-    await call.tenancy.wiring.outfitter.lineup(definition)
+    await call.tenancy.wiring.loader.load(definition)
 
 
 async def accepted(call: Call, definition: AgentDefinition, id: str, version: int) -> bytes:

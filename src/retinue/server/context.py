@@ -98,7 +98,7 @@ class Call:
         return Details.decode(await self.directory.details(session.id))
 
     async def manifest(self, state: State) -> Manifest:
-        manifests = self.tenancy.wiring.outfitter.access.manifests
+        manifests = self.tenancy.wiring.loader.access.manifests
         return await manifests.get(self.server.store.db, state.session_id, state.revision)
 
     def receipt(self, response: object, new_session: str | None = None) -> Writes:

@@ -5,8 +5,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from retinue.server.auth import keyed_router
 from retinue.server.context import Caller, server_of
-from retinue.server.gate import keyed_router
 
 probes = APIRouter(tags=["operations"])
 router = keyed_router("", "operations")

@@ -4,8 +4,8 @@ from weakref import WeakValueDictionary
 
 from retinue.catalog.catalog import Catalog
 from retinue.definitions.team import Definition
+from retinue.engine.experts.registry import missing
 from retinue.engine.live import LiveSession
-from retinue.engine.staff import missing
 from retinue.server.agents.models import SessionAgent, members_of
 from retinue.server.agents.translation import definition_of
 from retinue.server.details import Details

@@ -76,7 +76,7 @@ async def prepare_session(
         agent, own = definition_of(agent, call.server.settings, {}), {}
     opening = await call.tenancy.prepare(
         id,
-        await call.tenancy.wiring.outfitter.lineup(agent),
+        await call.tenancy.wiring.loader.load(agent),
         own.get("environment") if environment is DEFAULT_ENVIRONMENT else sandbox,
         [*own.get("inputs", ()), *inputs],
         metadata,

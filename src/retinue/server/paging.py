@@ -10,7 +10,7 @@ from typing import Annotated, Generic, TypeVar
 from fastapi import Depends, Query
 from pydantic import BaseModel
 
-from retinue.catalog.shelf import Slice
+from retinue.catalog.records import Slice
 from retinue.core.errors import InvalidInput
 
 T = TypeVar("T")

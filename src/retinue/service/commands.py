@@ -4,7 +4,7 @@ from retinue.core.acceptance import PromptContent, accept_content, accept_name, 
 from retinue.core.commands import Answer, Prompt
 from retinue.core.content import Content
 from retinue.core.limits import Limits
-from retinue.engine.traces import current_trace
+from retinue.engine.tracing.traces import current_trace
 from retinue.store.ids import new_id as new_id
 
 

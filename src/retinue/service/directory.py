@@ -8,7 +8,7 @@ from retinue.core.facts import RunQueued
 from retinue.core.state import State
 from retinue.core.status import SessionPhase
 from retinue.store import details, listing
-from retinue.store.glimpses import first_facts
+from retinue.store.excerpts import first_facts
 from retinue.store.sessions import SessionRecord, not_found
 from retinue.store.store import Store
 

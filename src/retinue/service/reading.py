@@ -9,13 +9,13 @@ from retinue.core.apply import apply_to_turns
 from retinue.core.errors import NotFound
 from retinue.core.facts import Fact, Thread, ThreadArchived, Ticket, TicketClosed
 from retinue.core.output import Delta, OutputItem
+from retinue.core.rules.tickets import overdue
 from retinue.core.scope import Scope
 from retinue.core.state import State, TurnState
-from retinue.core.tickets import overdue
 from retinue.engine.following import follow
 from retinue.engine.live import LiveSession
 from retinue.store import listing
-from retinue.store.glimpses import last_runs
+from retinue.store.excerpts import last_runs
 from retinue.store.index import RunEntry
 from retinue.views.events import Event, RunFinished, TicketRaised
 from retinue.views.fold import Fold

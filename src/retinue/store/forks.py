@@ -33,7 +33,7 @@ class Origin:
             raise AppClosed("The app was opened before this process forked. Open another here.")
 
 
-class Connection:
+class OwnedConnection:
     """`with` gives a SQLite connection, opened if need be. A fork waits for the block to end."""
 
     def __init__(self, path: Path, connect: Callable[[], sqlite3.Connection]) -> None:
@@ -71,7 +71,7 @@ class Connection:
         return self._db is not None and not self._origin.is_here
 
 
-_connections: WeakSet[Connection] = WeakSet()
+_connections: WeakSet[OwnedConnection] = WeakSet()
 _forking = threading.RLock()
 _held = threading.local()
 

@@ -10,9 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from retinue.core.acceptance import is_name
-from retinue.core.binding import Binding, Hold
+from retinue.core.binding import Binding, Lease
 from retinue.core.errors import SessionNotFound
-from retinue.core.scheduling import needs_driver, next_deadline, session_phase
+from retinue.core.rules.scheduling import needs_driver, next_deadline, session_phase
 from retinue.core.state import State
 from retinue.core.status import SessionPhase
 from retinue.store.database import Database, Row, Statement
@@ -21,10 +21,10 @@ from retinue.store.facts import SESSION_KEY
 DEFAULT_TENANT = "default"
 
 _COLUMNS = "key, tenant, binding, holder, epoch, floor, checkpoint, phase, updated_at"
-_STANDING = "head, floor, checkpoint, phase, wake_at, updated_at"
-_INSERT = f"""INSERT INTO sessions (id, tenant, route, root, binding, epoch, {_STANDING})
+_SUMMARY = "head, floor, checkpoint, phase, wake_at, updated_at"
+_INSERT = f"""INSERT INTO sessions (id, tenant, route, root, binding, epoch, {_SUMMARY})
     VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?)"""
-_SWAP = f"""UPDATE sessions SET ({_STANDING}, holder, epoch) = (?, ?, ?, ?, ?, ?, ?, ?)
+_SWAP = f"""UPDATE sessions SET ({_SUMMARY}, holder, epoch) = (?, ?, ?, ?, ?, ?, ?, ?)
     WHERE id = ? AND head = ? AND epoch = ?"""
 _BURY = """UPDATE sessions SET phase = 'deleted', binding = ?, checkpoint = ?, wake_at = NULL,
     holder = NULL, epoch = epoch + 1 WHERE id = ? AND phase != 'deleted'"""
@@ -41,7 +41,7 @@ class SessionRecord(Struct, frozen=True):
     key: int
     tenant: str
     binding: Binding
-    hold: Hold
+    lease: Lease
     floor: int
     checkpoint: State
     phase: SessionPhase
@@ -56,9 +56,9 @@ class Due(Struct, frozen=True):
 
 
 def insertion(tenant: str, binding: Binding, state: State) -> list[Statement]:
-    id, standing = state.session_id, _standing(state, binding.created_at)
+    id, summary = state.session_id, _summary(state, binding.created_at)
     return [
-        Statement(_INSERT, (id, tenant, binding.route, state.root.id, _encode(binding), *standing)),
+        Statement(_INSERT, (id, tenant, binding.route, state.root.id, _encode(binding), *summary)),
         *labelling(id, binding.metadata),
     ]
 
@@ -67,9 +67,9 @@ def labelling(session_id: str, metadata: Mapping[str, Any]) -> list[Statement]:
     return [Statement(_LABEL, (session_id, name, _digest(v))) for name, v in metadata.items()]
 
 
-def swap(head: int, held: Hold, state: State, hold: Hold, now: float) -> Statement:
+def swap(head: int, held: Lease, state: State, lease: Lease, now: float) -> Statement:
     """Moves the row on, unless its head or its epoch is no longer the one that was decided on."""
-    parameters = (*_standing(state, now), hold.holder, hold.epoch, state.session_id, head)
+    parameters = (*_summary(state, now), lease.holder, lease.epoch, state.session_id, head)
     return Statement(_SWAP, (*parameters, held.epoch), guard=True, makes_room=state.closed)
 
 
@@ -84,7 +84,7 @@ def not_found(session_id: str) -> SessionNotFound:
     )
 
 
-def _standing(state: State, now: float) -> Row:
+def _summary(state: State, now: float) -> Row:
     floor = state.turn.root.cursor - 1 if state.turn else state.head
     phase = session_phase(state)
     wake_at = 0.0 if needs_driver(state) else next_deadline(state)
@@ -98,7 +98,7 @@ def _digest(value: object) -> bytes:
 def _record(row: Row) -> SessionRecord:
     key, tenant, binding, holder, epoch, floor, checkpoint, phase, updated_at = row
     bound, state = _decode_binding(binding), _decode_checkpoint(checkpoint)
-    return SessionRecord(key, tenant, bound, Hold(holder, epoch), floor, state, phase, updated_at)
+    return SessionRecord(key, tenant, bound, Lease(holder, epoch), floor, state, phase, updated_at)
 
 
 def _marks(values: Collection[object]) -> str:

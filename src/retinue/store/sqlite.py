@@ -8,7 +8,7 @@ from pathlib import Path
 
 from retinue.core.errors import AppClosed, StorageError
 from retinue.store.database import Row, Statement
-from retinue.store.forks import Connection, Origin
+from retinue.store.forks import Origin, OwnedConnection
 from retinue.store.job_thread import JobThread
 from retinue.store.sqlite_file import connect, explain
 from retinue.store.sqlite_writer import Writer
@@ -24,7 +24,7 @@ class SQLite:
     def __init__(self, path: Path, writer: Writer) -> None:
         self._path = path
         self._origin = Origin()
-        self._reader = Connection(path, lambda: connect(path))
+        self._reader = OwnedConnection(path, lambda: connect(path))
         self._writer = writer
         self._write_thread = JobThread("retinue-write")
         self._read_thread = JobThread("retinue-read")
@@ -99,7 +99,9 @@ class SQLite:
                     durable.set_exception(error)
         self._flusher = None
 
-    def _query(self, connection: Connection, sql: str, parameters: Sequence[object]) -> list[Row]:
+    def _query(
+        self, connection: OwnedConnection, sql: str, parameters: Sequence[object]
+    ) -> list[Row]:
         try:
             with connection as db:
                 return db.execute(sql, parameters).fetchall()

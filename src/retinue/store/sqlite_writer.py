@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from retinue.store.database import Conflict, Statement
-from retinue.store.forks import Connection
+from retinue.store.forks import OwnedConnection
 from retinue.store.room import Reserve
 from retinue.store.sqlite_file import LONGEST_LOG, connect, explain, is_full, open_writer
 
@@ -26,7 +26,7 @@ class Writer:
         self._filled_at: int | None = None
         self._commits = 0
         self._opened = False
-        self.connection = Connection(path, self._connect)
+        self.connection = OwnedConnection(path, self._connect)
 
     def open(self) -> None:
         with self.connection:

@@ -10,11 +10,11 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from retinue.core.apply import apply_to_turns
-from retinue.core.binding import Binding, Hold
+from retinue.core.binding import Binding, Lease
+from retinue.core.context.transcript import Transcript
 from retinue.core.errors import SessionExists, StorageError
 from retinue.core.facts import Fact
 from retinue.core.state import State, TurnState
-from retinue.core.transcript import Transcript
 from retinue.store import index, sessions
 from retinue.store.blobs import Blobs
 from retinue.store.database import Conflict, Database, Statement
@@ -33,16 +33,16 @@ _FIRST_FACT = f"SELECT position FROM facts WHERE session = {SESSION_KEY} ORDER B
 _random = random.SystemRandom()
 
 
-class Commit(Struct, frozen=True):
-    """Facts that were decided under `held`, with the state and the hold that follow from them.
+class LogCommit(Struct, frozen=True):
+    """Facts that were decided under `held`, with the state and the lease that follow from them.
 
     `also` is whatever else must be written with them or not at all.
     """
 
     facts: Sequence[Fact]
     state: State
-    held: Hold
-    hold: Hold
+    held: Lease
+    lease: Lease
     at: float
     also: Sequence[Statement] = ()
     id: int = field(default_factory=lambda: _random.getrandbits(63))
@@ -61,7 +61,7 @@ class Store:
         self.facts = Facts(db, self.blobs)
         self.index = index.Index(db, self.facts)
 
-    async def create(self, tenant: str, binding: Binding, commit: Commit) -> None:
+    async def create(self, tenant: str, binding: Binding, commit: LogCommit) -> None:
         try:
             await self._send(sessions.insertion(tenant, binding, commit.state), commit)
         except Conflict:
@@ -70,9 +70,9 @@ class Store:
                 "Resume that session, or choose another id."
             ) from None
 
-    async def append(self, commit: Commit) -> None:
+    async def append(self, commit: LogCommit) -> None:
         """Raises `Conflict` if there are newer facts, or a newer epoch."""
-        swap = sessions.swap(commit.decided_at, commit.held, commit.state, commit.hold, commit.at)
+        swap = sessions.swap(commit.decided_at, commit.held, commit.state, commit.lease, commit.at)
         try:
             await self._send([swap], commit)
         except Conflict:
@@ -128,7 +128,7 @@ class Store:
         except OSError as error:
             raise explain(self.folder, error) from error
 
-    async def _send(self, statements: list[Statement], commit: Commit) -> None:
+    async def _send(self, statements: list[Statement], commit: LogCommit) -> None:
         """Send a commit, and again while its outcome is unknown."""
         session_id, first = commit.state.session_id, commit.decided_at + 1
         for fact in commit.facts:

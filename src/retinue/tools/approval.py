@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 
 from retinue.core.content import ToolCall
 from retinue.tools.arguments import with_arguments
-from retinue.tools.offer import Site, ToolError
+from retinue.tools.bound import RunContext, ToolError
 
 T = TypeVar("T")
 
 
 def as_approved(
     call: ToolCall,
-    site: Site,
+    context: RunContext,
     validate: Callable[[ToolCall], T],
     show: Callable[[T, ToolCall], dict[str, Any]],
 ) -> T:
@@ -23,11 +23,11 @@ def as_approved(
     now gives another value, as a default factory or a deploy does, the approved one is put in.
     """
     arguments = validate(call)
-    if site.approved is None or (fresh := show(arguments, call)) == site.approved:
+    if context.approved is None or (fresh := show(arguments, call)) == context.approved:
         return arguments
-    call = with_arguments(call, _restored(call.arguments, fresh, site.approved))
+    call = with_arguments(call, _restored(call.arguments, fresh, context.approved))
     with suppress(ToolError):
-        if show(arguments := validate(call), call) == site.approved:
+        if show(arguments := validate(call), call) == context.approved:
             return arguments
     raise ToolError(
         f"The call did not run: {call.name} would now get other arguments than were approved. "

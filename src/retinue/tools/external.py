@@ -8,7 +8,7 @@ from retinue.core.content import ToolCall
 from retinue.core.facts import ClientTool
 from retinue.core.step import ToolSpec
 from retinue.definitions.tools import ExternalTool
-from retinue.tools.offer import Site, ToolError
+from retinue.tools.bound import RunContext, ToolError
 from retinue.tools.schema import Schema
 
 
@@ -17,13 +17,13 @@ class TicketedTool:
         self._schema = Schema(declared.parameters, f"Tool {declared.name}: parameters")
         self.spec = ToolSpec(declared.name, declared.description, dict(declared.parameters))
 
-    async def plan(self, call: ToolCall, site: Site) -> Plan:
+    async def plan(self, call: ToolCall, context: RunContext) -> Plan:
         if problem := self._schema.problem_with(call.arguments):
             raise ToolError(f"Invalid arguments. {problem}. Correct them and call again.")
         return Ask("result")
 
 
 @lru_cache(256)  # Checking a schema takes milliseconds, and a client sends the same ones each time.
-def offer_of(tool: ClientTool) -> TicketedTool:
+def bind_brief_tool(tool: ClientTool) -> TicketedTool:
     """Raises `DefinitionError` if its name or its schema cannot be used."""
     return TicketedTool(ExternalTool(tool.name, tool.description, json.loads(tool.parameters_json)))

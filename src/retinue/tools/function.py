@@ -16,7 +16,7 @@ from retinue.core.step import ToolSpec
 from retinue.definitions.tools import Tool, ToolContext
 from retinue.tools.approval import as_approved
 from retinue.tools.arguments import with_arguments
-from retinue.tools.offer import Site, ToolError, explain_invalid
+from retinue.tools.bound import RunContext, ToolError, explain_invalid
 from retinue.tools.returns import as_content
 from retinue.tools.shown import shown
 from retinue.tools.user_code import call_user, describe
@@ -40,20 +40,22 @@ class FunctionTool:
         description = declared.description or schema.description or ""
         self.spec = ToolSpec(declared.name, description, schema.json_schema)
 
-    async def plan(self, call: ToolCall, site: Site) -> Plan:
+    async def plan(self, call: ToolCall, context: RunContext) -> Plan:
         declared, arguments = self._declared, self._validate(call)
         if not declared.approval:
             return Execute(declared.idempotent)
         showing = self._show(arguments, call)  # Before the rule, which could change them.
-        if declared.approval is True or await call_user(declared.approval, site.context, arguments):
+        if declared.approval is True or await call_user(
+            declared.approval, context.public, arguments
+        ):
             return Ask("approval", declared.idempotent, declared.approval_timeout, showing)
         return Execute(declared.idempotent)
 
-    async def run(self, call: ToolCall, site: Site) -> Content:
+    async def run(self, call: ToolCall, context: RunContext) -> Content:
         # A lone model that is strict would refuse the JSON form of its own defaults.
-        validate = partial(self._validate, strict=None if site.approved is None else False)
-        arguments = as_approved(self._unwrapped(call), site, validate, self._show)
-        first = [site.context] if self._takes_context else []
+        validate = partial(self._validate, strict=None if context.approved is None else False)
+        arguments = as_approved(self._unwrapped(call), context, validate, self._show)
+        first = [context.public] if self._takes_context else []
         first += [arguments.pop(name) for name in self._schema.positional_fields]
         value = await call_user(self._declared.function, *first, **arguments)
         try:

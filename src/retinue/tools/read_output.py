@@ -1,12 +1,12 @@
 """`read_output`: pages through an output that was too long to show."""
 
-from retinue.core.clipping import READ_OUTPUT, page
 from retinue.core.commands import Execute, Plan
 from retinue.core.content import Content, Text, ToolCall
+from retinue.core.context.clipping import READ_OUTPUT, page
+from retinue.core.context.history import message_in
 from retinue.core.facts import ModelReplied
-from retinue.core.history import message_in
 from retinue.core.step import ToolSpec
-from retinue.tools.offer import Site, ToolError
+from retinue.tools.bound import RunContext, ToolError
 
 _ROOM_FOR_THE_FOOTER = 128
 
@@ -30,17 +30,17 @@ class ReadOutput:
     def __init__(self, shown_bytes: int) -> None:
         self._size = shown_bytes - _ROOM_FOR_THE_FOOTER
 
-    async def plan(self, call: ToolCall, site: Site) -> Plan:
+    async def plan(self, call: ToolCall, context: RunContext) -> Plan:
         return Execute(idempotent=True)
 
-    async def run(self, call: ToolCall, site: Site) -> Content:
+    async def run(self, call: ToolCall, context: RunContext) -> Content:
         match call.arguments:
             case {"id": str(id), "offset": int(offset)} if offset >= 0:
                 # Only what this thread was shown, so that no thread reads another's output.
-                cursor = site.transcript.clipped.get(id)
+                cursor = context.transcript.clipped.get(id)
             case _:
                 raise ToolError("Invalid arguments. Pass an id, and an offset of 0 or more.")
-        fact = await site.store.facts.at(site.context.session_id, cursor) if cursor else None
+        fact = await context.store.facts.at(context.session_id, cursor) if cursor else None
         if fact is None or (message := message_in(fact)) is None:
             raise ToolError(f"No output that you were shown in part has the id {id!r}.")
         whole = fact.output if isinstance(fact, ModelReplied) else None

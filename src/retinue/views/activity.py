@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from retinue.core import facts as f
 from retinue.core.facts import Fact
-from retinue.core.scheduling import has_work
+from retinue.core.rules.scheduling import has_work
 from retinue.core.state import Run, State
 from retinue.core.status import Status
 from retinue.core.usage import Usage

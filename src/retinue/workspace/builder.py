@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Builder:
+class WorkspaceBuilder:
     session_id: str
     layout: Layout
     catalog: Catalog

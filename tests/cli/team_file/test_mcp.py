@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from retinue import DefinitionError
-from retinue.cli.loading import load
+from retinue.cli.setup.loading import load
 from retinue.runtimes.acp.runtime import program_of
 from tests.cli.support import retinue
 

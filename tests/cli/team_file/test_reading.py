@@ -6,8 +6,8 @@ from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
 from retinue import DefinitionError, Expert, LimitExceeded, Team
-from retinue.cli.loading import load
-from retinue.definitions.roster import compile_roster
+from retinue.cli.setup.loading import load
+from retinue.definitions.team_spec import compile_team
 from tests.cli.support import retinue
 
 ROOT = Path(__file__).parents[3]
@@ -74,7 +74,7 @@ async def test_launchers_and_inner_teams_take_their_experts_out_of_the_outer_tea
           clerk:
     """)
     assert [(m.id, type(m)) for m in team.members] == [("writer", Expert), ("desk", Team)]
-    seats = compile_roster(team).members
+    seats = compile_team(team).members
     writer = seats["writer"].role
     assert (writer.spawn, writer.interact, writer.max_depth) == ({"speller"}, {"desk"}, 1)
     assert (seats["desk"].role.spawn, seats["speller"].verbs) == ({"clerk"}, ())

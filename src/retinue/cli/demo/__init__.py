@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from retinue.cli.exits import execute
+from retinue.cli.ui.exits import execute
 
 
 def demo(

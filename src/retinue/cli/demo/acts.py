@@ -9,14 +9,14 @@ import typer
 from rich.console import Console
 
 from retinue import App, Session, Team, Turn
-from retinue.cli import display
-from retinue.cli.asking import Keyboard, attend
 from retinue.cli.demo.team import PROMPT, survey_team
-from retinue.cli.exits import Exit, complain, execute
-from retinue.cli.loading import Loaded
-from retinue.cli.readiness import require_models
-from retinue.cli.text import guard_stdout
-from retinue.cli.watching import View, interrupted_by_ctrl_c
+from retinue.cli.setup.loading import Loaded
+from retinue.cli.setup.readiness import require_models
+from retinue.cli.ui import display
+from retinue.cli.ui.exits import Exit, complain, execute
+from retinue.cli.ui.progress import View, interrupted_by_ctrl_c
+from retinue.cli.ui.prompts import Keyboard, attend
+from retinue.cli.ui.text import guard_stdout
 from retinue.core import facts as f
 from retinue.core.output import OutputItem, RunItem, TicketItem
 

@@ -8,10 +8,10 @@ from tempfile import mkdtemp
 from threading import Thread
 
 from retinue import Session
-from retinue.cli import display
 from retinue.cli.demo.team import PROMPT, survey_team
-from retinue.cli.loading import Loaded
-from retinue.cli.readiness import require_models
+from retinue.cli.setup.loading import Loaded
+from retinue.cli.setup.readiness import require_models
+from retinue.cli.ui import display
 from retinue.protocols.routes import ROUTERS
 from retinue.server.context import Server
 from retinue.server.hosting import Declared

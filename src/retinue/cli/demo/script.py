@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable
 
 from retinue import ToolCall
-from retinue.cli.display import count
-from retinue.cli.text import one_line
+from retinue.cli.ui.display import count
+from retinue.cli.ui.text import one_line
 from retinue.testing import Request, call
 
 Reply = str | ToolCall | list[str | ToolCall]

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 from tempfile import mkdtemp
 
-from retinue.cli import display
-from retinue.cli.opening import command
+from retinue.cli.setup.opening import command
+from retinue.cli.ui import display
 
 
 def present(model: str | None, database: str | None) -> int:

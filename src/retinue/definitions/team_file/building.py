@@ -8,16 +8,16 @@ from retinue.core.budget import Budget, Price
 from retinue.core.errors import DefinitionError
 from retinue.definitions.expert import DeclaredTool, Expert
 from retinue.definitions.mcp import MCPServer
-from retinue.definitions.roster import compile_roster
 from retinue.definitions.suggestions import suggest
 from retinue.definitions.team import Launcher, Team
 from retinue.definitions.team_file.document import Place
 from retinue.definitions.team_file.format.teams import TeamSection
 from retinue.definitions.team_file.parts import Parts, Supplier
 from retinue.definitions.team_file.reading import Source
+from retinue.definitions.team_spec import compile_team
 
 
-class Builder:
+class TeamBuilder:
     def __init__(self, source: Source, supplier: Supplier) -> None:
         self._parts = Parts(source, supplier)
         self._supplier = supplier
@@ -46,7 +46,7 @@ class Builder:
                 message = f"Nobody can delegate to {other}. Add it to `members` or to a launcher."
                 raise self._mistake(("experts", other), message)
         with self._source.at("experts"):
-            compile_roster(root)
+            compile_team(root)
         return root
 
     async def session_options(self) -> dict[str, Any]:

@@ -28,7 +28,7 @@ for _tag in "timestamp", "value":
     _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_yaml_str)
 
 
-class Document:
+class YamlDocument:
     def __init__(self, path: Path, limits: Limits) -> None:
         self.path = path
         self._limits = limits

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from retinue.core.errors import DefinitionError, InvalidInput, NotFound
 from retinue.core.limits import Limits
 from retinue.definitions.suggestions import nearest, suggest
-from retinue.definitions.team_file.document import Document, Place
+from retinue.definitions.team_file.document import Place, YamlDocument
 from retinue.definitions.team_file.format.teams import TeamFile
 from retinue.definitions.team_file.references import is_reference
 from retinue.definitions.workspace_tools import WORKSPACE_TOOLS
@@ -38,7 +38,7 @@ _EXPECTED = {
 class Source:
     """A well-formed team file. Reading one imports nothing that it names."""
 
-    document: Document
+    document: YamlDocument
     content: TeamFile
     limits: Limits
 
@@ -60,7 +60,7 @@ class Source:
 
 
 def read(path: Path, limits: Limits) -> Source:
-    document = Document(path, limits)
+    document = YamlDocument(path, limits)
     try:
         return Source(document, TeamFile.model_validate(document.data), limits)
     except ValidationError as invalid:

@@ -6,11 +6,11 @@ from contextlib import suppress
 from functools import partial
 from math import inf
 
-from retinue.core.binding import Hold
+from retinue.core.binding import Lease
 from retinue.core.errors import StorageError
 from retinue.dispatch.cluster import broadcast, jobs
 from retinue.dispatch.cluster.worker import Worker
-from retinue.dispatch.dispatcher import Host
+from retinue.dispatch.dispatcher import DispatchHost
 from retinue.dispatch.notices import Notice
 from retinue.dispatch.supervision import supervise
 from retinue.dispatch.sweeping import sweep
@@ -34,7 +34,7 @@ class Cluster:
         self._drives = False
         self._trimmed_at = -inf
 
-    async def start(self, host: Host, *, drives: bool) -> None:
+    async def start(self, host: DispatchHost, *, drives: bool) -> None:
         await self._jobs.install()
         self._host, self._drives = host, drives
         self._worker = Worker(host, self._jobs, self._timeout, self._concurrency)
@@ -58,7 +58,7 @@ class Cluster:
         await self._listening.close()
         await self._jobs.close()
 
-    def holder_for(self, held: Hold) -> str | None:
+    def holder_for(self, held: Lease) -> str | None:
         return held.holder if self._worker.job_named(held.holder) else None
 
     def reserve(self, session_id: str, tenant: str, *, at_once: bool) -> bool:
@@ -74,7 +74,7 @@ class Cluster:
         return await self._worker.is_crowded()
 
     def hand_on(
-        self, session_id: str, tenant: str, route: str, held: Hold, *, runnable: bool
+        self, session_id: str, tenant: str, route: str, held: Lease, *, runnable: bool
     ) -> tuple[str | None, Sequence[Statement]]:
         job = self._worker.job_named(held.holder)
         finished = [jobs.completion(job)] if job else []
@@ -90,7 +90,7 @@ class Cluster:
         if not self._drives:
             return
         await self._free(session_id, None)
-        if holder := (await self._host.hold_of(session_id)).holder:
+        if holder := (await self._host.lease_of(session_id)).holder:
             await self._worker.fetch(holder, session_id)
 
     def look_for_work(self) -> None:
@@ -113,9 +113,9 @@ class Cluster:
         self._broadcast.tell(notice)
 
     async def _free(self, session_id: str, holder: str | None) -> None:
-        hold = await self._host.hold_of(session_id)
-        if hold.holder == holder:
-            await self._host.claim(session_id, "free", hold)
+        lease = await self._host.lease_of(session_id)
+        if lease.holder == holder:
+            await self._host.claim(session_id, "free", lease)
 
     def _listening_again(self) -> None:
         self._host.nudge()

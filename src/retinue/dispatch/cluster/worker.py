@@ -8,7 +8,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from retinue.core.errors import AppClosed, SessionNotFound, StorageError, is_damage
 from retinue.dispatch.cluster.jobs import Job, Jobs
 from retinue.dispatch.cluster.outages import Outages
-from retinue.dispatch.dispatcher import Host
+from retinue.dispatch.dispatcher import DispatchHost
 from retinue.dispatch.supervision import supervise
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,9 @@ LONGEST_PAUSE = 2.0
 
 
 class Worker:
-    def __init__(self, host: Host, jobs: Jobs, heartbeat_timeout: float, concurrency: int) -> None:
+    def __init__(
+        self, host: DispatchHost, jobs: Jobs, heartbeat_timeout: float, concurrency: int
+    ) -> None:
         self._host = host
         self._jobs = jobs
         self._timeout = heartbeat_timeout
@@ -155,13 +157,13 @@ class Worker:
 
     async def _drive(self, job: Job) -> bool:
         with suppress(SessionNotFound):
-            hold = await self._host.hold_of(job.session_id)
-            if hold.holder == job.holder:
-                # Asked after the hold was read, so a worker that froze on its way here cannot take
+            lease = await self._host.lease_of(job.session_id)
+            if lease.holder == job.holder:
+                # Asked after the lease was read, so a worker that froze on its way here cannot take
                 # the session from its successor: one of the two has moved.
                 if not await self._jobs.is_mine(job):
                     return True
-                await self._host.claim(job.session_id, "take", hold)
+                await self._host.claim(job.session_id, "take", lease)
                 self._taking[job.holder].set()
                 return (await self._host.driven(job.session_id)).holder != job.holder
         await self._jobs.discard(job)

@@ -13,7 +13,7 @@ from retinue.core.content import Content, Text
 from retinue.core.errors import InvalidInput, Refused
 from retinue.core.facts import RunQueued, Ticket
 from retinue.core.limits import Limits
-from retinue.core.tickets import overdue
+from retinue.core.rules.tickets import overdue
 from retinue.protocols.ag_ui.messages import is_ours
 from retinue.protocols.ag_ui.parts import parts_of
 from retinue.server.context import Call

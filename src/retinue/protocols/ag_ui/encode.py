@@ -8,9 +8,9 @@ from retinue.core.content import Text, Thinking
 from retinue.core.facts import Ticket
 from retinue.protocols.ag_ui.client_copy import ClientCopy
 from retinue.protocols.ag_ui.messages import PREFIX, reply_id, result_message, said_in
-from retinue.protocols.ag_ui.parts import Writer
+from retinue.protocols.ag_ui.parts import PartWriter
 from retinue.protocols.ag_ui.streamed_reply import Channel, StreamedReply
-from retinue.protocols.ag_ui.subagents import Subagents
+from retinue.protocols.ag_ui.subagents import SubagentEvents
 from retinue.views import events as e
 
 _CHANNELS: dict[Channel, type[Text | Thinking]] = {"thought": Thinking, "message": Text}
@@ -22,7 +22,7 @@ class Encoder:
     def __init__(self, copy: ClientCopy) -> None:
         self.stale = False
         self._copy = copy
-        self._subagents = Subagents()
+        self._subagents = SubagentEvents()
         self._replies: dict[str, StreamedReply] = {}
         self._unshown: dict[str, e.CallMade] = {}  # calls of earlier runs
 
@@ -90,7 +90,7 @@ class Encoder:
             self._copy.add(message.id, message.role)
 
     def _result(self, event: e.CallReturned) -> ui.BaseEvent:
-        message = result_message(event, Writer())
+        message = result_message(event, PartWriter())
         self._copy.add(message.id, message.role)
         return ui.ToolCallResultEvent(
             message_id=message.id,

@@ -4,9 +4,9 @@ from collections.abc import AsyncIterable, Iterator, Mapping
 
 from ag_ui import core as ui
 
-from retinue.core.clipping import page
 from retinue.core.content import Content, Text, Thinking, ToolCall, ToolResult
-from retinue.protocols.ag_ui.parts import Writer
+from retinue.core.context.clipping import page
+from retinue.protocols.ag_ui.parts import PartWriter
 from retinue.views import events as e
 
 PREFIX = "retinue_"
@@ -46,7 +46,7 @@ def reply_messages(reply: e.Replied) -> Iterator[ui.Message]:
         )
 
 
-def result_message(event: e.CallReturned, writer: Writer) -> ui.ToolMessage:
+def result_message(event: e.CallReturned, writer: PartWriter) -> ui.ToolMessage:
     result = event.result
     return ui.ToolMessage(
         id=f"{PREFIX}{result.call_id}",
@@ -80,7 +80,7 @@ async def conversation(
                 results[event.result.call_id] = event
             case e.Replied():
                 entries.append(event)
-    writer, groups = Writer(), list[list[ui.Message]]()
+    writer, groups = PartWriter(), list[list[ui.Message]]()
     for entry in reversed(entries):  # The newest attachments are the ones that get room.
         if isinstance(entry, e.Replied):
             ids = (part.id for part in entry.parts if isinstance(part, ToolCall))

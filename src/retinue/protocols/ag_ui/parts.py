@@ -45,7 +45,7 @@ def _read(part: ui.ContentPart, place: str) -> Text | Image | Document:
     return Document(data, source.mime_type, name if isinstance(name, str) else None)
 
 
-class Writer:
+class PartWriter:
     """Writes one event's content. An attachment that no longer fits is left out."""
 
     def __init__(self) -> None:

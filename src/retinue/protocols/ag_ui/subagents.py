@@ -10,7 +10,7 @@ from retinue.core.state import task_summary
 from retinue.views.events import Prompted, RunFinished
 
 
-class Subagents:
+class SubagentEvents:
     def __init__(self) -> None:
         self.runs: dict[str, Prompted] = {}
         self._open: list[str] = []

@@ -13,8 +13,8 @@ from retinue.server.agents.translation import definition_of
 from retinue.server.context import Call
 from retinue.server.new_sessions import details_for, prepare_session
 from retinue.service.session import SessionService
+from retinue.tools.bound import ToolError
 from retinue.tools.external import TicketedTool
-from retinue.tools.offer import ToolError
 
 
 def session_id_of(tenant: str, thread_id: str) -> str:
@@ -71,7 +71,7 @@ class ClientThread:
             return
         if isinstance(agent, SessionAgent):
             agent = definition_of(agent, self._call.server.settings, {})
-        toolbox = (await self._call.tenancy.wiring.outfitter.lineup(agent)).root.toolbox
+        toolbox = (await self._call.tenancy.wiring.loader.load(agent)).root.toolbox
         for tool in brief.tools:
             with suppress(ToolError):
                 if not isinstance(toolbox.get(tool.name), TicketedTool):

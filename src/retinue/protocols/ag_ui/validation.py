@@ -11,7 +11,7 @@ from retinue.core.limits import Limits
 from retinue.protocols.ag_ui.parts import refuse_unknown_fields
 from retinue.server.errors import unsupported
 from retinue.threads import to_thread
-from retinue.tools.external import offer_of
+from retinue.tools.external import bind_brief_tool
 
 MOST_TOOLS = 128
 TOOLS_BYTES = 256 * 2**10
@@ -65,7 +65,7 @@ def _client_tool(tool: ui.Tool) -> ClientTool:
 def _check_tools(tools: tuple[ClientTool, ...]) -> None:
     names: set[str] = set()
     for tool in tools:
-        offer_of(tool)
+        bind_brief_tool(tool)
         if tool.name in names:
             raise InvalidInput(f"tools: two are named {tool.name}. Rename one.")
         names.add(tool.name)

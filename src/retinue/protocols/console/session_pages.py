@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Header, Query, Response
 
 from retinue.core.facts import Thread
-from retinue.core.scheduling import session_phase
+from retinue.core.rules.scheduling import session_phase
 from retinue.core.state import State
 from retinue.protocols.console.auth import Unchanged, page_router
 from retinue.protocols.console.layout import framed
@@ -125,7 +125,7 @@ async def files(session: Opened, after: str | None = None) -> Response:
     await stored.delete_expired()
     if not after:
         await session.call.tenancy.inputs.publish_outputs(session.reader.live)
-    found = await stored.shelf.page(parent=session.reader.id, cursor=after or None, limit=100)
+    found = await stored.records.page(parent=session.reader.id, cursor=after or None, limit=100)
     return await session.page("files", files=found)
 
 

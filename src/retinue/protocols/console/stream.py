@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
 from retinue.core.facts import Thread
-from retinue.core.scheduling import session_phase
+from retinue.core.rules.scheduling import session_phase
 from retinue.core.state import State
 from retinue.protocols.console.conversation import Conversation
 from retinue.protocols.console.rendering import render

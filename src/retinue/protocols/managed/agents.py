@@ -83,7 +83,7 @@ async def archive_agent(call: Caller, agent_id: str) -> Agent:
     """Its sessions go on, and no new one can begin."""
     refuse_declared(call, agent_id, "archived")
     return shown_agent(
-        await call.catalog.experts.shelf.archive(agent_id, also=call.also(shown_agent))
+        await call.catalog.experts.records.archive(agent_id, also=call.also(shown_agent))
     )
 
 

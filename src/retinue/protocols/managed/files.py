@@ -84,10 +84,10 @@ async def list_files(
     if scope_id is not None and not page:
         await call.tenancy.inputs.publish_outputs((await call.session(scope_id)).live)
     if ids:
-        named = sorted((await files.shelf.get_many(ids)).values(), key=lambda f: -f.created_at)
+        named = sorted((await files.records.get_many(ids)).values(), key=lambda f: -f.created_at)
         return Page(data=[_show(file) for file in named if scope_id in (None, file.parent)])
     cursor = page.removeprefix(_PAGE) if page else None
-    found = await files.shelf.page(parent=scope_id, cursor=cursor, limit=limit or 20)
+    found = await files.records.page(parent=scope_id, cursor=cursor, limit=limit or 20)
     return Page(data=[_show(f) for f in found.items], next_page=found.next and _PAGE + found.next)
 
 

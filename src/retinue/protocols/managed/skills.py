@@ -80,13 +80,13 @@ async def list_skills(
     """Newest first. Every skill here is `custom`."""
     if source != "custom":
         return Page(data=[])
-    found = await call.catalog.skills.shelf.page(cursor=page or None, limit=limit)
+    found = await call.catalog.skills.records.page(cursor=page or None, limit=limit)
     return page_of(found, _show)
 
 
 @router.get("/{skill_id}")
 async def get_skill(call: Caller, skill_id: str) -> Skill:
-    return _show(await call.catalog.skills.shelf.get(skill_id))
+    return _show(await call.catalog.skills.records.get(skill_id))
 
 
 @router.delete("/{skill_id}")
@@ -107,7 +107,7 @@ async def create_skill_version(call: Caller, skill_id: str, upload: Uploaded) ->
 async def list_skill_versions(
     call: Caller, skill_id: str, limit: LongLimit = 20, page: str | None = None
 ) -> Page[SkillVersion]:
-    skill = await call.catalog.skills.shelf.get(skill_id)
+    skill = await call.catalog.skills.records.get(skill_id)
     found = await call.catalog.skills.versions.page(
         parent=skill.id, cursor=page or None, limit=limit
     )

@@ -22,7 +22,7 @@ class Exited(Exception):
     """The harness did not start, or stopped by itself."""
 
 
-class Process:
+class HarnessProcess:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin and process.stdout
         self.stdin, self.stdout = process.stdin, process.stdout
@@ -58,7 +58,7 @@ class Process:
 @asynccontextmanager
 async def start(
     program: Program, place: Workplace, helper: Sequence[str]
-) -> AsyncIterator[Process]:
+) -> AsyncIterator[HarnessProcess]:
     """The SDK's own way to start one gives it no process group, and so would leave its children."""
     if program.is_confined(place):
         await check_sandbox()
@@ -77,7 +77,7 @@ async def start(
                 )
         except (OSError, ValueError) as error:
             raise Exited(f"It could not be started: {error}.") from None
-        process = Process(child)
+        process = HarnessProcess(child)
         try:
             yield process
             return

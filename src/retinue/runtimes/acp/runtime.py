@@ -53,8 +53,8 @@ class ACP:
         return Traits(priced=False)  # Whether it reports a cost is known only afterwards.
 
     async def step(self, transcript: TranscriptView, host: Host) -> Reply | Fault:
-        await to_thread(import_module, "retinue.runtimes.acp.step")
-        from retinue.runtimes.acp.step import take_step
+        await to_thread(import_module, "retinue.runtimes.acp.prompt_turn")
+        from retinue.runtimes.acp.prompt_turn import take_step
 
         place = await host.workplace()
         # The process of a step that was interrupted may still be on its way out.

@@ -9,7 +9,7 @@ from msgspec import Struct
 from retinue.core.content import Message
 
 
-class Snapshot(Struct, frozen=True):
+class HarnessState(Struct, frozen=True):
     session_id: str  # the harness's
     instructions: str = ""  # a digest of the ones that it was last given
     cost: Decimal = Decimal(0)  # its running total, as far as that has been counted
@@ -18,6 +18,6 @@ class Snapshot(Struct, frozen=True):
         return msgspec.json.encode(self).decode()
 
 
-def last_snapshot(messages: Sequence[Message]) -> Snapshot | None:
+def last_snapshot(messages: Sequence[Message]) -> HarnessState | None:
     opaque = next((m.opaque for m in reversed(messages) if m.role == "assistant"), None)
-    return msgspec.json.decode(opaque, type=Snapshot) if opaque else None
+    return msgspec.json.decode(opaque, type=HarnessState) if opaque else None

@@ -17,12 +17,12 @@ from retinue.runtimes.model import ollama
 from retinue.runtimes.model.chunks import Chunks
 from retinue.runtimes.model.faults import classify, note_answer
 from retinue.runtimes.model.heartbeat import listening
-from retinue.runtimes.model.history import History
-from retinue.runtimes.model.menu import MOST_TOOLS, Menu
+from retinue.runtimes.model.history import ProviderHistory
 from retinue.runtimes.model.meter import Meter, has_price
 from retinue.runtimes.model.replies import reply_from, with_thinking_apart
 from retinue.runtimes.model.schemas import can_be_closed
 from retinue.runtimes.model.servers import adapted, at_vendor, served
+from retinue.runtimes.model.tool_list import MOST_TOOLS, ToolList
 
 
 class Client:
@@ -49,9 +49,9 @@ class Client:
         settled = {*(self._model.settings or ()), *self._model.unsupported_settings}
         return {name: value for name, value in defaults.items() if name not in settled}
 
-    def menu(self, host: Host) -> Menu:
+    def tool_list(self, host: Host) -> ToolList:
         capped = any(m.provider and m.system not in ("anthropic", "bedrock") for m in self._served)
-        return Menu(host.tools, MOST_TOOLS if capped else None)
+        return ToolList(host.tools, MOST_TOOLS if capped else None)
 
     def can_enforce(self, schema: Mapping[str, Any], beside_tools: bool) -> bool:
         """Other servers than the vendors' hold every reply to a schema, so no tool is called."""
@@ -67,19 +67,19 @@ class Client:
         transcript: TranscriptView,
         host: Host,
         settings: Mapping[str, Any],
-        menu: Menu,
+        tool_list: ToolList,
         schema: Mapping[str, Any] | None,
     ) -> Reply | Fault:
         """With a `schema`, the provider is asked to hold the answer to it."""
         model, meter = self._model, Meter(self._unpriced)
         try:
-            messages = await History.build(transcript, model)
+            messages = await ProviderHistory.build(transcript, model)
             host.progress(meter.read())
             with listening(self._sdks, host.progress):
                 async with model.request_stream(
                     messages,
                     cast(ModelSettings, {**self._settings, **settings}),
-                    _parameters(host.instructions, menu, schema),
+                    _parameters(host.instructions, tool_list, schema),
                 ) as stream:
                     note_answer(model.base_url)
                     meter.watch(stream)
@@ -95,7 +95,7 @@ class Client:
             if chunks and chunks.fingerprint == ollama.FINGERPRINT:
                 await self._check_ollama(response, transcript, host)
             parts = with_thinking_apart(response) if chunks else response.parts
-            response.parts = [menu.meant(part) for part in parts]
+            response.parts = [tool_list.meant(part) for part in parts]
             return reply_from(response, meter.total())
         except Exception as error:
             key = getattr(self._sdk, "api_key", None)
@@ -119,11 +119,11 @@ class Client:
 
 
 def _parameters(
-    instructions: str, menu: Menu, schema: Mapping[str, Any] | None
+    instructions: str, tool_list: ToolList, schema: Mapping[str, Any] | None
 ) -> ModelRequestParameters:
     parameters = ModelRequestParameters(
         instruction_parts=[ai.InstructionPart(instructions)] if instructions.strip() else [],
-        function_tools=menu.tools.copy(),
+        function_tools=tool_list.tools.copy(),
     )
     if schema is None:
         return parameters

@@ -35,7 +35,7 @@ _SUMMARY = "This is a summary of the conversation so far, which it replaces:\n\n
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
-class History:
+class ProviderHistory:
     """The messages converted so far for one model. It lives in the transcript's memo."""
 
     def __init__(self, model: Model) -> None:
@@ -51,8 +51,8 @@ class History:
     async def build(transcript: TranscriptView, model: Model) -> list[ai.ModelMessage]:
         """The whole transcript, prepared. Only what is new since the last step is converted."""
         history = transcript.memo
-        if not isinstance(history, History) or history._model is not model:
-            history = transcript.memo = History(model)
+        if not isinstance(history, ProviderHistory) or history._model is not model:
+            history = transcript.memo = ProviderHistory(model)
         for message in transcript.messages[history._count :]:
             if message.role == "assistant":
                 history._converted.append(history._response(message))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
     from retinue.runtimes.model.client import Client
-    from retinue.runtimes.model.menu import Menu
+    from retinue.runtimes.model.tool_list import ToolList
 
 
 class ModelRuntime:
@@ -28,11 +28,11 @@ class ModelRuntime:
     stateful = False
 
     def __init__(
-        self, model: "str | Model | Connection", settings: Mapping[str, Any] | None = None
+        self, model: "str | Model | ModelConnection", settings: Mapping[str, Any] | None = None
     ) -> None:
-        self._connection = model if isinstance(model, Connection) else Connection(model)
+        self._connection = model if isinstance(model, ModelConnection) else ModelConnection(model)
         self._settings = dict(settings or {})
-        self._menu: Menu | None = None
+        self._menu: ToolList | None = None
         self._schema_refused = False
 
     @property
@@ -53,7 +53,7 @@ class ModelRuntime:
         if isinstance(client, Fault):
             return client
         if self._menu is None or self._menu.specs != tuple(host.tools):
-            self._menu = client.menu(host)
+            self._menu = client.tool_list(host)
         ask = partial(client.request, transcript, host, self._settings, self._menu)
         schema = None if self._schema_refused else host.output_schema
         if schema is None or not client.can_enforce(schema, beside_tools=bool(host.tools)):
@@ -70,7 +70,7 @@ class ModelRuntime:
         await self._connection.aclose()
 
 
-class Connection:
+class ModelConnection:
     """A model's client, loaded on first use. Runtimes that differ only in settings share one."""
 
     def __init__(self, model: "str | Model") -> None:

@@ -9,8 +9,8 @@ from retinue.core.errors import InvalidInput
 from retinue.definitions.expert import Expert
 from retinue.definitions.inputs import Skill
 from retinue.definitions.mcp import MCPServer
-from retinue.definitions.roster import compile_roster
 from retinue.definitions.team import Team
+from retinue.definitions.team_spec import compile_team
 from retinue.definitions.tools import ExternalTool
 from retinue.definitions.workspace_tools import WORKSPACE_TOOLS, WorkspaceTool
 from retinue.server.agents.models import (
@@ -110,7 +110,7 @@ def _mcp_server(toolset: MCPToolset, url: str, credential: str | None) -> MCPSer
 
 def agent_of(definition: Expert | Team, settings: Settings) -> SessionAgent:
     """As much of the operator's expert as the API has words for. It is shown, and never run."""
-    roster = compile_roster(definition)
+    roster = compile_team(definition)
     members = [_shown(id, seat.expert, settings) for id, seat in roster.members.items()]
     team = Coordinator[ThreadAgent].model_construct(type="coordinator", agents=members)
     root = _shown(definition.id, roster.root.expert, settings)

@@ -9,7 +9,7 @@ from retinue.core.delegation import verbs as v
 from retinue.core.facts import Thread
 from retinue.core.status import Delivery
 from retinue.store.ids import new_id
-from retinue.tools.offer import Site
+from retinue.tools.bound import RunContext
 
 
 def _not_blank(text: str) -> str:
@@ -24,11 +24,11 @@ Prose = Annotated[str, AfterValidator(_not_blank)]
 class Arguments(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", defer_build=True)
 
-    async def verb(self, site: Site) -> v.Verb:
+    async def verb(self, context: RunContext) -> v.Verb:
         raise NotImplementedError
 
 
-class SpawnExpert(Arguments):
+class SpawnArguments(Arguments):
     """Give a task to an expert, in a new context of its own. Returns at once, while the expert
     works: make several calls in one reply to work in parallel, then call wait_experts with their
     invocationIds to get the results."""
@@ -39,11 +39,11 @@ class SpawnExpert(Arguments):
         "what it needs to know and say what to report back."
     )
 
-    async def verb(self, site: Site) -> v.Verb:
-        return v.SpawnExpert(site.new_thread(self.expert_id), self.task, new_id("run"))
+    async def verb(self, context: RunContext) -> v.Verb:
+        return v.SpawnExpert(context.new_thread(self.expert_id), self.task, new_id("run"))
 
 
-class ContinueExpert(Arguments):
+class ContinueArguments(Arguments):
     """Give another task to an existing context, which remembers all of its past: a follow-up, a
     retry or a recovery. If the context is busy, the task queues behind its present work. Returns at
     once with a new invocationId; call wait_experts with it to get the result."""
@@ -51,12 +51,12 @@ class ContinueExpert(Arguments):
     context_id: str = Field(description="From spawn_expert or list_agents, in any turn.")
     task: Prose = Field(description="What to do next.")
 
-    async def verb(self, site: Site) -> v.Verb:
-        stored = await site.store.index.thread(site.context.session_id, self.context_id)
+    async def verb(self, context: RunContext) -> v.Verb:
+        stored = await context.store.index.thread(context.session_id, self.context_id)
         return v.ContinueExpert(self.context_id, self.task, new_id("run"), stored)
 
 
-class ListAgents(Arguments):
+class ListArguments(Arguments):
     """List the experts there are, and the contexts of this turn and earlier ones, with what you
     may do to each just now. It shows no output. Do not poll it for progress: use wait_experts."""
 
@@ -69,12 +69,12 @@ class ListAgents(Arguments):
     cursor: str | None = Field(None, description="nextCursor from the last page.")
     limit: int = Field(50, ge=1, le=100, description="The most contexts to return.")
 
-    async def verb(self, site: Site) -> v.Verb:
-        stored = tuple(await site.store.index.threads(site.context.session_id))
+    async def verb(self, context: RunContext) -> v.Verb:
+        stored = tuple(await context.store.index.threads(context.session_id))
         return v.ListAgents(stored, self.expert_id, self.status, self.cursor, self.limit)
 
 
-class WaitExperts(Arguments):
+class WaitArguments(Arguments):
     """Wait for runs that you started during your current task, and get each one's output or
     error. Waiting costs nothing. A timeout stops no run: you may wait again."""
 
@@ -88,11 +88,11 @@ class WaitExperts(Arguments):
         600_000, ge=30_000, le=3_600_000, description="From 30 seconds to 60 minutes."
     )
 
-    async def verb(self, site: Site) -> v.Verb:
+    async def verb(self, context: RunContext) -> v.Verb:
         return v.WaitExperts(tuple(self.invocation_ids), self.return_when, self.timeout_ms / 1000)
 
 
-class SteerExpert(Arguments):
+class SteerArguments(Arguments):
     """Correct a run that is under way, without starting another. For a run that has ended, use
     continue_expert."""
 
@@ -103,34 +103,34 @@ class SteerExpert(Arguments):
         "finished its present answer, after which the same run goes on."
     )
 
-    async def verb(self, site: Site) -> v.Verb:
-        stored = await _thread_of(self.invocation_id, site)
+    async def verb(self, context: RunContext) -> v.Verb:
+        stored = await _thread_of(self.invocation_id, context)
         return v.SteerExpert(self.invocation_id, self.instruction, self.delivery, stored)
 
 
-class InterruptExpert(Arguments):
+class InterruptArguments(Arguments):
     """Stop one run, and whatever it delegated. Its context can still be continued, and other
     tasks queued on that context stay."""
 
     invocation_id: str = Field(description="The run to stop.")
     reason: str | None = Field(None, description="Recorded, and shown to whoever waits for it.")
 
-    async def verb(self, site: Site) -> v.Verb:
-        stored = await _thread_of(self.invocation_id, site)
+    async def verb(self, context: RunContext) -> v.Verb:
+        stored = await _thread_of(self.invocation_id, context)
         return v.InterruptExpert(self.invocation_id, self.reason, stored)
 
 
-async def _thread_of(run_id: str, site: Site) -> Thread | None:
-    index, session_id = site.store.index, site.context.session_id
+async def _thread_of(run_id: str, context: RunContext) -> Thread | None:
+    index, session_id = context.store.index, context.session_id
     run = await index.run(session_id, run_id)
     return await index.thread(session_id, run.thread_id) if run else None
 
 
 BY_NAME: dict[str, type[Arguments]] = {
-    "spawn_expert": SpawnExpert,
-    "continue_expert": ContinueExpert,
-    "list_agents": ListAgents,
-    "wait_experts": WaitExperts,
-    "steer_expert": SteerExpert,
-    "interrupt_expert": InterruptExpert,
+    "spawn_expert": SpawnArguments,
+    "continue_expert": ContinueArguments,
+    "list_agents": ListArguments,
+    "wait_experts": WaitArguments,
+    "steer_expert": SteerArguments,
+    "interrupt_expert": InterruptArguments,
 }

@@ -7,8 +7,8 @@ from retinue.core.content import ToolCall
 from retinue.core.delegation.authority import Role
 from retinue.core.delegation.results import invalid_arguments
 from retinue.core.step import ToolSpec
-from retinue.tools.delegation.arguments import BY_NAME, SpawnExpert
-from retinue.tools.offer import Site, explain_invalid
+from retinue.tools.bound import RunContext, explain_invalid
+from retinue.tools.delegation.arguments import BY_NAME, SpawnArguments
 
 
 class VerbTool:
@@ -18,16 +18,16 @@ class VerbTool:
         description = " ".join(schema.pop("description").split())
         for titled in (schema, *schema["properties"].values()):
             titled.pop("title", None)
-        if self._arguments is SpawnExpert:
+        if self._arguments is SpawnArguments:
             description += _whom_to_spawn(role)
         self.spec = ToolSpec(name, description, schema)
 
-    async def plan(self, call: ToolCall, site: Site) -> Plan:
+    async def plan(self, call: ToolCall, context: RunContext) -> Plan:
         try:
             arguments = self._arguments.model_validate(call.arguments)
         except ValidationError as error:
             return Reject(invalid_arguments(explain_invalid(error)))
-        return await arguments.verb(site)
+        return await arguments.verb(context)
 
 
 def _whom_to_spawn(role: Role) -> str:

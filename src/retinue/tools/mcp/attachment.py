@@ -14,8 +14,8 @@ from retinue.core.content import storable
 from retinue.core.facts import AttachmentMoved
 from retinue.core.limits import Limits
 from retinue.definitions.mcp import MCPServer
-from retinue.tools.mcp.connection import Connection, Unreachable, explain
-from retinue.tools.offer import Site
+from retinue.tools.bound import RunContext
+from retinue.tools.mcp.connection import MCPConnection, Unreachable, explain
 from retinue.workspace.addresses import AddressGuard
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class Means:
 
     limits: Limits
     guard: AddressGuard
-    secret: Callable[[Site, str], Awaitable[str]]
+    secret: Callable[[RunContext, str], Awaitable[str]]
 
 
 class Attachment:
@@ -40,14 +40,14 @@ class Attachment:
     any version of the protocol, and a dead connection before a call is entrusted to it."""
 
     def __init__(
-        self, server: MCPServer, means: Means, site: Site, leave: Callable[[], object]
+        self, server: MCPServer, means: Means, context: RunContext, leave: Callable[[], object]
     ) -> None:
         self.tools: list[Tool] = []
         self.instructions = ""
-        self.site = site
+        self.context = context
         self._server, self._means, self._limits = server, means, means.limits
         self._leave = leave
-        self._connection: Connection | None = None
+        self._connection: MCPConnection | None = None
         self._failure = ""
         self._calls = 0
         self._rests_until = 0.0
@@ -56,15 +56,15 @@ class Attachment:
         self._keeper = asyncio.create_task(self._keep(), name=f"retinue-mcp-{server.name}")
         self.removed = asyncio.create_task(self._remove())
 
-    async def refresh(self, site: Site) -> None:
+    async def refresh(self, context: RunContext) -> None:
         """Bring `tools` up to date. There are none while the server is down."""
         if time.monotonic() >= self._rests_until:
-            await self._ask(site)
+            await self._ask(context)
 
     @asynccontextmanager
-    async def connection(self, site: Site) -> AsyncIterator[Connection]:
+    async def connection(self, context: RunContext) -> AsyncIterator[MCPConnection]:
         """A connection that has just been seen to work."""
-        await self._ask(site)
+        await self._ask(context)
         if self._connection is None:
             raise Unreachable(self._failure)
         self._calls += 1
@@ -77,10 +77,10 @@ class Attachment:
         self._leave()
         self._keeper.cancel()
 
-    async def _ask(self, site: Site) -> None:
+    async def _ask(self, context: RunContext) -> None:
         """Those who ask at the same time share one answer."""
         if not self._keeper.done():
-            self.site = site
+            self.context = context
             self._asked.set()
             await self._answer.wait()
 
@@ -100,7 +100,7 @@ class Attachment:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._limits.mcp_idle / 2):
                     await self._asked.wait()
-            idle = 0 if self.site.driven() else idle + 1
+            idle = 0 if self.context.driven() else idle + 1
         return self._asked.is_set()
 
     async def _update(self) -> None:
@@ -122,7 +122,7 @@ class Attachment:
         """Read each time, so that a rotated credential is used, and a revoked one is not."""
         if self._server.credential is None:
             return None
-        return await self._means.secret(self.site, self._server.credential)
+        return await self._means.secret(self.context, self._server.credential)
 
     async def _still_works(self, secret: str | None) -> bool:
         if self._connection is None:
@@ -139,7 +139,7 @@ class Attachment:
         await self._disconnect()
         await self._enter("connecting")
         guard = self._means.guard if self._server.guarded else None
-        self._connection = Connection(self._server, secret, guard, self._limits)
+        self._connection = MCPConnection(self._server, secret, guard, self._limits)
         self.tools = await self._connection.list_tools()
         self.instructions = self._connection.instructions
         await self._enter("active")
@@ -167,4 +167,4 @@ class Attachment:
             self._connection = None
 
     async def _enter(self, state: AttachmentState, error: str | None = None) -> None:
-        await self.site.record(AttachmentMoved(self._server.name, state, error))
+        await self.context.record(AttachmentMoved(self._server.name, state, error))

@@ -33,7 +33,7 @@ class Unreachable(Exception):
     """The server could not be connected to, or gave no list of tools. No tool was called."""
 
 
-class Connection:
+class MCPConnection:
     """The SDK's cancel scopes must be left by the task that entered them, and runs come and go.
     So one task of its own holds the connection from open to close, and others only send on it."""
 

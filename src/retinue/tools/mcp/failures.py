@@ -21,7 +21,7 @@ _NO_ANSWER = re.compile("connection closed|timed out|timeout|stream failed", re.
 
 
 @dataclass
-class Exchange:
+class HttpExchange:
     """The HTTP response to one call, which the SDK's errors leave out. On stdio there is none."""
 
     response: httpx2.Response | None = None
@@ -43,13 +43,13 @@ class Exchange:
         return error.code == types.PARSE_ERROR  # It was the answer that could not be parsed.
 
 
-_exchange: ContextVar[Exchange] = ContextVar("exchange")
+_exchange: ContextVar[HttpExchange] = ContextVar("exchange")
 
 
 @contextmanager
-def exchanging() -> Iterator[Exchange]:
+def exchanging() -> Iterator[HttpExchange]:
     """The SDK sends each request in its caller's context, so calls at once are kept apart."""
-    token = _exchange.set(exchange := Exchange())
+    token = _exchange.set(exchange := HttpExchange())
     try:
         yield exchange
     finally:
@@ -57,7 +57,7 @@ def exchanging() -> Iterator[Exchange]:
 
 
 def note(response: httpx2.Response) -> None:
-    _exchange.get(Exchange()).response = response
+    _exchange.get(HttpExchange()).response = response
 
 
 def hint_from(response: httpx2.Response | None) -> str:

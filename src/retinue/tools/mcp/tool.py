@@ -14,11 +14,11 @@ from retinue.core.step import ToolSpec
 from retinue.definitions.mcp import MCPServer, tool_name
 from retinue.tools.approval import as_approved
 from retinue.tools.arguments import with_arguments, with_defaults
+from retinue.tools.bound import RunContext, ToolError
 from retinue.tools.mcp.attachment import Attachment
-from retinue.tools.mcp.connection import Connection, Unreachable, explain
+from retinue.tools.mcp.connection import MCPConnection, Unreachable, explain
 from retinue.tools.mcp.failures import exchanging, hint_from
 from retinue.tools.mcp.results import content_of
-from retinue.tools.offer import Site, ToolError
 from retinue.tools.user_code import call_user
 
 
@@ -37,12 +37,12 @@ class MCPTool:
         schema = {"properties": {}, **tool.input_schema}  # OpenAI refuses an object without.
         self.spec = ToolSpec(tool_name(server.name, tool.name), description, schema)
 
-    async def plan(self, call: ToolCall, site: Site) -> Plan:
+    async def plan(self, call: ToolCall, context: RunContext) -> Plan:
         rule = self._server.approval
         if isinstance(rule, Mapping):
             rule = rule.get(self._name, rule.get("*", False))
         elif callable(rule):
-            rule = bool(await call_user(rule, site.context, self._filled(call)))
+            rule = bool(await call_user(rule, context.public, self._filled(call)))
         if rule:
             return Ask("approval", self._idempotent, arguments=self._filled(call))
         return Execute(self._idempotent)
@@ -50,15 +50,15 @@ class MCPTool:
     def _filled(self, call: ToolCall) -> dict[str, Any]:
         return with_defaults(call.arguments, self._parameters)
 
-    async def run(self, call: ToolCall, site: Site) -> Content:
-        if site.approved is not None:
-            approved = as_approved(call, site, self._filled, lambda arguments, _: arguments)
+    async def run(self, call: ToolCall, context: RunContext) -> Content:
+        if context.approved is not None:
+            approved = as_approved(call, context, self._filled, lambda arguments, _: arguments)
             call = with_arguments(call, approved)
         doubt = None
         for _ in range(2 if self._idempotent else 1):
             try:
-                async with self._attachment.connection(site) as connection:
-                    return await self._send(connection, call, site)
+                async with self._attachment.connection(context) as connection:
+                    return await self._send(connection, call, context)
             except _Unanswered as error:
                 doubt = error
             except ToolError as error:
@@ -72,10 +72,12 @@ class MCPTool:
         lost = f"The answer of the MCP server {self._server.name} was lost. {doubt}"
         raise ToolError(f"{lost} {INDETERMINATE}", "indeterminate")
 
-    async def _send(self, connection: Connection, call: ToolCall, site: Site) -> Content:
+    async def _send(
+        self, connection: MCPConnection, call: ToolCall, context: RunContext
+    ) -> Content:
         async def report(progress: float, total: float | None, message: str | None) -> None:
             count = f"{progress:g}" if total is None else f"{progress:g}/{total:g}"
-            site.context.progress(connection.redact(message or count))
+            context.public.progress(connection.redact(message or count))
 
         client = await connection.client()
         with exchanging() as exchange:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from retinue.definitions.mcp import MCPServer
+from retinue.tools.bound import RunContext, ToolGroup, Toolset
 from retinue.tools.mcp.attachment import Attachment, Means
 from retinue.tools.mcp.tool import MCPTool
-from retinue.tools.offer import Equipment, Site, Toolset
 
 log = logging.getLogger(__name__)
 
@@ -24,18 +24,18 @@ class Attachments:
     def toolset(self, server: MCPServer) -> Toolset:
         return _Toolset(server, self)
 
-    def of(self, server: MCPServer, site: Site) -> Attachment:
-        key = site.context.session_id, _identity(server)
+    def of(self, server: MCPServer, context: RunContext) -> Attachment:
+        key = context.session_id, _identity(server)
         if key not in self._attached:
-            attachment = Attachment(server, self._means, site, lambda: self._attached.pop(key))
+            attachment = Attachment(server, self._means, context, lambda: self._attached.pop(key))
             self._attached[key] = attachment
             self._removals.add(attachment.removed)
             attachment.removed.add_done_callback(self._removals.discard)
         return self._attached[key]
 
-    async def detach(self, which: Callable[[Site], bool]) -> None:
+    async def detach(self, which: Callable[[RunContext], bool]) -> None:
         for attachment in list(self._attached.values()):
-            if which(attachment.site):
+            if which(attachment.context):
                 attachment.close()
         staying = {attachment.removed for attachment in self._attached.values()}
         await asyncio.gather(*(self._removals - staying))
@@ -47,24 +47,24 @@ class _Toolset:
     attachments: Attachments
     warned: set[str] = field(default_factory=set, compare=False)
 
-    async def equip(self, site: Site) -> Equipment:
+    async def tools_for(self, context: RunContext) -> ToolGroup:
         server = self.server
-        attachment = self.attachments.of(server, site)
-        if not site.context.call_id or not attachment.tools:  # A call does its own checking.
-            await attachment.refresh(site)
+        attachment = self.attachments.of(server, context)
+        if not context.call_id or not attachment.tools:  # A call does its own checking.
+            await attachment.refresh(context)
         by_name = {tool.name: tool for tool in attachment.tools}
         if by_name:
             self._warn_of_strays(by_name)
             server = _failing_closed(server, by_name)
-        offers = [
+        tools = [
             MCPTool(server, by_name[name], attachment)
             for name in sorted(by_name)  # A provider's cache is keyed on the order too.
             if name not in server.without and (server.only is None or name in server.only)
         ]
-        if not (offers and attachment.instructions):
-            return Equipment(offers)
+        if not (tools and attachment.instructions):
+            return ToolGroup(tools)
         source = f"The MCP server {server.name} says this about its own tools:"
-        return Equipment(offers, f"{source}\n{attachment.instructions}")
+        return ToolGroup(tools, f"{source}\n{attachment.instructions}")
 
     def _warn_of_strays(self, listed: Collection[str]) -> None:
         """A name that matches no tool is no error, since lists may change."""

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from retinue.tools.offer import Site, ToolError
+from retinue.tools.bound import RunContext, ToolError
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.builtin import Action
 from retinue.workspace.processes import run
@@ -21,8 +21,8 @@ class Bash(Action, frozen=True):
 
     tool = "bash"
 
-    async def perform(self, access: Access, site: Site) -> str:
-        limits, workspace = access.limits, await access.workspace(site)
+    async def perform(self, access: Access, context: RunContext) -> str:
+        limits, workspace = access.limits, await access.workspace(context)
         seconds = limits.command_time
         if self.timeout_ms is not None:
             seconds = min(seconds, self.timeout_ms / 1000)

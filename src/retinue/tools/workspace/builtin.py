@@ -14,7 +14,7 @@ from retinue.core.errors import RetinueError
 from retinue.core.step import ToolSpec
 from retinue.definitions.tools import Approval
 from retinue.tools.approval import as_approved
-from retinue.tools.offer import Site, ToolError
+from retinue.tools.bound import RunContext, ToolError
 from retinue.tools.returns import as_content
 from retinue.tools.user_code import call_user
 from retinue.tools.workspace.access import Access
@@ -24,7 +24,7 @@ class Action(Struct, frozen=True, forbid_unknown_fields=True):
     tool: ClassVar[str]
     idempotent: ClassVar[bool] = False
 
-    async def perform(self, access: Access, site: Site) -> object:
+    async def perform(self, access: Access, context: RunContext) -> object:
         raise NotImplementedError
 
 
@@ -39,19 +39,19 @@ class Builtin:
     def spec(self) -> ToolSpec:
         return _spec(self.action)
 
-    async def plan(self, call: ToolCall, site: Site) -> Plan:
+    async def plan(self, call: ToolCall, context: RunContext) -> Plan:
         action, needs_approval = self._parse(call), self.approval
         if callable(self.approval):
             arguments = msgspec.structs.asdict(action)
-            needs_approval = await call_user(self.approval, site.context, arguments)
+            needs_approval = await call_user(self.approval, context.public, arguments)
         if needs_approval:
             return Ask("approval", action.idempotent, arguments=_show(action, call))
         return Execute(action.idempotent)
 
-    async def run(self, call: ToolCall, site: Site) -> Content:
-        action = as_approved(call, site, self._parse, _show)
+    async def run(self, call: ToolCall, context: RunContext) -> Content:
+        action = as_approved(call, context, self._parse, _show)
         try:
-            return as_content(await action.perform(self.access, site))
+            return as_content(await action.perform(self.access, context))
         except RetinueError as error:
             raise ToolError(str(error)) from None
         except OSError as error:  # Its own text may name a path on the host.

@@ -14,7 +14,7 @@ from retinue.core.content import Document, Image
 from retinue.core.documents import HEAD, PDF, marked_encoding, signature_type
 from retinue.core.limits import Limits
 from retinue.threads import to_tool_thread
-from retinue.tools.offer import Site, ToolError
+from retinue.tools.bound import RunContext, ToolError
 from retinue.tools.returns import LARGEST_ATTACHMENT
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.builtin import Action
@@ -65,8 +65,10 @@ class Read(Action, frozen=True):
     tool = "read"
     idempotent = True
 
-    async def perform(self, access: Access, site: Site) -> object:
-        return await to_tool_thread(self._read, (await access.workspace(site)).tree, access.limits)
+    async def perform(self, access: Access, context: RunContext) -> object:
+        return await to_tool_thread(
+            self._read, (await access.workspace(context)).tree, access.limits
+        )
 
     def _read(self, tree: Tree, limits: Limits) -> object:
         with tree.locate(self.file_path) as spot, spot.open() as file:
@@ -107,8 +109,8 @@ class Write(Action, frozen=True):
     tool = "write"
     idempotent = True
 
-    async def perform(self, access: Access, site: Site) -> str:
-        return await to_tool_thread(self._write, (await access.workspace(site)).tree)
+    async def perform(self, access: Access, context: RunContext) -> str:
+        return await to_tool_thread(self._write, (await access.workspace(context)).tree)
 
     def _write(self, tree: Tree) -> str:
         data = self.content.encode()
@@ -129,8 +131,8 @@ class Edit(Action, frozen=True):
 
     tool = "edit"
 
-    async def perform(self, access: Access, site: Site) -> str:
-        tree = (await access.workspace(site)).tree
+    async def perform(self, access: Access, context: RunContext) -> str:
+        tree = (await access.workspace(context)).tree
         return await to_tool_thread(self._edit, tree, access.limits.workspace_text_bytes)
 
     def _edit(self, tree: Tree, limit: int) -> str:

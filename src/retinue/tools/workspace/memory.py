@@ -3,7 +3,7 @@
 from retinue.catalog.entries import Entries, MemoryEntry
 from retinue.core.manifest import Manifest, PinnedMemory
 from retinue.core.resolver import unaliased
-from retinue.tools.offer import Equipment, Site, ToolError
+from retinue.tools.bound import RunContext, ToolError, ToolGroup
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.builtin import Action, Builtin
 
@@ -18,8 +18,8 @@ class ReadMemory(Action, frozen=True):
     tool = "read_memory"
     idempotent = True
 
-    async def perform(self, access: Access, site: Site) -> str:
-        store, entries, path = await _find(self.path, access, site)
+    async def perform(self, access: Access, context: RunContext) -> str:
+        store, entries, path = await _find(self.path, access, context)
         if path and (entry := await entries.at(path)):
             return f"[version {entry.version}]\n{entry.content}"
         page = await entries.page(path, limit=MOST_LISTED)
@@ -44,9 +44,9 @@ class WriteMemory(Action, frozen=True):
 
     tool = "write_memory"
 
-    async def perform(self, access: Access, site: Site) -> str:
-        store, entries, path = await _find(self.path, access, site, write=True)
-        author = site.context.session_id
+    async def perform(self, access: Access, context: RunContext) -> str:
+        store, entries, path = await _find(self.path, access, context, write=True)
+        author = context.session_id
         entry = await entries.write(path, self.content, version=self.version, author=author)
         return f"Saved {store.mount}{entry.path} as version {entry.version}."
 
@@ -59,16 +59,16 @@ class DeleteMemory(Action, frozen=True):
 
     tool = "delete_memory"
 
-    async def perform(self, access: Access, site: Site) -> str:
-        store, entries, path = await _find(self.path, access, site, write=True)
+    async def perform(self, access: Access, context: RunContext) -> str:
+        store, entries, path = await _find(self.path, access, context, write=True)
         entry = await entries.as_read(path, self.version)
-        await entries.delete(entry, author=site.context.session_id)
+        await entries.delete(entry, author=context.session_id)
         return f"Deleted {store.mount}{entry.path}."
 
 
-def equip_memory(manifest: Manifest, access: Access) -> Equipment:
+def memory_tools(manifest: Manifest, access: Access) -> ToolGroup:
     if not (stores := _stores(manifest)):
-        return Equipment()
+        return ToolGroup()
     actions: list[type[Action]] = [ReadMemory]
     if any(store.access == "read_write" for store in stores):
         actions += [WriteMemory, DeleteMemory]
@@ -80,7 +80,7 @@ def equip_memory(manifest: Manifest, access: Access) -> Equipment:
         mode = "read and write" if store.access == "read_write" else "read-only"
         about = " ".join(filter(None, [store.description, store.instructions])) or store.name
         lines.append(f"- {store.mount} ({mode}): {about}")
-    return Equipment([Builtin(action, access) for action in actions], "\n".join(lines))
+    return ToolGroup([Builtin(action, access) for action in actions], "\n".join(lines))
 
 
 def _stores(manifest: Manifest) -> list[PinnedMemory]:
@@ -92,15 +92,15 @@ def _listed(item: MemoryEntry | str) -> str:
 
 
 async def _find(
-    given: str, access: Access, site: Site, *, write: bool = False
+    given: str, access: Access, context: RunContext, *, write: bool = False
 ) -> tuple[PinnedMemory, Entries, str]:
     """The store that a path is in, checked afresh, and the rest of the path."""
-    stores, path = _stores(await access.manifest(site)), unaliased(given) or given.lstrip("/")
+    stores, path = _stores(await access.manifest(context)), unaliased(given) or given.lstrip("/")
     store = next((store for store in stores if f"{path}/".startswith(f"{store.mount}/")), None)
     if store is None:
         mounts = ", ".join(store.mount for store in stores)
         raise ToolError(f"{given!r:.200} is in no memory store. Begin the path with: {mounts}.")
     if write and store.access != "read_write":
         raise ToolError(f"{store.mount} is read-only.")
-    entries = await access.catalog(site).memories.entries(store.store_id)
+    entries = await access.catalog(context).memories.entries(store.store_id)
     return store, entries, path.removeprefix(store.mount).strip("/")

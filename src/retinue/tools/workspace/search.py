@@ -14,7 +14,7 @@ from wcmatch import glob
 
 from retinue.core.limits import Limits
 from retinue.threads import to_tool_thread
-from retinue.tools.offer import Site, ToolError
+from retinue.tools.bound import RunContext, ToolError
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.builtin import Action
 from retinue.tools.workspace.files import as_text, lines_of
@@ -29,9 +29,9 @@ Pattern = Annotated[str, Meta(min_length=1, max_length=4096)]
 class _Search(Action, frozen=True):
     idempotent = True
 
-    async def perform(self, access: Access, site: Site) -> str:
+    async def perform(self, access: Access, context: RunContext) -> str:
         return await to_tool_thread(
-            self._report, (await access.workspace(site)).tree, access.limits
+            self._report, (await access.workspace(context)).tree, access.limits
         )
 
     def results(self, tree: Tree, limits: Limits, deadline: float) -> Iterator[str]:

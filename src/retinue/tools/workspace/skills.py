@@ -7,7 +7,7 @@ from retinue.catalog.contents import too_large
 from retinue.catalog.skill_file import SKILL_FILE, decode_skill_text
 from retinue.core.manifest import Manifest, PinnedSkill
 from retinue.threads import to_tool_thread
-from retinue.tools.offer import Equipment, Site, ToolError
+from retinue.tools.bound import RunContext, ToolError, ToolGroup
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.builtin import Action, Builtin
 from retinue.tools.workspace.files import as_attachment
@@ -26,11 +26,11 @@ class ReadSkill(Action, frozen=True):
     tool = "read_skill"
     idempotent = True
 
-    async def perform(self, access: Access, site: Site) -> object:
-        skills = (await access.manifest(site)).skills
+    async def perform(self, access: Access, context: RunContext) -> object:
+        skills = (await access.manifest(context)).skills
         if (skill := next((s for s in skills if s.name == self.name), None)) is None:
             raise ToolError(f"There is no skill {self.name!r:.80}. Your instructions list them.")
-        source = access.catalog(site).skills.path(skill.version_id)
+        source = access.catalog(context).skills.path(skill.version_id)
         return await to_tool_thread(self._read, skill, source, access.limits.workspace_text_bytes)
 
     def _read(self, skill: PinnedSkill, source: Path, limit: int) -> object:
@@ -54,11 +54,11 @@ class ReadSkill(Action, frozen=True):
         return text
 
 
-def equip_skills(manifest: Manifest, expert_id: str, access: Access) -> Equipment:
+def skill_tools(manifest: Manifest, expert_id: str, access: Access) -> ToolGroup:
     if not (skills := [skill for skill in manifest.skills if expert_id in skill.experts]):
-        return Equipment()
+        return ToolGroup()
     lines = [
         "You have these skills. When one fits the task, read it with read_skill and follow it.",
         *(f"- {s.name}: {' '.join(s.description.split())[:LONGEST_DESCRIPTION]}" for s in skills),
     ]
-    return Equipment([Builtin(ReadSkill, access)], "\n".join(lines))
+    return ToolGroup([Builtin(ReadSkill, access)], "\n".join(lines))

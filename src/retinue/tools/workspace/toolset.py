@@ -10,13 +10,13 @@ from retinue.core.resolver import OUTPUTS, WORKSPACE
 from retinue.definitions.expert import Expert, declared_tools
 from retinue.definitions.mcp import MCPServer
 from retinue.definitions.workspace_tools import WorkspaceTool
-from retinue.tools.offer import Equipment, Site
+from retinue.tools.bound import RunContext, ToolGroup
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.bash import Bash
 from retinue.tools.workspace.builtin import Action, Builtin
 from retinue.tools.workspace.files import Edit, Read, Write
-from retinue.tools.workspace.memory import equip_memory
-from retinue.tools.workspace.skills import equip_skills
+from retinue.tools.workspace.memory import memory_tools
+from retinue.tools.workspace.skills import skill_tools
 
 _FOR_THE_USER = f"Put files that are meant for the user in {OUTPUTS}/."
 
@@ -27,7 +27,7 @@ class InputTools:
         self._is_harness = expert.runtime is not None and expert.runtime.stateful
         declared = declared_tools(expert)
         self._tools = [(t, _action(t.name)) for t in declared if isinstance(t, WorkspaceTool)]
-        self._last: tuple[Manifest, Equipment] | None = None
+        self._last: tuple[Manifest, ToolGroup] | None = None
         named = Counter(tool.name for tool in declared if not isinstance(tool, MCPServer))
         if twice := next((tool.name for tool, _ in self._tools if named[tool.name] > 1), None):
             raise DefinitionError(
@@ -35,26 +35,26 @@ class InputTools:
                 f"workspace_tools(without=[{twice!r}])."
             )
 
-    async def equip(self, site: Site) -> Equipment:
-        manifest = await self._access.manifest(site)
+    async def tools_for(self, context: RunContext) -> ToolGroup:
+        manifest = await self._access.manifest(context)
         if self._last is None or self._last[0] != manifest:
-            self._last = manifest, self._equip(manifest)
+            self._last = manifest, self._tools_for(manifest)
         return self._last[1]
 
-    def _equip(self, manifest: Manifest) -> Equipment:
+    def _tools_for(self, manifest: Manifest) -> ToolGroup:
         parts = (
-            self._equip_workspace(manifest),
-            equip_memory(manifest, self._access),
-            equip_skills(manifest, self._expert_id, self._access),
+            self._workspace_tools(manifest),
+            memory_tools(manifest, self._access),
+            skill_tools(manifest, self._expert_id, self._access),
         )
-        return Equipment(
-            [offer for part in parts for offer in part.offers],
+        return ToolGroup(
+            [tool for part in parts for tool in part.tools],
             "\n\n".join(part.instructions for part in parts if part.instructions),
         )
 
-    def _equip_workspace(self, manifest: Manifest) -> Equipment:
+    def _workspace_tools(self, manifest: Manifest) -> ToolGroup:
         is_local = isinstance(manifest.environment, Unconfined)
-        offers = [
+        tools = [
             Builtin(
                 action,
                 self._access,
@@ -64,9 +64,9 @@ class InputTools:
         ]
         if self._is_harness:  # It has tools of its own, and its own view of the paths.
             opening = f"Your workspace is your working directory. {_FOR_THE_USER}"
-            return Equipment(offers, "\n".join([opening, *_mounts(manifest)]))
+            return ToolGroup(tools, "\n".join([opening, *_mounts(manifest)]))
         names = {tool.name for tool, _ in self._tools}
-        return Equipment(offers, _briefing(manifest, names) if names - {"web_fetch"} else "")
+        return ToolGroup(tools, _briefing(manifest, names) if names - {"web_fetch"} else "")
 
 
 def _action(name: str) -> type[Action]:

@@ -6,7 +6,7 @@ import httpx2
 
 from retinue.catalog.contents import too_large
 from retinue.threads import to_tool_thread
-from retinue.tools.offer import Site, ToolError
+from retinue.tools.bound import RunContext, ToolError
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.builtin import Action
 from retinue.tools.workspace.files import as_attachment
@@ -24,7 +24,7 @@ class WebFetch(Action, frozen=True):
     tool = "web_fetch"
     idempotent = True
 
-    async def perform(self, access: Access, site: Site) -> object:
+    async def perform(self, access: Access, context: RunContext) -> object:
         limits = access.limits
         client = await to_tool_thread(access.guard().client, timeout=None)
         try:

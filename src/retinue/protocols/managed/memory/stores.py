@@ -62,7 +62,7 @@ async def list_memory_stores(
     limit: Limit = 20,
     page: str | None = None,
 ) -> Page[MemoryStore]:
-    found = await call.catalog.memories.shelf.page(
+    found = await call.catalog.memories.records.page(
         archived=include_archived,
         since=created.start,
         until=created.end,
@@ -74,7 +74,7 @@ async def list_memory_stores(
 
 @router.get("/{memory_store_id}")
 async def get_memory_store(call: Caller, memory_store_id: str) -> MemoryStore:
-    return _show(await call.catalog.memories.shelf.get(memory_store_id))
+    return _show(await call.catalog.memories.records.get(memory_store_id))
 
 
 @router.post("/{memory_store_id}")
@@ -91,15 +91,15 @@ async def update_memory_store(
             metadata=patched(old.metadata, body.metadata),
         )
 
-    shelf = call.catalog.memories.shelf
-    return _show(await shelf.change(memory_store_id, edit, also=call.also(_show)))
+    records = call.catalog.memories.records
+    return _show(await records.change(memory_store_id, edit, also=call.also(_show)))
 
 
 @router.post("/{memory_store_id}/archive")
 async def archive_memory_store(call: Caller, memory_store_id: str) -> MemoryStore:
-    shelf = call.catalog.memories.shelf
-    if (store := await shelf.get(memory_store_id)).archived_at is None:
-        store = await shelf.archive(store.id, also=call.also(_show))
+    records = call.catalog.memories.records
+    if (store := await records.get(memory_store_id)).archived_at is None:
+        store = await records.archive(store.id, also=call.also(_show))
     return _show(store)
 
 

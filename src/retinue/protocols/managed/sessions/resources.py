@@ -76,5 +76,5 @@ async def _token_of(call: Call, pinned: PinnedInput) -> str | None:
     """The id of the credential that a client sent. One of the operator's belongs to no session."""
     if not isinstance(pinned, PinnedRepository) or pinned.credential_id is None:
         return None
-    credential = await call.catalog.credentials.shelf.get(pinned.credential_id)
+    credential = await call.catalog.credentials.records.get(pinned.credential_id)
     return credential.id if credential.parent else None

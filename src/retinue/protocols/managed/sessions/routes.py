@@ -13,7 +13,7 @@ from retinue.core.apply import apply
 from retinue.core.commands import Close, Command, SetBudget, UpdateSession
 from retinue.core.errors import InvalidInput, Refused, SessionClosed
 from retinue.core.facts import Fact
-from retinue.core.scheduling import has_work
+from retinue.core.rules.scheduling import has_work
 from retinue.protocols.managed.sessions.listing import Filter, read_snapshot, session_page
 from retinue.protocols.managed.sessions.models import (
     DeletedSession,
@@ -155,5 +155,5 @@ async def _check_priced(call: Call, snapshot: Snapshot, body: SessionChange) -> 
     server, agent = call.server, snapshot.details.agent
     declared = server.declared.find(snapshot.binding.expert_id)
     if definition := definition_of(agent, server.settings, {}) if agent else declared:
-        lineup = await call.tenancy.wiring.outfitter.lineup(definition)
-        await lineup.check_budget(budget_of(body.budget, None))
+        team = await call.tenancy.wiring.loader.load(definition)
+        await team.check_budget(budget_of(body.budget, None))

@@ -35,7 +35,7 @@ async def create_credential(call: Caller, vault_id: str, body: m.NewCredential) 
         parent=vault_id,
         prefix="vcrd",
         handle=await vaults.vacancy(vault_id, auth.mcp_server_url),
-        also=lambda new: [vaults.shelf.unarchived(vault_id), *receipt(new)],
+        also=lambda new: [vaults.records.unarchived(vault_id), *receipt(new)],
     )
     return show_credential(credential)
 
@@ -48,8 +48,8 @@ async def list_credentials(
     limit: Limit = 20,
     page: str | None = None,
 ) -> Page[m.Credential]:
-    vault = await call.catalog.vaults.shelf.get(vault_id)
-    found = await call.catalog.credentials.shelf.page(
+    vault = await call.catalog.vaults.records.get(vault_id)
+    found = await call.catalog.credentials.records.page(
         parent=vault.id, archived=include_archived, cursor=page or None, limit=limit
     )
     return page_of(found, show_credential)
@@ -100,9 +100,12 @@ async def delete_credential(call: Caller, vault_id: str, credential_id: str) -> 
 
 
 async def _find(call: Call, vault_id: str, id: str) -> stored.Credential:
-    vault, shelf = await call.catalog.vaults.shelf.get(vault_id), call.catalog.credentials.shelf
-    if (credential := await shelf.get(id)).parent != vault.id:
-        raise shelf.not_found(id)
+    vault, records = (
+        await call.catalog.vaults.records.get(vault_id),
+        call.catalog.credentials.records,
+    )
+    if (credential := await records.get(id)).parent != vault.id:
+        raise records.not_found(id)
     return credential
 
 

@@ -50,14 +50,14 @@ async def create_vault(call: Caller, body: NewVault) -> Vault:
 async def list_vaults(
     call: Caller, include_archived: bool = False, limit: Limit = 20, page: str | None = None
 ) -> Page[Vault]:
-    shelf = call.catalog.vaults.shelf
-    found = await shelf.page(archived=include_archived, cursor=page or None, limit=limit)
+    records = call.catalog.vaults.records
+    found = await records.page(archived=include_archived, cursor=page or None, limit=limit)
     return page_of(found, _show)
 
 
 @router.get("/{vault_id}")
 async def get_vault(call: Caller, vault_id: str) -> Vault:
-    return _show(await call.catalog.vaults.shelf.get(vault_id))
+    return _show(await call.catalog.vaults.records.get(vault_id))
 
 
 @router.post("/{vault_id}")
@@ -68,7 +68,7 @@ async def update_vault(call: Caller, vault_id: str, body: VaultChange) -> Vault:
         metadata = patched(old.metadata, body.metadata)
         return replace(old, name=body.display_name or old.name, metadata=metadata)
 
-    return _show(await call.catalog.vaults.shelf.change(vault_id, edit, also=call.also(_show)))
+    return _show(await call.catalog.vaults.records.change(vault_id, edit, also=call.also(_show)))
 
 
 @router.post("/{vault_id}/archive")

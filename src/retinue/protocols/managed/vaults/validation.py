@@ -4,7 +4,7 @@ import time
 from typing import Literal
 
 from retinue.catalog.credentials import Credential
-from retinue.catalog.oauth import Exchange, Tokens, sign_in_of
+from retinue.catalog.oauth import TokenExchange, Tokens, sign_in_of
 from retinue.core.errors import InvalidInput, Refused
 from retinue.protocols.managed.vaults.models import FailedProbe, RefreshOutcome, Validation
 from retinue.server.context import Call
@@ -46,7 +46,7 @@ async def _probe(call: Call, credential: Credential) -> FailedProbe | None:
     return FailedProbe(method=step.method, http_response=step.rejection) if step else None
 
 
-def _outcome(exchange: Exchange) -> RefreshOutcome:
+def _outcome(exchange: TokenExchange) -> RefreshOutcome:
     return RefreshOutcome(status=exchange.status, http_response=exchange.rejection)
 
 
@@ -55,7 +55,7 @@ def _status_code(step: FailedProbe | None) -> int | None:
 
 
 def _verdict(
-    failed: FailedProbe | None, exchange: Exchange | None
+    failed: FailedProbe | None, exchange: TokenExchange | None
 ) -> Literal["valid", "invalid", "unknown"]:
     """`invalid` means that only a new sign-in will help; `unknown`, that a later try may."""
     if exchange is None or exchange.status == "succeeded":

@@ -1,0 +1,68 @@
+"""Definitions made ready to run, and the runtimes and toolsets that an app shares among them."""
+
+import asyncio
+from collections.abc import Sequence
+from weakref import WeakValueDictionary
+
+from retinue.app.mcp import MCPServers
+from retinue.app.options import Options
+from retinue.core.errors import DefinitionError
+from retinue.core.step import Runtime
+from retinue.definitions.expert import Expert
+from retinue.definitions.team import Definition
+from retinue.engine.experts.loaded import LoadedTeam
+from retinue.runtimes.model import ModelConnection, ModelRuntime
+from retinue.threads import to_thread
+from retinue.tools.bound import Toolset
+from retinue.tools.workspace.access import Access
+from retinue.tools.workspace.toolset import InputTools
+
+_NO_MODEL = "(none)"
+
+
+class ExpertLoader:
+    def __init__(self, options: Options) -> None:
+        self.limits = options.limits
+        self.mcp = MCPServers(options)
+        self.access = Access(options.limits, options.clock.now, lambda: options.guard)
+        self._model = options.model
+        self._drives = options.drive
+        self._named: dict[str, ModelConnection] = {}
+        # A model that is given is its owner's to close, so it is kept only while it is in use.
+        self._given: WeakValueDictionary[int, ModelConnection] = WeakValueDictionary()
+        # A team keeps its definition and its runtime alive, so their ids cannot be reused.
+        self._teams: WeakValueDictionary[tuple[int, int], LoadedTeam] = WeakValueDictionary()
+        self._building = asyncio.Lock()
+
+    async def load(self, definition: Definition, runtime: Runtime | None = None) -> LoadedTeam:
+        key = id(definition), id(runtime)
+        if (team := self._teams.get(key)) is None:
+            async with self._building:
+                if (team := self._teams.get(key)) is None:
+                    team = await to_thread(LoadedTeam, definition, self, runtime)
+                    self._teams[key] = team
+        return team
+
+    def runtime_of(self, expert: Expert) -> Runtime:
+        if expert.runtime is not None:
+            return expert.runtime
+        model = expert.model or self._model
+        if model is None and self._drives:
+            raise DefinitionError(
+                f"Expert {expert.id} has no model. Give it one, such as "
+                'model="anthropic:claude-haiku-4-5", or give the app a default with App(model=...).'
+            )
+        model = model or _NO_MODEL
+        if isinstance(model, str):
+            connection = self._named.setdefault(model, ModelConnection(model))
+        else:
+            connection = self._given.setdefault(id(model), ModelConnection(model))
+        return ModelRuntime(connection, expert.model_settings)
+
+    def toolsets_of(self, expert: Expert) -> Sequence[Toolset]:
+        return [InputTools(expert, self.access), *self.mcp.toolsets_of(expert)]
+
+    async def aclose(self) -> None:
+        await self.mcp.aclose()
+        for connection in self._named.values():
+            await connection.aclose()

@@ -1,0 +1,151 @@
+"""`retinue sessions`: reading and answering sessions. None of these needs their definitions."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from retinue.cli.setup.options import DEFAULT_DATABASE, Database, Json
+from retinue.cli.ui.exits import execute
+
+commands = typer.Typer(help="List, read, answer, branch and delete sessions.", no_args_is_help=True)
+
+SessionId = Annotated[str, typer.Argument(metavar="SESSION", help="A session's id.")]
+TicketId = Annotated[str, typer.Argument(metavar="TICKET", help="A ticket's id, as `show` gives.")]
+By = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Who answers. By default, your login name.")
+]
+
+
+@commands.command("list")
+def list_(
+    status: Annotated[
+        Literal["idle", "running", "awaiting", "closed"] | None,
+        typer.Option(help="Only sessions with this status."),
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many at most.")] = 50,
+    json: Json = False,
+    db: Database = DEFAULT_DATABASE,
+) -> None:
+    """List sessions, newest first."""
+    from retinue.cli.commands.session_views import list_sessions
+
+    execute(list_sessions(db, status, limit, json))
+
+
+@commands.command()
+def show(
+    session: SessionId,
+    all: Annotated[bool, typer.Option("--all", help="Members' threads too.")] = False,
+    json: Json = False,
+    db: Database = DEFAULT_DATABASE,
+) -> None:
+    """Show a session's messages, usage and open tickets."""
+    from retinue.cli.commands.session_views import show_session
+
+    execute(show_session(db, session, all, json))
+
+
+@commands.command()
+def tail(
+    session: SessionId,
+    after: Annotated[int, typer.Option(min=0, metavar="CURSOR", help="Start past this event.")] = 0,
+    follow: Annotated[bool, typer.Option(help="Wait for new events.")] = True,
+    json: Json = False,
+    db: Database = DEFAULT_DATABASE,
+) -> None:
+    """Print a session's events as they are committed."""
+    from retinue.cli.commands.session_views import tail_session
+
+    execute(tail_session(db, session, after, follow, json))
+
+
+@commands.command()
+def approve(
+    session: SessionId, ticket: TicketId, by: By = None, db: Database = DEFAULT_DATABASE
+) -> None:
+    """Let a call run."""
+    from retinue.cli.commands.session_changes import answer
+
+    execute(answer(db, session, by, "Approved", lambda s, by: s.approve(ticket, by=by)))
+
+
+@commands.command()
+def deny(
+    session: SessionId,
+    ticket: TicketId,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="For the model to read.")] = "",
+    by: By = None,
+    db: Database = DEFAULT_DATABASE,
+) -> None:
+    """Keep a call from running."""
+    from retinue.cli.commands.session_changes import answer
+
+    execute(answer(db, session, by, "Denied", lambda s, by: s.deny(ticket, reason, by=by)))
+
+
+@commands.command()
+def submit(
+    session: SessionId,
+    ticket: TicketId,
+    result: Annotated[str, typer.Argument(metavar="RESULT", help="For the model to read.")],
+    error: Annotated[bool, typer.Option("--error", help="Mark it as a failure.")] = False,
+    by: By = None,
+    db: Database = DEFAULT_DATABASE,
+) -> None:
+    """Give a call to an external tool its result."""
+    from retinue.cli.commands.session_changes import answer
+
+    execute(
+        answer(
+            db,
+            session,
+            by,
+            "Submitted",
+            lambda s, by: s.submit_result(ticket, result, is_error=error, by=by),
+        )
+    )
+
+
+@commands.command()
+def branch(
+    session: SessionId,
+    after_turn: Annotated[
+        str | None, typer.Option(metavar="TURN", help="By default, the last to have ended.")
+    ] = None,
+    db: Database = DEFAULT_DATABASE,
+) -> None:
+    """Copy the conversation to a new session, and print its id."""
+    from retinue.cli.commands.session_changes import branch_session
+
+    execute(branch_session(db, session, after_turn))
+
+
+@commands.command()
+def export(
+    session: SessionId,
+    format: Annotated[
+        Literal["markdown", "jsonl"] | None,
+        typer.Option(help="By default, jsonl if --output ends in .jsonl, and else markdown."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="PATH", help="A file to write.")
+    ] = None,
+    db: Database = DEFAULT_DATABASE,
+) -> None:
+    """Write every thread as Markdown, or every event as JSON Lines."""
+    from retinue.cli.commands.session_export import export_session
+
+    execute(export_session(db, session, format, output))
+
+
+@commands.command()
+def delete(
+    session: SessionId,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    db: Database = DEFAULT_DATABASE,
+) -> None:
+    """Remove a session's history and workspace for good."""
+    from retinue.cli.commands.session_changes import delete_session
+
+    execute(delete_session(db, session, yes))

@@ -1,0 +1,1 @@
+"""What commands read from a terminal, and what they print."""

@@ -1,0 +1,1 @@
+"""The rules that `decide` is made of, one subject to a file."""

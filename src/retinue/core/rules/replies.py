@@ -1,0 +1,139 @@
+"""What happens before a step, and what follows from its reply."""
+
+from msgspec.structs import replace
+
+from retinue.core import budget, steering
+from retinue.core import commands as c
+from retinue.core import facts as f
+from retinue.core.content import ToolCall
+from retinue.core.decision import Decision
+from retinue.core.delegation.authority import Role
+from retinue.core.delegation.perform import perform
+from retinue.core.facts import Failure
+from retinue.core.limits import Limits
+from retinue.core.rules import joins, retries, tickets
+from retinue.core.state import Run, State
+from retinue.core.status import Status
+from retinue.core.step import REFUSAL, Reply
+
+MOST_REJECTIONS = 2
+MOST_SURPLUS_CALLS = 128
+
+UNFINISHED = {
+    "length": Failure(
+        "reply_cut_off",
+        "The model reached its token limit before it finished its answer. The part it wrote is in "
+        "the history. Raise max_tokens in the expert's model_settings, or ask it to go on.",
+    ),
+    "refusal": Failure(REFUSAL, "The model, or its provider's filter, refused to answer."),
+}
+
+
+def decide(d: Decision, run: Run, command: c.StepCommand) -> None:
+    match command:
+        case c.BeginStep():
+            _begin(d, run, command)
+        case c.RecordSummary():
+            _summary(d, run, command)
+        case c.RecordReply():
+            _reply(d, run, command)
+        case c.RecordFault():
+            retries.decide(d, run, command)
+
+
+def _begin(d: Decision, run: Run, command: c.BeginStep) -> None:
+    if over := _over_budget(d.state, run, command.unpriced):
+        d.end(d.turn_of(run).root, Status.FAILED, over)
+    elif run.replies >= d.limits.model_calls_per_run:
+        why = f"The run made {run.replies} model calls (Limits.model_calls_per_run) and no answer."
+        d.end(run, Status.FAILED, Failure("model_call_limit", why))
+    else:
+        if command.trace and not run.trace:
+            d.emit(run, f.RunTraced(command.trace))
+        steering.deliver(d, run, answered=False)
+
+
+def _over_budget(state: State, run: Run, unpriced: str | None) -> Failure | None:
+    if state.budget is None:
+        return None
+    if unpriced and state.budget.usd is not None:
+        refusal = budget.unpriced(run.expert_id, unpriced)
+        return Failure(refusal.code, str(refusal))
+    if used := budget.reached(state.budget, state.usage.total_tokens, state.spent):
+        why = f"The session has used {used}. Raise the budget, and send a prompt to go on."
+        return Failure("budget_reached", why)
+    return None
+
+
+def _summary(d: Decision, run: Run, command: c.RecordSummary) -> None:
+    """What the run still has to hear of is listed by us, so that no model can leave it out."""
+    summary = command.summary
+    if command.withheld:
+        d.emit(run, command.withheld)
+    if isinstance(summary, f.Summarised) and (outstanding := joins.outstanding(d, run)):
+        summary = replace(summary, text=f"{summary.text}\n\n{outstanding}")
+    d.emit(run, summary)
+
+
+def without_runaway_calls(reply: Reply, limits: Limits) -> Reply:
+    """Calls past the limit get error results, but a model that loops is not answered for ever."""
+    places = [place for place, part in enumerate(reply.parts) if isinstance(part, ToolCall)]
+    most = limits.tool_calls_per_reply + MOST_SURPLUS_CALLS
+    return reply if len(places) <= most else replace(reply, parts=reply.parts[: places[most]])
+
+
+def _reply(d: Decision, run: Run, command: c.RecordReply) -> None:
+    reply = command.reply
+    if command.defined:
+        d.emit(run, command.defined)
+    replied = f.ModelReplied(reply.parts, reply.usage, reply.model, reply.opaque, command.output)
+    if command.withheld and reply.stop != "refusal":
+        d.emit(run, command.withheld)
+    d.emit(run, replied)
+    if command.withheld and reply.stop == "refusal":  # What it said before it broke off goes too.
+        d.emit(run, replace(command.withheld, messages=(*command.withheld.messages, d.state.head)))
+    calls = replied.calls
+    if reply.stop == "refusal" or (reply.stop == "length" and not calls):
+        d.end(run, Status.FAILED, UNFINISHED[reply.stop])
+    elif not calls:
+        _conclude(d, d.latest(run), command.objection, acted=run.in_step)
+    else:
+        for index, (call, plan) in enumerate(zip(calls, command.plans, strict=True)):
+            if index >= (most := d.limits.tool_calls_per_reply):
+                plan = c.Reject(f"Not run: a reply may make {most} calls. Make this one next.")
+            elif reply.stop == "length" and call is calls[-1]:
+                plan = c.Reject("Not run: the token limit cut this call off. Make it shorter.")
+            open_call(d, run, call, plan, command.role)
+
+
+def open_call(d: Decision, run: Run, call: ToolCall, plan: c.Plan, role: Role) -> None:
+    match plan:
+        case c.Execute():
+            d.emit(run, f.CallStarted(call.id, plan.idempotent))
+        case c.Ask():
+            tickets.open_ticket(d, run, call, plan)
+        case c.Reject():
+            d.finish_call(run, call, plan.message, "error")
+        case _:
+            perform(d, d.latest(run), role, call, plan)
+
+
+def _conclude(d: Decision, run: Run, objection: str | None, *, acted: bool) -> None:
+    """The run has answered. That is its end, unless there is something that it has yet to read.
+
+    A step that has `acted` has done its talking on the way, and may end in silence.
+    """
+    if steering.deliver(d, run, answered=True) or joins.hold_at_barrier(d, run):
+        return
+    if objection is None and (acted or run.answer.strip()):
+        d.end(run, Status.SUCCEEDED)
+    elif objection is None and not run.rejections:
+        d.emit(run, f.AnswerRejected("Your answer was empty. Give it now, or go on with the task."))
+    elif objection is None:
+        d.end(run, Status.FAILED, Failure("empty_reply", "The model twice gave an empty answer."))
+    elif run.rejections < MOST_REJECTIONS:
+        again = "Answer again, with only the corrected JSON."
+        d.emit(run, f.AnswerRejected(f"Your answer was not accepted. {objection}\n{again}"))
+    else:
+        why = f"None of {run.rejections + 1} answers had the structure asked for. {objection}"
+        d.end(run, Status.FAILED, Failure("invalid_output", why))

@@ -1,0 +1,121 @@
+"""Which runs wait, wake and get a slot. This follows every command, in the same commit."""
+
+from itertools import chain
+
+from retinue.core import facts as f
+from retinue.core.decision import Decision
+from retinue.core.rules import joins, tickets
+from retinue.core.state import Approved, Run, State, TurnState
+from retinue.core.status import SessionPhase, Status
+
+
+def settle(d: Decision) -> None:
+    for run in d.state.active():
+        tickets.expire(d, run)
+        joins.close_finished(d, run)
+        _wait_or_wake(d, d.latest(run))
+    if d.driving:
+        while (turn := d.state.turn) and (next_run := next_to_start(turn)):
+            if next_run.status is Status.READY:
+                d.emit(next_run, f.RunMoved(Status.RUNNING))
+            else:
+                d.emit(next_run, f.RunStarted(d.state.revision))
+        _start_approved_calls(d)
+    if turn := d.state.turn:
+        joins.time_joins(d, turn)
+
+
+def _wait_or_wake(d: Decision, run: Run) -> None:
+    status = joins.waiting_status(run)
+    if status is None and run.status in (Status.JOINING, Status.AWAITING):
+        status = Status.READY
+    if run.parked and run.parked.until <= d.now:
+        status = Status.READY
+    if status is not None and status is not run.status:
+        d.emit(run, f.RunMoved(status))
+
+
+def _start_approved_calls(d: Decision) -> None:
+    for run in d.state.active():
+        for held in run.calls.values():
+            if isinstance(held, Approved) and run.status is Status.RUNNING:
+                d.emit(run, f.CallStarted(held.call.id, held.idempotent))
+
+
+def next_to_start(turn: TurnState) -> Run | None:
+    """The run that gets the next slot: woken ones first, then queued ones, each oldest first."""
+    active = turn.active.values()
+    running = [run for run in active if run.status is Status.RUNNING and run.parent_id]
+    taken: dict[str | None, int] = {}  # how many running descendants each run has
+    for run in running:
+        for link in turn.ancestry(run):
+            taken[link.parent_id] = taken.get(link.parent_id, 0) + 1
+
+    def has_slot(run: Run) -> bool:
+        links = turn.ancestry(run)
+        return all(x.slots is None or taken.get(x.parent_id, 0) < x.slots for x in links)
+
+    ready = [run for run in active if run.status is Status.READY]
+    busy_lanes = {run.thread_id for run in active}
+    for run in chain(ready, turn.queued.values()):
+        if run.status is Status.QUEUED:
+            if run.thread_id in busy_lanes:
+                continue
+            busy_lanes.add(run.thread_id)
+        if has_slot(run):
+            return run
+        if run.status is Status.QUEUED and run.parent_id == turn.id:
+            break  # The whole turn is full: every other member is under the root too.
+    return None
+
+
+def has_unstarted_work(state: State) -> bool:
+    """Whether a commit that was not the driver's has left something for the driver to start."""
+    running = (run for run in state.active() if run.status is Status.RUNNING)
+    if any(isinstance(held, Approved) for run in running for held in run.calls.values()):
+        return True
+    return state.turn is not None and next_to_start(state.turn) is not None
+
+
+def has_work(state: State) -> bool:
+    """Whether a run is going on, or could."""
+    turn = state.turn
+    if turn is None:
+        return False
+    running = any(run.status is Status.RUNNING for run in turn.active.values())
+    return running or next_to_start(turn) is not None
+
+
+def needs_driver(state: State) -> bool:
+    """An open step needs one even while it waits. A parked run needs none."""
+    if any(run.driven for run in state.active()):
+        return True
+    return state.turn is not None and next_to_start(state.turn) is not None
+
+
+def parked(state: State) -> f.RunParked | None:
+    """Of the runs that wait for a time, the wait that ends first."""
+    waits = (run.parked for run in state.active() if run.parked)
+    return min(waits, key=lambda wait: wait.until, default=None)
+
+
+def next_deadline(state: State) -> float | None:
+    joined = (join.deadline for run in state.active() for join in run.joins.values())
+    ticketed = (ticket.deadline for ticket in state.tickets())
+    waits = (run.parked.until for run in state.active() if run.parked)
+    return min((at for at in chain(joined, ticketed, waits) if at is not None), default=None)
+
+
+def session_phase(state: State) -> SessionPhase:
+    if state.closed:
+        return "closed"
+    if not state.turns:
+        return "idle"
+    return "running" if has_work(state) else "awaiting"
+
+
+def turn_status(state: State, turn: TurnState) -> Status:
+    """The root's status, but `awaiting` exactly when only a ticket can move the turn."""
+    if not has_work(state):
+        return Status.AWAITING
+    return Status.RUNNING if turn.root.status is Status.AWAITING else turn.root.status

@@ -1,0 +1,91 @@
+"""Compiles an expert or a team, and all that it can reach, to one authority table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from retinue.core.delegation.authority import Role
+from retinue.core.errors import DefinitionError
+from retinue.definitions.expert import DelegationTool, Expert
+from retinue.definitions.team import SIX_TOOLS, Launcher, Team, check_definition
+
+
+@dataclass(frozen=True)
+class Member:
+    """An expert with its authority. `verbs` are those of the six tools that it holds."""
+
+    expert: Expert
+    role: Role
+    verbs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class TeamSpec:
+    """`members` are keyed by the id that spawns them: a nested team's is its coordinator."""
+
+    root: Member
+    members: dict[str, Member]
+
+
+def compile_team(definition: Expert | Team) -> TeamSpec:
+    members: dict[str, Member] = {}
+    root = _member(check_definition(definition), None, members)
+    return TeamSpec(Member(root.expert, replace(root.role, coordinates=True), root.verbs), members)
+
+
+def _member(definition: Expert | Team, team: Team | None, members: dict[str, Member]) -> Member:
+    """A definition as a member, of `team` if given. Adds all below it to `members`."""
+    expert = definition.coordinator if isinstance(definition, Team) else definition
+    held = [item for item in expert.tools if isinstance(item, DelegationTool)]
+    launchers = list(dict.fromkeys(item.launcher for item in held))
+    if len(launchers) > 1:
+        raise DefinitionError(f"Expert {expert.id} holds two launchers. Merge them into one.")
+
+    roles = [_role(launcher, launcher.experts) for launcher in launchers]
+    below: list[tuple[Expert | Team, Team | None]] = [
+        (member, None) for launcher in launchers for member in launcher.experts
+    ]
+    if isinstance(definition, Team):
+        roles.append(replace(_role(definition, definition.members), coordinates=True))
+        below += [(member, definition) for member in definition.members]
+    if team is not None:
+        spawn = frozenset(team.spawn.get(definition.id, ()))
+        interact = frozenset(team.interact.get(definition.id, ()))
+        roles.append(replace(_role(team, team.members), spawn=spawn, interact=interact))
+
+    for member, its_team in below:
+        compiled = _member(member, its_team, members)
+        if members.setdefault(member.id, compiled) != compiled:
+            raise DefinitionError(
+                f"The id {member.id!r} is used for two experts, or for one with two sets of "
+                "rights. Give each an id of its own."
+            )
+    in_team = team is not None or isinstance(definition, Team)
+    return Member(
+        expert, _merge(roles), SIX_TOOLS if in_team else tuple(item.name for item in held)
+    )
+
+
+def _role(grantor: Launcher | Team, experts: Sequence[Expert | Team]) -> Role:
+    directory = {expert.id: expert.description for expert in experts}
+    return Role(
+        directory,
+        spawn=frozenset(directory),
+        max_concurrency=grantor.max_concurrency,
+        max_depth=grantor.max_depth,
+    )
+
+
+def _merge(roles: list[Role]) -> Role:
+    """Rights add up; limits only narrow."""
+    if not roles:
+        return Role()
+    return Role(
+        directory={id: text for role in roles for id, text in role.directory.items()},
+        spawn=frozenset(id for role in roles for id in role.spawn),
+        interact=frozenset(id for role in roles for id in role.interact),
+        coordinates=any(role.coordinates for role in roles),
+        max_concurrency=min(role.max_concurrency for role in roles),
+        max_depth=min(role.max_depth for role in roles),
+    )

@@ -1,0 +1,1 @@
+"""Definitions as a process runs them."""

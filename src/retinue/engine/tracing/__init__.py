@@ -1,0 +1,1 @@
+"""What the engine reports to OpenTelemetry."""
