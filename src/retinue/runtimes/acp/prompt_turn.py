@@ -143,14 +143,21 @@ def _usage(tokens: s.Usage | None, counted: Decimal, total: Decimal | None) -> U
     if tokens is None:
         return Usage(requests=1, cost=cost, partial=True)
     read, written = tokens.cached_read_tokens or 0, tokens.cached_write_tokens or 0
-    cached, thought = _uncounted(tokens, read + written, tokens.thought_tokens or 0)
-    inputs, outputs = tokens.input_tokens + cached, tokens.output_tokens + thought
+    inputs, outputs = _split(tokens, read + written, tokens.thought_tokens or 0)
     return Usage(inputs, outputs, read, written, 1, cost, partial=True)
 
 
-def _uncounted(tokens: s.Usage, cached: int, thought: int) -> tuple[int, int]:
-    """The protocol does not say whether input includes cached tokens, or output thoughts. The
-    total shows which. If it fits no reading, they are taken to be apart."""
-    rest = tokens.total_tokens - tokens.input_tokens - tokens.output_tokens
+def _split(tokens: s.Usage, cached: int, thought: int) -> tuple[int, int]:
+    """All input and all output. Only the total is required: what it has beyond output is input.
+
+    Harnesses that predate the protocol's rule leave cached tokens out of input, or thoughts out
+    of output. The total shows which. If it fits no reading, they are taken to be apart."""
+    total, inputs, outputs = tokens.total_tokens, tokens.input_tokens, tokens.output_tokens
+    if inputs is None:
+        outputs = thought if outputs is None else outputs
+        return max(total - outputs, 0), outputs
+    if outputs is None:
+        return inputs, max(total - inputs, 0)
     readings = (cached, thought), (cached, 0), (0, thought), (0, 0)
-    return next((each for each in readings if sum(each) == rest), readings[0])
+    more = next((each for each in readings if sum(each) == total - inputs - outputs), readings[0])
+    return inputs + more[0], outputs + more[1]
