@@ -1,19 +1,22 @@
-"""A session's messages, read back from its facts."""
+"""A session's messages, read back from its facts, and those that a new one begins with."""
 
-from bisect import bisect_right
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from retinue.core import facts as f
 from retinue.core.content import Message
 from retinue.core.context.history import History
-from retinue.core.errors import InvalidInput, NotFound
+from retinue.core.errors import InvalidInput, NotFound, Refused
 from retinue.core.facts import Fact
+from retinue.core.limits import Limits
 from retinue.core.scope import Scope
 from retinue.core.serialisable import Serialisable
-from retinue.core.status import Status
-from retinue.core.usage import Usage
+from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.live import LiveSession
+from retinue.threads import to_thread
+from retinue.transcripts.acceptance import accept_history
+from retinue.transcripts.inheritance import Source
 
 
 class ThreadHistory(Struct, Serialisable, frozen=True):
@@ -59,42 +62,20 @@ async def inheritance(live: LiveSession, until: int) -> list[Fact]:
 
     They are to follow the fact that opens a new thread.
     """
-    history, whole = History(), 0
-    covering: dict[int, int] = {}
-    instructions: list[Fact] = []
-    withheld: list[f.ContentWithheld] = []
+    source = Source()
     async for fact in live.store.facts.scan(live.id, 0, until, thread_id=live.state.root.id):
-        history.add(fact)
-        ran_to_an_end = isinstance(fact, f.RunEnded) and fact.status is not Status.CANCELLED
-        if ran_to_an_end or (
-            isinstance(fact, f.MessageInherited | f.Summarised) and not fact.run_id
-        ):
-            whole = len(history.messages)
-        match fact:
-            case f.Summarised():  # No cut parts a batch, so this list is sorted enough.
-                covering[fact.cursor] = 1 + bisect_right(history.cursors, fact.covers)
-            case f.InstructionsAdded():
-                instructions.append(f.InstructionsAdded(fact.text))
-            case f.ContentWithheld():
-                withheld.append(fact)
-    messages = [
-        f.Summarised(message.text, covering[cursor], covering[cursor], Usage())
-        if cursor in covering
-        else f.MessageInherited(message)
-        for message, cursor in zip(history.messages[:whole], history.cursors, strict=False)
-    ]
-    covered = max(covering.values(), default=0)
-    places = enumerate(history.cursors[:whole], start=2)
-    moved = {cursor: new for new, cursor in places if new > covered}
-    return [*messages, *instructions, *(_moved(fact, moved) for fact in withheld)]
+        source.add(fact)
+    return source.inheritance().first(source.whole).facts()
 
 
-def _moved(fact: f.ContentWithheld, moved: dict[int, int]) -> f.ContentWithheld:
-    messages, attachments = (
-        tuple(moved[cursor] for cursor in cursors if cursor in moved)
-        for cursors in (fact.messages, fact.attachments)
-    )
-    return f.ContentWithheld(messages, attachments)
+async def imported(history: Sequence[Message], team: LoadedTeam, limits: Limits) -> list[Fact]:
+    """A conversation from elsewhere, checked. It is to follow the fact that opens a new thread."""
+    if isinstance(history, list | tuple) and not history:
+        return []
+    if (root := team.root_thread()).stateful:
+        why = f"The {root.runtime} runtime keeps its own conversation, so it takes no history."
+        raise Refused(f"{why} Put what it needs in a prompt.", code="runtime_unsupported")
+    return await to_thread(lambda: accept_history(history, limits, root.runtime).facts())
 
 
 async def _of_thread(live: LiveSession, thread: f.Thread) -> ThreadHistory:
