@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
-from decimal import Decimal
 from hashlib import sha256
 from typing import Any, Literal, cast
 
@@ -16,13 +15,13 @@ from pydantic import ValidationError
 
 from retinue.core.content import Message, storable
 from retinue.core.step import Fault, Host, Reply, Workplace
-from retinue.core.usage import Usage
 from retinue.runtimes.acp.observer import Observer
 from retinue.runtimes.acp.process import GRACE, Exited, HarnessProcess, start
 from retinue.runtimes.acp.program import Program
 from retinue.runtimes.acp.prompts import Block, prompt_for
 from retinue.runtimes.acp.snapshot import HarnessState, last_snapshot
 from retinue.runtimes.acp.tool_server import serve_tools
+from retinue.runtimes.acp.usage import Meter
 
 log = logging.getLogger(__name__)
 
@@ -37,17 +36,19 @@ _STOPS: dict[str, Literal["done", "length", "refusal"]] = {
 async def take_step(
     program: Program, place: Workplace, messages: Sequence[Message], host: Host
 ) -> Reply | Fault:
-    observer = Observer(host, program.redact)
+    observer, meter = Observer(host, program.redact), Meter()
     try:
         async with AsyncExitStack() as stack:
             servers = await stack.enter_async_context(serve_tools(host, observer.call_ours))
             bridge = [word for server in servers for word in (server.command, *server.args)]
             process = await stack.enter_async_context(start(program, place, bridge))
             # It has only the client's methods that every harness may use.
-            agent = ClientSideConnection(cast(Client, observer), process.stdin, process.stdout)
+            agent = ClientSideConnection(
+                cast(Client, observer), process.stdin, process.stdout, observers=[meter.see]
+            )
             stack.push_async_callback(_close, agent)
             session = _Session(program.name, agent, process, program.folder_in(place), servers)
-            return await session.answer(messages, host, observer)
+            return await session.answer(messages, host, observer, meter)
     except Exited as error:
         why = str(error)
     except RequestError as error:
@@ -75,7 +76,7 @@ class _Session:
         self._where: dict[str, Any] = {"cwd": folder, "mcp_servers": servers}
 
     async def answer(
-        self, messages: Sequence[Message], host: Host, observer: Observer
+        self, messages: Sequence[Message], host: Host, observer: Observer, meter: Meter
     ) -> Reply | Fault:
         alive = self._process.while_alive
         greeting = await alive(self._agent.initialize(PROTOCOL_VERSION))
@@ -97,7 +98,7 @@ class _Session:
 
         if response.stop_reason not in _STOPS:
             return Fault("harness_failed", f"The harness {self._name} cancelled its own work.")
-        usage = _usage(response.usage, snapshot.cost, observer.cost)
+        usage = meter.usage(snapshot.cost, observer.cost)
         snapshot = replace(snapshot, cost=snapshot.cost if observer.cost is None else observer.cost)
         stop = _STOPS[response.stop_reason]
         return Reply(tuple(observer.take_draft()), usage, self._name, stop, snapshot.encode())
@@ -134,30 +135,3 @@ class _Session:
             raise
         finally:
             answer.cancel()
-
-
-def _usage(tokens: s.Usage | None, counted: Decimal, total: Decimal | None) -> Usage:
-    """Always partial: the protocol has no count of requests, and harnesses differ in which tokens
-    they report. A total below what was counted is one that began afresh with the process."""
-    cost = total if total is None or total < counted else total - counted
-    if tokens is None:
-        return Usage(requests=1, cost=cost, partial=True)
-    read, written = tokens.cached_read_tokens or 0, tokens.cached_write_tokens or 0
-    inputs, outputs = _split(tokens, read + written, tokens.thought_tokens or 0)
-    return Usage(inputs, outputs, read, written, 1, cost, partial=True)
-
-
-def _split(tokens: s.Usage, cached: int, thought: int) -> tuple[int, int]:
-    """All input and all output. Only the total is required: what it has beyond output is input.
-
-    Harnesses that predate the protocol's rule leave cached tokens out of input, or thoughts out
-    of output. The total shows which. If it fits no reading, they are taken to be apart."""
-    total, inputs, outputs = tokens.total_tokens, tokens.input_tokens, tokens.output_tokens
-    if inputs is None:
-        outputs = thought if outputs is None else outputs
-        return max(total - outputs, 0), outputs
-    if outputs is None:
-        return inputs, max(total - inputs, 0)
-    readings = (cached, thought), (cached, 0), (0, thought), (0, 0)
-    more = next((each for each in readings if sum(each) == total - inputs - outputs), readings[0])
-    return inputs + more[0], outputs + more[1]
