@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import sys
 
 import pytest
 
@@ -12,6 +13,7 @@ pytest_plugins = ["tests.support.database", "tests.support.programs"]
 
 # The tests start hundreds of interpreters, and each would compile every library again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 # A shell starts a background job with SIGINT ignored, which every child would inherit.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:

@@ -56,7 +56,7 @@ async def test_a_failure_is_a_result_and_leaves_the_siblings_alone(stage):
     await lead.wait(failing)
     await failing.fail()
     [ended] = (await lead.result())["completed"]
-    assert "400" in ended["error"]["message"]
+    assert "401" in ended["error"]["message"]
     assert ended == entry(failing, "failed", error=ended["error"])
     assert await statuses(lead, sibling) == ["running", "running"]
 
