@@ -20,6 +20,7 @@ from retinue.core.errors import (
     LimitExceeded,
     NotFound,
     Refused,
+    Rejected,
     RequestConflict,
     RetinueError,
     SessionClosed,
@@ -41,6 +42,7 @@ from retinue.core.status import Status
 from retinue.core.usage import Usage
 from retinue.definitions.environments import Local, Sandbox
 from retinue.definitions.expert import Expert
+from retinue.definitions.hooks import Ask, Hook, Reject, Retry
 from retinue.definitions.inputs import File, Memory, Repository, Skill
 from retinue.definitions.mcp import MCPServer
 from retinue.definitions.team import Launcher, Team
@@ -54,6 +56,7 @@ __all__ = [
     "ACP",
     "App",
     "AppClosed",
+    "Ask",
     "BindingMismatch",
     "Budget",
     "Credential",
@@ -63,6 +66,7 @@ __all__ = [
     "Expert",
     "ExternalTool",
     "File",
+    "Hook",
     "Image",
     "InvalidInput",
     "Launcher",
@@ -81,9 +85,12 @@ __all__ = [
     "Page",
     "Price",
     "Refused",
+    "Reject",
+    "Rejected",
     "Repository",
     "RequestConflict",
     "RetinueError",
+    "Retry",
     "RunNode",
     "Sandbox",
     "Scope",

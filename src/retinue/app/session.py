@@ -33,6 +33,7 @@ from retinue.core.scope import Scope
 from retinue.core.usage import Usage
 from retinue.definitions.expert import Output
 from retinue.definitions.inputs import Input
+from retinue.definitions.returns import accept_result
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.following import follow
 from retinue.engine.live import LiveSession
@@ -40,7 +41,6 @@ from retinue.store.database import Statement
 from retinue.store.ids import new_id
 from retinue.store.index import RunEntry
 from retinue.threads import to_thread
-from retinue.tools.returns import accept_result
 from retinue.workspace.outputs import OutputFile, Outputs
 
 

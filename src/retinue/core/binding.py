@@ -20,6 +20,7 @@ class Binding(Struct, frozen=True, omit_defaults=True):
     metadata: dict[str, Any] = {}
     branched_from: str | None = None
     stored: bool = False
+    retention: float | None = None  # seconds of idleness after which it is deleted
 
     @property
     def route(self) -> str:

@@ -128,7 +128,7 @@ class Execute(Struct, frozen=True):
     idempotent: bool
 
 
-class Ask(Struct, frozen=True):
+class OpenTicket(Struct, frozen=True):
     """`arguments` is what the ticket shows, if that is not just what the model wrote."""
 
     kind: Literal["approval", "result"]
@@ -137,11 +137,11 @@ class Ask(Struct, frozen=True):
     arguments: dict[str, Any] | None = None
 
 
-class Reject(Struct, frozen=True):
+class Decline(Struct, frozen=True):
     message: str
 
 
-Plan = Execute | Ask | Reject | Verb
+Plan = Execute | OpenTicket | Decline | Verb
 """What is to become of one call in a reply."""
 
 

@@ -84,6 +84,19 @@ class Refused(RetinueError):
     code = "refused"
 
 
+class Rejected(RetinueError):
+    """A hook did not let this through, and nothing was stored. `hook` is its name.
+
+    `code` is `rejected`, `hook_failed` or, if this process does not have the hook, `hook_missing`.
+    """
+
+    code = "rejected"
+
+    def __init__(self, message: str, *, code: str | None = None, hook: str = "") -> None:
+        super().__init__(message, code=code)
+        self.hook = hook
+
+
 class TurnFailed(RetinueError):
     """The turn ended without an answer. `code` says why; the session is still usable."""
 
@@ -103,8 +116,9 @@ class StorageError(RetinueError):
 
 
 def is_damage(error: BaseException) -> bool:
-    """Whether what one session stored is lost or unreadable, so that waiting will not help."""
-    return isinstance(error, StorageError) and error.code in ("blob_lost", "unreadable_fact")
+    """Whether what one session stored is lost, or unreadable here, so waiting will not help."""
+    codes = ("blob_lost", "unreadable_fact", "session_too_new")
+    return isinstance(error, StorageError) and error.code in codes
 
 
 class AppClosed(RetinueError):

@@ -120,7 +120,7 @@ class ThreadArchived(_Fact, frozen=True, tag="thread.archived"):
 
 
 class MessageInherited(_Fact, frozen=True, tag="thread.message_inherited"):
-    """A message that a branch took over from its source."""
+    """A message that a branch took over from its source, or that was imported."""
 
     type: ClassVar[Literal["thread.message_inherited"]]
     message: Message

@@ -51,6 +51,7 @@ class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     search_time: float = 60
     fetch_time: float = 60
     driven_sessions: int = 100
+    hook_time: float = 30
 
     def __post_init__(self) -> None:
         for name, kind in Limits.__annotations__.items():

@@ -38,3 +38,5 @@ MOVES = {
 SessionPhase = Literal["idle", "running", "awaiting", "closed"]
 RestartPolicy = Literal["interrupt", "continue"]
 Delivery = Literal["next_boundary", "after_current"]
+OnBusy = Literal["queue", "interrupt", "steer", "refuse"]
+HookPoint = Literal["on_input", "before_model", "after_model", "before_tool", "after_tool"]

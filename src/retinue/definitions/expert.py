@@ -11,6 +11,7 @@ from retinue.core.budget import Price
 from retinue.core.context.summaries import SMALLEST_WINDOW
 from retinue.core.errors import DefinitionError
 from retinue.core.step import Runtime
+from retinue.definitions.hooks import Hook, check_hooks
 from retinue.definitions.inputs import Input, Skill
 from retinue.definitions.mcp import MCPServer
 from retinue.definitions.tools import ExternalTool, Tool, ToolContext, as_tool, check_description
@@ -56,6 +57,8 @@ class Expert(Generic[Output]):
         context_window: How many tokens the model takes, if not what its provider lists.
         price: What the model costs, if not what its provider lists.
         runtime: What produces its messages, if not a model.
+        hooks: What checks or changes its prompts, requests, replies, calls and results, in order.
+        fallback: The models to try, in order, while `model` is down, rate-limited or out of credit.
     """
 
     id: str
@@ -72,6 +75,8 @@ class Expert(Generic[Output]):
     context_window: int | None = None
     price: Price | None = None
     runtime: Runtime | None = None
+    hooks: Sequence[Hook] = ()
+    fallback: "Sequence[str | Model]" = ()
 
     def __post_init__(self) -> None:
         accept_name(self.id, "expert id")
@@ -79,6 +84,8 @@ class Expert(Generic[Output]):
             raise DefinitionError(f"Expert {self.id}: instructions must be text or a function.")
         check_description(f"Expert {self.id}", self.description)
         check_model(f"Expert {self.id}", self.model)
+        object.__setattr__(self, "fallback", _check_fallback(self))
+        object.__setattr__(self, "hooks", check_hooks(f"Expert {self.id}", self.hooks))
         if not isinstance(self.model_settings, Mapping | None):
             raise DefinitionError(f"Expert {self.id}: model_settings must be a mapping.")
         if self.runtime is not None and not hasattr(self.runtime, "step"):
@@ -120,13 +127,28 @@ def declared_tools(expert: Expert[Any]) -> list[DeclaredTool]:
     ]
 
 
-def check_model(owner: str, model: object) -> None:
+def check_model(owner: str, model: object, what: str = "model") -> None:
     is_instance = hasattr(model, "request_stream") and not isinstance(model, type)
     if not (is_instance or isinstance(model, str | None)):
         raise DefinitionError(
-            f'{owner}: model must be "provider:name" or an instance of a pydantic-ai model, not '
+            f'{owner}: {what} must be "provider:name" or an instance of a pydantic-ai model, not '
             f"{model!r:.80}."
         )
+
+
+def _check_fallback(expert: Expert[Any]) -> "tuple[str | Model, ...]":
+    owner, models = f"Expert {expert.id}", expert.fallback
+    if not isinstance(models, list | tuple):
+        raise DefinitionError(f"{owner}: fallback must be a list of models.")
+    if models and expert.runtime is not None:
+        raise DefinitionError(f"{owner} has a runtime of its own, so it cannot have a fallback.")
+    for place, model in enumerate(models):
+        if not model:
+            raise DefinitionError(f"{owner}: fallback[{place}] is {model!r}. Name a model.")
+        check_model(owner, model, f"fallback[{place}]")
+        if model in (expert.model, *models[:place]):
+            raise DefinitionError(f"{owner}: fallback[{place}] repeats an earlier model.")
+    return tuple(models)
 
 
 def _advice_on(item: object) -> str | None:

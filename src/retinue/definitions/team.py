@@ -53,6 +53,7 @@ class Team(Generic[Output]):
         max_concurrency: How many members' runs may work at once.
         max_depth: How many levels of runs there may be below the coordinator.
         description: What other experts read about the team; by default, the coordinator's.
+        handoff: For an expert's id, those to whom it may hand the conversation with the user.
     """
 
     id: str
@@ -64,6 +65,7 @@ class Team(Generic[Output]):
     max_depth: int = 3
     _: KW_ONLY
     description: str = ""
+    handoff: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         name = f"Team {accept_name(self.id, 'team id')}"
@@ -76,16 +78,9 @@ class Team(Generic[Output]):
         ids = [member.id for member in self.members]
         if self.coordinator.id in ids:
             raise DefinitionError(f"{name}: the coordinator cannot be a member too.")
-        for option, grants in ("spawn", self.spawn), ("interact", self.interact):
-            if not isinstance(grants, Mapping) or not all(
-                isinstance(targets, list | tuple | set | frozenset) for targets in grants.values()
-            ):
-                raise DefinitionError(f"{name}: {option} must map a member's id to a list of ids.")
-            for id in (*grants, *(target for targets in grants.values() for target in targets)):
-                if id not in ids:
-                    raise DefinitionError(
-                        f"{name}: {option} names {id!r}, but the members are {', '.join(ids)}."
-                    )
+        _check_grants(name, "spawn", self.spawn, ids, "members")
+        _check_grants(name, "interact", self.interact, ids, "members")
+        _check_handoff(name, self)
 
 
 Definition = Expert[Any] | Team[Any]
@@ -108,6 +103,38 @@ def _check_members(name: str, members: Sequence[Definition]) -> tuple[Definition
             raise DefinitionError(f"{name}: two experts have the id {member.id!r}.")
         seen.add(member.id)
     return tuple(members)
+
+
+def _check_grants(
+    name: str, option: str, grants: Mapping[str, Sequence[str]], ids: Sequence[str], who: str
+) -> None:
+    if not isinstance(grants, Mapping) or not all(
+        isinstance(targets, list | tuple | set | frozenset) for targets in grants.values()
+    ):
+        raise DefinitionError(f"{name}: {option} must map a member's id to a list of ids.")
+    for source, targets in grants.items():
+        places = [(source, ""), *((id, f" (at [{source!r}][{n}])") for n, id in enumerate(targets))]
+        for id, place in places:
+            if id not in ids:
+                raise DefinitionError(
+                    f"{name}: {option} names {id!r}{place}, but the {who} are {', '.join(ids)}."
+                )
+
+
+def _check_handoff(name: str, team: Team[Any]) -> None:
+    experts = {each.id: each for each in (team.coordinator, *team.members)}
+    _check_grants(name, "handoff", team.handoff, list(experts), "experts")
+    for source, targets in team.handoff.items():
+        if source in targets:
+            raise DefinitionError(f"{name}: handoff lets {source!r} hand off to itself.")
+        for id in (source, *targets):
+            if isinstance(experts[id], Team):
+                raise DefinitionError(f"{name}: handoff names the team {id!r}. Name an expert.")
+    if team.handoff and not team.handoff.get(team.coordinator.id):
+        raise DefinitionError(
+            f"{name}: the coordinator speaks first, so handoff needs an entry for "
+            f"{team.coordinator.id!r}."
+        )
 
 
 def _check_limits(name: str, owner: Launcher | Team[Any]) -> None:

@@ -24,7 +24,8 @@ class ToolContext(Generic[Deps]):
     """Where a tool is being called. Annotate a tool's first parameter with it to receive it.
 
     `call_id` is the same on every attempt, so it serves as an idempotency key. It is empty when
-    the context is passed to an expert's `instructions`.
+    the context is passed to an expert's `instructions`, or to a hook that is not about a call.
+    `turn` is what was given to `prompt(context=...)`, in every run of that turn.
     """
 
     session_id: str
@@ -33,6 +34,10 @@ class ToolContext(Generic[Deps]):
     call_id: str
     metadata: Mapping[str, Any]
     deps: Deps
+    turn: Mapping[str, Any] = field(default_factory=dict)
+    turn_id: str = ""
+    request_id: str = ""
+    expert_id: str = ""
     _report: Callable[[str], None] | None = field(default=None, repr=False)
 
     def progress(self, text: str) -> None:

@@ -3,7 +3,7 @@
 import json
 from functools import lru_cache
 
-from retinue.core.commands import Ask, Plan
+from retinue.core.commands import OpenTicket, Plan
 from retinue.core.content import ToolCall
 from retinue.core.facts import ClientTool
 from retinue.core.step import ToolSpec
@@ -20,7 +20,7 @@ class TicketedTool:
     async def plan(self, call: ToolCall, context: RunContext) -> Plan:
         if problem := self._schema.problem_with(call.arguments):
             raise ToolError(f"Invalid arguments. {problem}. Correct them and call again.")
-        return Ask("result")
+        return OpenTicket("result")
 
 
 @lru_cache(256)  # Checking a schema takes milliseconds, and a client sends the same ones each time.

@@ -9,15 +9,15 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 from pydantic import ValidationError
 
 from retinue.catalog.redaction import mask_passwords
-from retinue.core.commands import Ask, Execute, Plan
+from retinue.core.commands import Execute, OpenTicket, Plan
 from retinue.core.content import Content, ToolCall
 from retinue.core.errors import DefinitionError, InvalidInput
 from retinue.core.step import ToolSpec
+from retinue.definitions.returns import as_content
 from retinue.definitions.tools import Tool, ToolContext
 from retinue.tools.approval import as_approved
 from retinue.tools.arguments import with_arguments
 from retinue.tools.bound import RunContext, ToolError, explain_invalid
-from retinue.tools.returns import as_content
 from retinue.tools.shown import shown
 from retinue.tools.user_code import call_user, describe
 
@@ -48,7 +48,7 @@ class FunctionTool:
         if declared.approval is True or await call_user(
             declared.approval, context.public, arguments
         ):
-            return Ask("approval", declared.idempotent, declared.approval_timeout, showing)
+            return OpenTicket("approval", declared.idempotent, declared.approval_timeout, showing)
         return Execute(declared.idempotent)
 
     async def run(self, call: ToolCall, context: RunContext) -> Content:

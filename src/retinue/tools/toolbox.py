@@ -7,7 +7,7 @@ from copy import copy
 
 import msgspec
 
-from retinue.core.commands import Ask, Plan, Reject
+from retinue.core.commands import Decline, OpenTicket, Plan
 from retinue.core.content import ToolCall, storable
 from retinue.core.context.clipping import READ_OUTPUT
 from retinue.core.context.tokens import BYTES_PER_TOKEN
@@ -91,12 +91,12 @@ class Toolbox:
         except StorageError:
             raise  # The call is not at fault, and the driver plans it again.
         except ToolError as error:
-            return Reject(storable(str(error)))
+            return Decline(storable(str(error)))
         except Exception as error:
             log.info("Checking a call to %s failed", call.name, exc_info=True)
             why = await explain_failure(error, context)
-            return Reject(f"The call could not be checked, and did not run. {why}")
-        if isinstance(plan, Ask) and plan.arguments is None:
+            return Decline(f"The call could not be checked, and did not run. {why}")
+        if isinstance(plan, OpenTicket) and plan.arguments is None:
             return msgspec.structs.replace(plan, arguments=call.arguments)
         return plan
 

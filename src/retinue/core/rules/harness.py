@@ -27,7 +27,7 @@ def decide(d: Decision, run: Run, command: c.OpenStepCommand) -> None:
             if command.plan is not None:
                 replies.open_call(d, run, call, command.plan, command.role)
         case c.AskApproval(call=call) if isinstance(run.calls.get(call.id), Made):
-            tickets.open_ticket(d, run, call, c.Ask("approval"))
+            tickets.open_ticket(d, run, call, c.OpenTicket("approval"))
         case c.EndCall() if (held := run.calls.get(command.call_id)) and not runs_here(held):
             if command.content is None:
                 d.abandon_call(run, held, "Its caller stopped waiting for it.")

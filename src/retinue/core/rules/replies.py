@@ -100,9 +100,9 @@ def _reply(d: Decision, run: Run, command: c.RecordReply) -> None:
     else:
         for index, (call, plan) in enumerate(zip(calls, command.plans, strict=True)):
             if index >= (most := d.limits.tool_calls_per_reply):
-                plan = c.Reject(f"Not run: a reply may make {most} calls. Make this one next.")
+                plan = c.Decline(f"Not run: a reply may make {most} calls. Make this one next.")
             elif reply.stop == "length" and call is calls[-1]:
-                plan = c.Reject("Not run: the token limit cut this call off. Make it shorter.")
+                plan = c.Decline("Not run: the token limit cut this call off. Make it shorter.")
             open_call(d, run, call, plan, command.role)
 
 
@@ -110,9 +110,9 @@ def open_call(d: Decision, run: Run, call: ToolCall, plan: c.Plan, role: Role) -
     match plan:
         case c.Execute():
             d.emit(run, f.CallStarted(call.id, plan.idempotent))
-        case c.Ask():
+        case c.OpenTicket():
             tickets.open_ticket(d, run, call, plan)
-        case c.Reject():
+        case c.Decline():
             d.finish_call(run, call, plan.message, "error")
         case _:
             perform(d, d.latest(run), role, call, plan)

@@ -5,7 +5,7 @@ from hashlib import sha256
 import msgspec
 
 from retinue.core import facts as f
-from retinue.core.commands import Answer, Ask
+from retinue.core.commands import Answer, OpenTicket
 from retinue.core.content import ToolCall
 from retinue.core.decision import Decision
 from retinue.core.errors import TicketError
@@ -14,7 +14,7 @@ from retinue.core.state import Run, Ticketed
 _WAY_TO_ANSWER = {"approval": "Approve or deny it.", "result": "Submit a result for it."}
 
 
-def open_ticket(d: Decision, run: Run, call: ToolCall, ask: Ask) -> None:
+def open_ticket(d: Decision, run: Run, call: ToolCall, ask: OpenTicket) -> None:
     arguments = call.arguments if ask.arguments is None else ask.arguments
     try:
         msgspec.msgpack.encode(arguments)

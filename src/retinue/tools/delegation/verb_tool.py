@@ -2,7 +2,7 @@
 
 from pydantic import ValidationError
 
-from retinue.core.commands import Plan, Reject
+from retinue.core.commands import Decline, Plan
 from retinue.core.content import ToolCall
 from retinue.core.delegation.authority import Role
 from retinue.core.delegation.results import invalid_arguments
@@ -26,7 +26,7 @@ class VerbTool:
         try:
             arguments = self._arguments.model_validate(call.arguments)
         except ValidationError as error:
-            return Reject(invalid_arguments(explain_invalid(error)))
+            return Decline(invalid_arguments(explain_invalid(error)))
         return await arguments.verb(context)
 
 

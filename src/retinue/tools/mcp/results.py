@@ -8,7 +8,7 @@ from mcp import types
 
 from retinue.core.acceptance import IMAGE_TYPES
 from retinue.core.content import Content, Document, Image, Text
-from retinue.tools.returns import as_content
+from retinue.definitions.returns import as_content
 
 _WORTH_A_MENTION = 100  # A repeated string of more characters is referred to, and not given again.
 

@@ -7,7 +7,7 @@ from jsonschema import ValidationError
 from mcp import Client
 from mcp.types import CallToolResult, Tool
 
-from retinue.core.commands import Ask, Execute, Plan
+from retinue.core.commands import Execute, OpenTicket, Plan
 from retinue.core.content import Content, ToolCall, storable, text_of
 from retinue.core.decision import INDETERMINATE
 from retinue.core.step import ToolSpec
@@ -44,7 +44,7 @@ class MCPTool:
         elif callable(rule):
             rule = bool(await call_user(rule, context.public, self._filled(call)))
         if rule:
-            return Ask("approval", self._idempotent, arguments=self._filled(call))
+            return OpenTicket("approval", self._idempotent, arguments=self._filled(call))
         return Execute(self._idempotent)
 
     def _filled(self, call: ToolCall) -> dict[str, Any]:

@@ -8,14 +8,14 @@ from typing import Any, ClassVar
 import msgspec
 from msgspec import Struct
 
-from retinue.core.commands import Ask, Execute, Plan
+from retinue.core.commands import Execute, OpenTicket, Plan
 from retinue.core.content import Content, ToolCall
 from retinue.core.errors import RetinueError
 from retinue.core.step import ToolSpec
+from retinue.definitions.returns import as_content
 from retinue.definitions.tools import Approval
 from retinue.tools.approval import as_approved
 from retinue.tools.bound import RunContext, ToolError
-from retinue.tools.returns import as_content
 from retinue.tools.user_code import call_user
 from retinue.tools.workspace.access import Access
 
@@ -45,7 +45,7 @@ class Builtin:
             arguments = msgspec.structs.asdict(action)
             needs_approval = await call_user(self.approval, context.public, arguments)
         if needs_approval:
-            return Ask("approval", action.idempotent, arguments=_show(action, call))
+            return OpenTicket("approval", action.idempotent, arguments=_show(action, call))
         return Execute(action.idempotent)
 
     async def run(self, call: ToolCall, context: RunContext) -> Content:

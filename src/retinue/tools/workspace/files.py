@@ -13,9 +13,9 @@ from retinue.catalog.contents import too_large
 from retinue.core.content import Document, Image
 from retinue.core.documents import HEAD, PDF, marked_encoding, signature_type
 from retinue.core.limits import Limits
+from retinue.definitions.returns import LARGEST_ATTACHMENT
 from retinue.threads import to_tool_thread
 from retinue.tools.bound import RunContext, ToolError
-from retinue.tools.returns import LARGEST_ATTACHMENT
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.builtin import Action
 from retinue.workspace.tree import Tree
