@@ -142,6 +142,10 @@ class Host(Protocol):
     def tools(self) -> Sequence[ToolSpec]: ...
 
     @property
+    def note(self) -> str:
+        """Text to send after the messages, in this request alone. Most have none."""
+
+    @property
     def output_schema(self) -> Mapping[str, Any] | None:
         """The JSON Schema of the final answer, if it has one. The instructions ask for it too."""
 

@@ -37,6 +37,7 @@ class StepHost:
         """Without a `step`, the request is an aside: it is not shown, and may have no effects."""
         self.instructions = instructions
         self.tools = tools
+        self.note = ""
         self.output_schema = output_schema
         self._usage = Usage(requests=1)
         self._final: Usage | None = None
