@@ -2,7 +2,6 @@
 
 from retinue.app.app import App
 from retinue.app.history import ThreadHistory
-from retinue.app.listing import Page, SessionInfo
 from retinue.app.session import Session, SessionStatus
 from retinue.app.turn import Turn
 from retinue.catalog.credentials import Credential
@@ -50,6 +49,7 @@ from retinue.definitions.tools import ExternalTool, ToolContext, tool
 from retinue.definitions.workspace_tools import workspace_tools
 from retinue.events import Event
 from retinue.runtimes.acp import ACP
+from retinue.service.listing import Page, SessionInfo
 from retinue.workspace.outputs import OutputFile
 
 __all__ = [

@@ -6,20 +6,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, get_args
 
-from retinue.app.limits import default_limits
-from retinue.app.listing import (
-    Page,
-    SessionInfo,
-    accept_cursor,
-    accept_limit,
-    page_of,
-    session_info,
-)
-from retinue.app.options import Options
 from retinue.app.resources import Credentials, Files, Memories, Skills
 from retinue.app.session import Session
-from retinue.app.tenancy import Tenancy, session_id_from
-from retinue.app.wiring import wire
 from retinue.core.acceptance import PromptContent, accept_metadata, accept_prompt
 from retinue.core.budget import Budget
 from retinue.core.errors import AppClosed, InvalidInput, RetinueError
@@ -33,6 +21,18 @@ from retinue.definitions.expert import Expert, Output
 from retinue.definitions.inputs import Input
 from retinue.definitions.team import Definition, Team
 from retinue.engine.clock import Clock, SystemClock
+from retinue.service.limits import default_limits
+from retinue.service.listing import (
+    Page,
+    SessionInfo,
+    accept_cursor,
+    accept_limit,
+    page_of,
+    session_info,
+)
+from retinue.service.options import Options
+from retinue.service.tenancy import Tenancy, session_id_from
+from retinue.service.wiring import wire
 from retinue.store.sessions import DEFAULT_TENANT
 
 if TYPE_CHECKING:

@@ -8,9 +8,7 @@ from weakref import WeakKeyDictionary
 
 from retinue.app.app import App
 from retinue.app.session import Session
-from retinue.app.tenancy import Tenancy
 from retinue.app.turn import Turn
-from retinue.app.wiring import Wiring
 from retinue.core.binding import STORED
 from retinue.core.budget import Budget
 from retinue.core.facts import Fact
@@ -19,6 +17,8 @@ from retinue.definitions.team import Definition
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.following import follow
 from retinue.engine.live import LiveSession
+from retinue.service.tenancy import Tenancy
+from retinue.service.wiring import Wiring
 from retinue.store.database import Statement
 
 Loader = Callable[[LiveSession], Awaitable[Definition]]

@@ -9,7 +9,6 @@ from pathlib import Path
 from shutil import copyfile
 from typing import IO, Any, TypeVar
 
-from retinue.app.listing import Page
 from retinue.catalog.catalog import Catalog
 from retinue.catalog.credentials import Credential
 from retinue.catalog.entries import MemoryEntry, clean_path
@@ -18,6 +17,7 @@ from retinue.catalog.memories import MemoryStore
 from retinue.catalog.records import Slice
 from retinue.catalog.skills import SkillVersion, StoredSkill
 from retinue.core.errors import NotFound
+from retinue.service.listing import Page
 from retinue.threads import to_thread
 
 T = TypeVar("T")

@@ -11,9 +11,7 @@ from typing import Any, Generic, Self
 from msgspec.structs import replace
 
 from retinue.app.history import ThreadHistory, accept_scope, inheritance, read_history
-from retinue.app.listing import accept_cursor, accept_limit
 from retinue.app.requests import answer_ticket, send_prompt
-from retinue.app.tenancy import Tenancy, session_id_from
 from retinue.app.turn import Turn
 from retinue.core.acceptance import (
     PromptContent,
@@ -37,6 +35,8 @@ from retinue.definitions.returns import accept_result
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.following import follow
 from retinue.engine.live import LiveSession
+from retinue.service.listing import accept_cursor, accept_limit
+from retinue.service.tenancy import Tenancy, session_id_from
 from retinue.store.database import Statement
 from retinue.store.ids import new_id
 from retinue.store.index import RunEntry

@@ -9,7 +9,6 @@ from math import isnan
 from typing import TYPE_CHECKING, Any, Generic, Literal, cast, get_args
 
 from retinue.app.history import accept_scope
-from retinue.app.tenancy import Tenancy
 from retinue.core.acceptance import accept_text
 from retinue.core.apply import apply_to_turn
 from retinue.core.commands import Interrupt, Steer
@@ -26,6 +25,7 @@ from retinue.core.usage import Usage
 from retinue.definitions.expert import Output
 from retinue.engine.following import follow, wait_until
 from retinue.engine.live import LiveSession
+from retinue.service.tenancy import Tenancy
 from retinue.store.index import RunEntry
 from retinue.store.sessions import not_found
 

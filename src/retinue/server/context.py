@@ -10,7 +10,6 @@ from fastapi import Depends, Request
 
 from retinue.app.app import App
 from retinue.app.edge import as_tenant, tenancy_of, wiring_of
-from retinue.app.tenancy import Tenancy
 from retinue.catalog.catalog import Catalog
 from retinue.catalog.keys import Key, Keys, digest
 from retinue.core.manifest import Manifest
@@ -26,6 +25,7 @@ from retinue.server.settings import Settings
 from retinue.server.sign_ins import SignIns
 from retinue.service.directory import Directory
 from retinue.service.session import SessionService, Writes
+from retinue.service.tenancy import Tenancy
 from retinue.store.sessions import DEFAULT_TENANT
 
 T = TypeVar("T")

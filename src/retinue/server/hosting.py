@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from retinue.app.app import App
 from retinue.app.edge import drive_stored
-from retinue.app.limits import default_limits
 from retinue.definitions.expert import Expert
 from retinue.definitions.team import Team
 from retinue.server.loader import Loader
 from retinue.server.settings import Settings
+from retinue.service.limits import default_limits
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from retinue.app.tenancy import Opening
 from retinue.catalog.environments import StoredEnvironment
 from retinue.core.budget import Budget
 from retinue.core.errors import InvalidInput
@@ -18,6 +17,7 @@ from retinue.server.agents.translation import definition_of
 from retinue.server.context import Call
 from retinue.server.details import Details
 from retinue.server.loader import mcp_urls
+from retinue.service.tenancy import Opening
 
 DEFAULT_ENVIRONMENT = StoredEnvironment(
     id="default",

@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from rich.text import Text
 
 from retinue import ACP, App, Expert, InvalidInput, Local, MCPServer, Refused, Repository
-from retinue.app.location import is_postgres, require_cluster_extra, sqlite_paths
 from retinue.cli.commands.live_checks import probe_models
 from retinue.cli.setup.loading import Loaded, load
 from retinue.cli.setup.readiness import (
@@ -29,6 +28,7 @@ from retinue.definitions.expert import DelegationTool, declared_tools
 from retinue.definitions.team_spec import Member
 from retinue.runtimes.acp.program import Program
 from retinue.runtimes.acp.runtime import program_of
+from retinue.service.location import is_postgres, require_cluster_extra, sqlite_paths
 from retinue.workspace.sandbox import check_sandbox
 
 

@@ -23,7 +23,7 @@ def copy(source: Source, target: Target) -> None:
 
 
 async def _copy(source: str, target: str) -> None:
-    from retinue.app.moving import copy_to_postgres
+    from retinue.service.moving import copy_to_postgres
 
     rows, folder = await copy_to_postgres(source, target)
     typer.echo(

@@ -12,7 +12,6 @@ from rich.console import Console
 
 from retinue import InvalidInput, Session, Status, Ticket, Turn, TurnNotFound
 from retinue.app.edge import live_of
-from retinue.app.limits import default_limits
 from retinue.cli.setup.opening import Target, command, open_session
 from retinue.cli.ui import display, records
 from retinue.cli.ui.exits import Exit, complain
@@ -26,6 +25,7 @@ from retinue.core.facts import Failure
 from retinue.core.rules.scheduling import has_work
 from retinue.core.usage import Usage
 from retinue.engine.following import wait_until
+from retinue.service.limits import default_limits
 
 
 @dataclass(frozen=True)

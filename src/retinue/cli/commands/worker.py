@@ -32,11 +32,11 @@ async def _work(file: str | None, db: str, model: str | None, **given: Any) -> N
     import logging
     import signal
 
-    from retinue.app.location import is_postgres
     from retinue.cli.setup.loading import load
     from retinue.core.errors import InvalidInput
     from retinue.server.hosting import Declared, open_app
     from retinue.server.settings import Settings
+    from retinue.service.location import is_postgres
 
     if not is_postgres(db):
         raise InvalidInput(

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from retinue import Document, File, Image, InvalidInput, LimitExceeded, Repository, Session
-from retinue.app.limits import default_limits
 from retinue.cli.setup.loading import Loaded
 from retinue.cli.setup.readiness import members_of, why_not_clonable, workspace_tools
 from retinue.cli.setup.resources import CatalogSupplier
 from retinue.core.acceptance import IMAGE_TYPES, accept_prompt, require_readable
 from retinue.core.documents import is_text, signature_type
 from retinue.core.manifest import PinnedFile, PinnedRepository
+from retinue.service.limits import default_limits
 
 _READERS = {"bash", "read", "grep"}
 _REF = re.compile(r"(?P<location>(?:\w+://[^/]*/|[^/:]+:(?!//)|(?![^/]*:)).+)@(?P<ref>[^@]+)")

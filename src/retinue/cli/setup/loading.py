@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from retinue.app.limits import default_limits
 from retinue.cli.setup.resources import CatalogSupplier
 from retinue.core.errors import DefinitionError
 from retinue.definitions.expert import Expert
 from retinue.definitions.team import Team
 from retinue.definitions.team_file.references import is_reference, resolve
+from retinue.service.limits import default_limits
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from typing import get_args
 
 from msgspec import structs
 
-from retinue.app.listing import SessionInfo, session_info
 from retinue.core.content import text_of
 from retinue.core.status import SessionPhase
 from retinue.protocols.console.formats import line
 from retinue.server.context import Call
 from retinue.server.details import Details
 from retinue.service.directory import Listed
+from retinue.service.listing import SessionInfo, session_info
 
 PAGE = 50
 SEARCHED = 2000

@@ -6,7 +6,6 @@ from fastapi import Response
 from msgspec import structs
 
 from retinue.app.edge import branch_session
-from retinue.app.listing import session_info
 from retinue.core.commands import UpdateSession
 from retinue.core.status import SessionPhase
 from retinue.protocols.native.turns import usage_fields
@@ -18,6 +17,7 @@ from retinue.server.responses import respond
 from retinue.server.wire import Id, Title, Wire, released_in
 from retinue.service.commands import new_id
 from retinue.service.directory import Listed
+from retinue.service.listing import session_info
 
 router = keyed_router("/v1/retinue/sessions", "retinue")
 

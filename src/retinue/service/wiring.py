@@ -5,15 +5,15 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 
-from retinue.app.loader import ExpertLoader
-from retinue.app.location import is_postgres, require_cluster_extra, shared_folder, sqlite_paths
-from retinue.app.options import Options
-from retinue.app.workplaces import open_workplace
 from retinue.core.errors import InvalidInput
 from retinue.dispatch.dispatcher import Dispatcher
 from retinue.dispatch.embedded import Embedded
 from retinue.engine.engine import Engine
 from retinue.engine.experts.registry import ExpertRegistry
+from retinue.service.loader import ExpertLoader
+from retinue.service.location import is_postgres, require_cluster_extra, shared_folder, sqlite_paths
+from retinue.service.options import Options
+from retinue.service.workplaces import open_workplace
 from retinue.store.sqlite import SQLite
 from retinue.store.store import Store
 

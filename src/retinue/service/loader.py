@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
-from retinue.app.mcp import MCPServers
-from retinue.app.options import Options
 from retinue.core.errors import DefinitionError
 from retinue.core.step import Runtime
 from retinue.definitions.expert import Expert
 from retinue.definitions.team import Definition
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.runtimes.model import ModelConnection, ModelRuntime
+from retinue.service.mcp import MCPServers
+from retinue.service.options import Options
 from retinue.threads import to_thread
 from retinue.tools.bound import Toolset
 from retinue.tools.workspace.access import Access

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from retinue.app.location import is_postgres, require_cluster_extra, shared_folder, sqlite_paths
 from retinue.core.errors import InvalidInput, Refused
 from retinue.dispatch.presence import Presence
+from retinue.service.location import is_postgres, require_cluster_extra, shared_folder, sqlite_paths
 
 PATIENCE = 60.0
 

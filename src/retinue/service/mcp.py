@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from retinue.app.options import Options
 from retinue.definitions.expert import Expert
 from retinue.definitions.mcp import MCPServer
+from retinue.service.options import Options
 from retinue.tools.bound import RunContext, Toolset
 
 if TYPE_CHECKING:

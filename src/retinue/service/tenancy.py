@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from retinue.app.inputs import Inputs
-from retinue.app.wiring import Wiring
 from retinue.catalog import manifests
 from retinue.core.acceptance import accept_metadata, accept_name, is_name
 from retinue.core.binding import Binding
@@ -19,6 +17,8 @@ from retinue.definitions.environments import Environment
 from retinue.definitions.inputs import Input
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.live import LiveSession
+from retinue.service.inputs import Inputs
+from retinue.service.wiring import Wiring
 from retinue.store.database import Statement
 from retinue.store.ids import new_id
 from retinue.store.sessions import not_found

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from retinue.app.wiring import Wiring
 from retinue.catalog import manifests
 from retinue.catalog.catalog import Catalog
 from retinue.catalog.files import StoredFile
@@ -20,6 +19,7 @@ from retinue.definitions.environments import Environment
 from retinue.definitions.inputs import Input
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.live import LiveSession
+from retinue.service.wiring import Wiring
 from retinue.store.database import Conflict, Statement
 from retinue.store.ids import new_id
 from retinue.threads import to_thread
