@@ -4,16 +4,15 @@ import os
 from asyncio import CancelledError
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self
 
 from retinue.app.resources import Credentials, Files, Memories, Skills
 from retinue.app.session import Session
-from retinue.core.acceptance import PromptContent, accept_metadata, accept_prompt
+from retinue.core.acceptance import PromptContent, accept_prompt
 from retinue.core.budget import Budget
 from retinue.core.errors import AppClosed, InvalidInput, RetinueError
 from retinue.core.facts import Ticket
 from retinue.core.limits import Limits
-from retinue.core.rules.tickets import overdue
 from retinue.core.status import RestartPolicy, SessionPhase
 from retinue.core.step import Runtime
 from retinue.definitions.environments import Environment
@@ -25,10 +24,6 @@ from retinue.service.limits import default_limits
 from retinue.service.listing import (
     Page,
     SessionInfo,
-    accept_cursor,
-    accept_limit,
-    page_of,
-    session_info,
 )
 from retinue.service.options import Options
 from retinue.service.tenancy import Tenancy, session_id_from
@@ -192,22 +187,11 @@ class App:
         limit: int = 100,
     ) -> Page[SessionInfo]:
         """Sessions with that status and all of those metadata values, newest first."""
-        if status is not None and status not in (phases := get_args(SessionPhase)):
-            raise InvalidInput(f"A session is {', '.join(phases)}, not {status!r:.80}.")
-        tenancy, wanted = self._tenancy, accept_metadata(metadata, self._options.limits)
-        records = await tenancy.wiring.store.sessions.page(
-            tenancy.tenant, status, wanted, accept_cursor(after), accept_limit(limit) + 1
-        )
-        return page_of([(record.key, session_info(record)) for record in records], limit)
+        return await self._tenancy.list_sessions(status, metadata, after, limit)
 
     async def list_tickets(self, *, after: str | None = None, limit: int = 100) -> Page[Ticket]:
         """The open tickets of every session, oldest first."""
-        tenancy, now = self._tenancy, self._options.clock.now()
-        keyed = await tenancy.wiring.store.index.open_tickets(
-            tenancy.tenant, accept_cursor(after), accept_limit(limit) + 1
-        )
-        page = page_of(keyed, limit)
-        return Page((ticket for ticket in page if not overdue(ticket, now)), page.next_cursor)
+        return await self._tenancy.list_tickets(after, limit)
 
     async def run(self, expert: Expert[Output] | Team[Output], content: PromptContent) -> Output:
         """The result of one turn in a new session. Cancelling the call interrupts the turn."""
@@ -231,3 +215,8 @@ class App:
         if self._opened is None:
             raise AppClosed("The app is not open. Use `async with App(...) as app`.")
         return self._opened
+
+
+def tenancy_of(app: App) -> Tenancy:
+    """The service under an open app, for Retinue's own edges."""
+    return app._tenancy

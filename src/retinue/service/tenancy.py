@@ -2,22 +2,38 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from retinue.catalog import manifests
 from retinue.core.acceptance import accept_metadata, accept_name, is_name
 from retinue.core.binding import Binding
 from retinue.core.budget import Budget, accept_budget
 from retinue.core.commands import Batch, Close, Command, Interrupt
-from retinue.core.errors import BindingMismatch, SessionNotFound, StorageError, is_damage
-from retinue.core.facts import BudgetSet, Fact, Thread
+from retinue.core.errors import (
+    BindingMismatch,
+    InvalidInput,
+    SessionNotFound,
+    StorageError,
+    is_damage,
+)
+from retinue.core.facts import BudgetSet, Fact, Thread, Ticket
 from retinue.core.manifest import PLAIN, Manifest
+from retinue.core.rules.tickets import overdue
 from retinue.core.state import State
+from retinue.core.status import SessionPhase
 from retinue.definitions.environments import Environment
 from retinue.definitions.inputs import Input
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.live import LiveSession
 from retinue.service.inputs import Inputs
+from retinue.service.listing import (
+    Page,
+    SessionInfo,
+    accept_cursor,
+    accept_limit,
+    page_of,
+    session_info,
+)
 from retinue.service.wiring import Wiring
 from retinue.store.database import Statement
 from retinue.store.ids import new_id
@@ -119,6 +135,29 @@ class Tenancy:
             engine.registry.assign(live, team)
             await engine.drive(session_id)
         return live
+
+    async def list_sessions(
+        self,
+        status: SessionPhase | None,
+        metadata: Mapping[str, Any] | None,
+        after: str | None,
+        limit: int,
+    ) -> Page[SessionInfo]:
+        if status is not None and status not in (phases := get_args(SessionPhase)):
+            raise InvalidInput(f"A session is {', '.join(phases)}, not {status!r:.80}.")
+        wanted = accept_metadata(metadata, self.wiring.options.limits)
+        records = await self.wiring.store.sessions.page(
+            self.tenant, status, wanted, accept_cursor(after), accept_limit(limit) + 1
+        )
+        return page_of([(record.key, session_info(record)) for record in records], limit)
+
+    async def list_tickets(self, after: str | None, limit: int) -> Page[Ticket]:
+        now = self.wiring.options.clock.now()
+        keyed = await self.wiring.store.index.open_tickets(
+            self.tenant, accept_cursor(after), accept_limit(limit) + 1
+        )
+        page = page_of(keyed, limit)
+        return Page((ticket for ticket in page if not overdue(ticket, now)), page.next_cursor)
 
     async def interrupt(self, session_id: str) -> None:
         """End every turn, including one whose prompt is still on its way to disk."""
