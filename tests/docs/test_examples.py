@@ -3,25 +3,21 @@
 import ast
 import asyncio
 import inspect
+import io
 import os
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from types import ModuleType
 from unittest import mock
 
 import pytest
-from markdown_it import MarkdownIt
 
+from tests.docs.pages import PAGES, fences, name
 from tests.support.programs import require
 
-ROOT = Path(__file__).parents[2]
-
-
-def blocks(page):
-    """Each is padded, so that a traceback gives the line of the page."""
-    tokens = MarkdownIt().parse(page.read_text(encoding="utf-8"))
-    fences = [token for token in tokens if token.type == "fence" and token.info.strip() == "python"]
-    return ["\n" * (fence.map[0] + 1) + fence.content for fence in fences]
+NEEDS = {"inputs.md": ["bwrap"]}
+OUTPUT = 'text title="Output"'
 
 
 def run(page):
@@ -29,23 +25,32 @@ def run(page):
     main, sys.modules["__main__"] = sys.modules["__main__"], script
     try:
         with asyncio.Runner() as runner, mock.patch.dict(os.environ):
-            for block in blocks(page):
-                code = compile(block, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-                if inspect.iscoroutine(pending := eval(code, vars(script))):
-                    runner.run(pending)
-            for name, test in list(vars(script).items()):
-                if name.startswith("test_") and callable(test):
-                    folder = Path(name).resolve()
-                    folder.mkdir()
-                    given = dict.fromkeys(inspect.signature(test).parameters, folder)  # tmp_path
-                    if inspect.iscoroutine(pending := test(**given)):
-                        runner.run(pending)
+            run_blocks(page, vars(script), runner)
+            run_tests(vars(script), runner)
     finally:
         sys.modules["__main__"] = main
 
 
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))) if blocks(page)]
-NEEDS = {"inputs.md": ["bwrap"]}
+def run_blocks(page, names, runner):
+    for fence in fences(page):
+        if fence.info == "python":
+            padded = "\n" * (fence.map[0] + 1) + fence.content  # For the page's line numbers.
+            code = compile(padded, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+            with redirect_stdout(io.StringIO()) as printed:
+                if inspect.iscoroutine(pending := eval(code, names)):
+                    runner.run(pending)
+        elif fence.info == OUTPUT:
+            assert printed.getvalue() == fence.content, f"{page}:{fence.map[0] + 1}"
+
+
+def run_tests(names, runner):
+    for key, test in list(names.items()):
+        if key.startswith("test_") and callable(test):
+            folder = Path(key).resolve()
+            folder.mkdir()
+            given = dict.fromkeys(inspect.signature(test).parameters, folder)  # tmp_path
+            if inspect.iscoroutine(pending := test(**given)):
+                runner.run(pending)
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +59,9 @@ def newcomer(provider, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if any(f.info == "python" for f in fences(page))], ids=name
+)
 def test_the_examples_run(page, provider):
     for program in NEEDS.get(page.name, ()):
         require(program)
@@ -63,10 +70,15 @@ def test_the_examples_run(page, provider):
 
 
 @pytest.mark.parametrize(
-    "mistake", ["await asyncio.sleep(0)\nassert answer == 2", "async def test_it(tmp_path): 1 / 0"]
+    "mistake",
+    [
+        "python\nawait asyncio.sleep(0)\nassert answer == 2",
+        "python\nasync def test_it(tmp_path): 1 / 0",
+        f"{OUTPUT}\n2",
+    ],
 )
 def test_a_mistake_in_a_later_block_is_found(tmp_path, mistake):
     page = tmp_path / "page.md"
-    page.write_text(f"```python\nimport asyncio\nanswer = 1\n```\n\n```python\n{mistake}\n```\n")
+    page.write_text(f"```python\nimport asyncio\nprint(answer := 1)\n```\n\n```{mistake}\n```\n")
     with pytest.raises((AssertionError, ZeroDivisionError)):
         run(page)

@@ -1,28 +1,45 @@
 """The README's library example, exactly as it is written."""
 
+import json
+import signal
 import subprocess
 import sys
 import threading
 
-from tests.docs.test_examples import ROOT, blocks
+import pytest
+
+from tests.docs.pages import ROOT, fences
+from tests.support.provider import Call
 
 
-def test_it_survives_being_killed_in_mid_turn(provider, tmp_path):
-    [example] = blocks(ROOT / "README.md")
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM], ids=lambda stop: stop.name)
+def test_stopped_after_the_refund_it_goes_on_from_there(provider, tmp_path, stop):
+    [example] = [fence.content for fence in fences(ROOT / "README.md") if fence.info == "python"]
     (tmp_path / "support.py").write_text(example, encoding="utf-8")
     command = [sys.executable, "support.py"]
-    asked, killed = threading.Event(), threading.Event()
+    refunded, stopped = threading.Event(), threading.Event()
 
     def answer(request):
-        asked.set()
-        killed.wait()
-        return "Sorry about order 42."
+        calls = [call.name for call in request.of("call")]
+        if "refund" in request.tools and not calls:
+            return Call("refund", {"order": "42", "cents": 900})
+        if calls == ["refund"]:
+            refunded.set()
+            stopped.wait()
+            return request.results[0]
+        if not calls:
+            return Call("spawn_expert", {"expertId": "billing", "task": "Refund order 42."})
+        result = json.loads(request.results[0])
+        if calls == ["spawn_expert"]:
+            return Call("wait_experts", {"invocationIds": [result["invocationId"]]})
+        return result["completed"][0]["output"]
 
     provider.script(answer)
-    with subprocess.Popen(command, cwd=tmp_path) as first:
-        reached = asked.wait(100)
-        first.kill()
-    killed.set()
+    with subprocess.Popen(command, cwd=tmp_path) as old:
+        reached = refunded.wait(100)
+        old.send_signal(stop)
+    stopped.set()
     assert reached
-    second = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=100)
-    assert (second.stdout, second.stderr) == ("Sorry about order 42.\n", "")
+    new = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=100)
+    assert (new.stdout, new.stderr) == ("Refunded 900 cents on 42.\n", "")
+    assert sum(not request.of("call") for request in provider.requests) == 2  # One each.
