@@ -47,6 +47,13 @@ from retinue.core.facts import (
     TicketClosed,
     TicketOpened,
     TurnBriefed,
+    HandedOff,
+    HookRuled,
+    HooksRequired,
+    ReplyRejected,
+    RequestSpec,
+    ResultHeld,
+    Rewound,
 )
 from retinue.core.facts import Fact as Event
 
@@ -95,4 +102,11 @@ __all__ = [
     "TicketClosed",
     "TicketOpened",
     "TurnBriefed",
+    "HandedOff",
+    "HookRuled",
+    "HooksRequired",
+    "ReplyRejected",
+    "RequestSpec",
+    "ResultHeld",
+    "Rewound",
 ]

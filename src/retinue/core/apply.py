@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from retinue.core import facts as f
-from retinue.core.content import Message, text_of
+from retinue.core.content import Message, text_of, with_arguments
 from retinue.core.context.tokens import BYTES_PER_TOKEN, tokens_in, tokens_in_text
 from retinue.core.facts import Fact
 from retinue.core.state import (
@@ -25,17 +25,26 @@ from retinue.core.status import MOVES, Status
 K = TypeVar("K")
 V = TypeVar("V")
 
+KNOWN_TEXTS = 32  # Instructions may differ in every request, and each commit writes the state.
+
+
+_OfACall = (
+    f.CallStarted | f.CallIsolated | f.ResultHeld | f.HookRuled | f.TicketOpened | f.TicketClosed
+)
+
 
 def apply(state: State, fact: Fact) -> State:
     assert fact.cursor == state.head + 1, f"fact {fact.cursor} does not follow {state.head}"
     state = replace(state, head=fact.cursor, turns=apply_to_turns(state.turns, fact))
     match fact:
         case _ if isinstance(fact, f.Spending):
-            usage, spent = state.usage + fact.usage, state.spent + (fact.usage.cost or 0)
-            context = state.context_tokens
-            if fact.thread_id == state.root.id:
-                context = _context_after(fact, context)
-            return replace(state, usage=usage, spent=spent, context_tokens=context)
+            return _spend(state, fact)
+        case _ if fact.run_id and not isinstance(fact, f.HandedOff):
+            pass  # Most facts, and so first.
+        case f.HandedOff(to=speaker) | f.Rewound(speaker=speaker):
+            return replace(state, handed_to=speaker)
+        case f.HooksRequired():
+            return replace(state, input_hooks=fact.hooks)
         case f.BudgetSet():
             return replace(state, budget=fact.budget)
         case f.SessionUpdated():
@@ -51,6 +60,20 @@ def apply(state: State, fact: Fact) -> State:
     return state
 
 
+def _spend(state: State, fact: f.Spending) -> State:
+    usage, spent = state.usage + fact.usage, state.spent + (fact.usage.cost or 0)
+    context = state.context_tokens
+    if fact.thread_id == state.root.id:
+        context = _context_after(fact, context)
+    if fact.request and fact.request.texts:
+        texts = (*state.stored_texts, *fact.request.texts)[-KNOWN_TEXTS:]
+        state = replace(state, stored_texts=texts)
+    if isinstance(fact, f.ModelFailed) and fact.model and fact.paused_until:
+        paused = {model: until for model, until in state.paused_models.items() if until > fact.at}
+        state = replace(state, paused_models=paused | {fact.model: fact.paused_until})
+    return replace(state, usage=usage, spent=spent, context_tokens=context)
+
+
 def apply_to_turns(turns: dict[str, TurnState], fact: Fact) -> dict[str, TurnState]:
     """A fact of an unknown turn is skipped, so a replay can begin at the oldest unfinished one."""
     turn = apply_to_turn(turns.get(fact.turn_id), fact)
@@ -63,7 +86,7 @@ def apply_to_turn(turn: TurnState | None, fact: Fact) -> TurnState | None:
     if turn is None:
         if not isinstance(fact, f.RunQueued) or fact.request_id is None:
             return None
-        turn = TurnState(fact.turn_id, fact.request_id, fact.trace)
+        turn = TurnState(fact.turn_id, fact.request_id, fact.trace, fact.context)
     match fact:
         case f.ThreadOpened(thread=thread):
             return replace(turn, threads={**turn.threads, thread.id: thread})
@@ -71,6 +94,8 @@ def apply_to_turn(turn: TurnState | None, fact: Fact) -> TurnState | None:
             return _queue(turn, fact)
         case f.TurnBriefed():
             return replace(turn, brief=fact.brief)
+        case f.HookRuled(arguments_json=None):
+            return turn
         case f.RunEnded(by=str(by)) if by == turn.runs[fact.run_id].parent_id:
             parent = turn.runs[by]
             turn = _put(turn, replace(parent, told=parent.told | {fact.run_id}))
@@ -115,11 +140,12 @@ def _put(turn: TurnState, run: Run) -> TurnState:
 def _apply_to_run(run: Run, fact: Fact) -> Run:
     match fact:
         case f.RunStarted():
-            return replace(run, status=Status.RUNNING, revision=fact.revision)
+            expert_id = fact.speaker or run.expert_id
+            return replace(run, status=Status.RUNNING, revision=fact.revision, expert_id=expert_id)
         case f.RunMoved():
             return replace(run, status=fact.status, woken=fact.cursor, parked=None)
         case f.RunParked():
-            return replace(run, parked=fact)
+            return replace(run, parked=fact, step=run.step + 1)
         case f.RunRecovered():
             return _recover(run)
         case f.RequestCut():
@@ -133,17 +159,16 @@ def _apply_to_run(run: Run, fact: Fact) -> Run:
             return replace(run, status=fact.status, error=fact.error, joins={}, parked=None)
         case f.RunTraced():
             return replace(run, trace=fact.trace)
-        case f.ModelReplied() | f.ModelFailed() | f.SummaryDrafted() | f.Summarised():
+        case _ if isinstance(fact, f.Spending):
             return _apply_to_steps(run, fact)
         case f.AnswerRejected():
             return replace(run, rejections=run.rejections + 1)
-        case f.CallFinished(result=result):
-            tokens = tokens_in(Message("tool", (result,)))
-            tokens = min(tokens, result.shown // BYTES_PER_TOKEN) if result.shown else tokens
-            calls = _without(run.calls, result.call_id)
-            return replace(run, calls=calls, added_tokens=run.added_tokens + tokens)
-        case f.CallStarted() | f.CallIsolated() | f.TicketOpened() | f.TicketClosed():
+        case f.CallFinished():
+            return _finish_call(run, fact)
+        case _ if isinstance(fact, _OfACall):
             return _apply_to_calls(run, fact)
+        case f.HandedOff():
+            return replace(run, next_expert=fact.to, handoffs=run.handoffs + 1)
         case f.JoinOpened() | f.JoinTimed() | f.JoinClosed():
             return _apply_to_joins(run, fact)
         case f.SteerAccepted():
@@ -164,7 +189,7 @@ def _recover(run: Run) -> Run:
 
 def _context_after(fact: f.Spending, before: int) -> int:
     match fact:
-        case f.ModelReplied():
+        case f.ModelReplied() | f.ReplyRejected():
             return fact.usage.total_tokens or before
         case f.Summarised():
             return tokens_in_text(fact.text)
@@ -175,7 +200,10 @@ def _apply_to_steps(run: Run, fact: f.Spending) -> Run:
     run = replace(run, usage=run.usage + fact.usage, step=run.step + 1, in_step=False, crashes=0)
     if isinstance(fact, f.ModelFailed):
         since = fact.at if run.failing_since is None else run.failing_since
-        return replace(run, faults=run.faults + 1, failing_since=since, retry_at=fact.retry_at)
+        run = replace(run, failing_since=since, retry_at=fact.retry_at)
+        if fact.falls_back and fact.model:  # To try each of its models counts as one attempt.
+            return replace(run, failed_models={**run.failed_models, fact.model: fact.error.code})
+        return replace(run, faults=run.faults + 1, failed_models={})
     context = _context_after(fact, run.context_tokens)
     run = replace(
         run,
@@ -183,13 +211,17 @@ def _apply_to_steps(run: Run, fact: f.Spending) -> Run:
         faults=0,
         failing_since=None,
         retry_at=None,
+        failed_models={},
         context_tokens=context,
         added_tokens=run.added_tokens if context == run.context_tokens else 0,
     )
+    if isinstance(fact, f.ReplyRejected):
+        return replace(run, vetoes=run.vetoes + 1)
     if not isinstance(fact, f.ModelReplied):
         return run
     return replace(
         run,
+        vetoes=0,
         answer=fact.output or text_of(fact.parts),
         answer_cursor=fact.cursor,
         structured=fact.output is not None,
@@ -197,9 +229,17 @@ def _apply_to_steps(run: Run, fact: f.Spending) -> Run:
     )
 
 
-def _apply_to_calls(
-    run: Run, fact: f.CallStarted | f.CallIsolated | f.TicketOpened | f.TicketClosed
-) -> Run:
+def _finish_call(run: Run, fact: f.CallFinished) -> Run:
+    result = fact.result
+    tokens = tokens_in(Message("tool", (result,)))
+    tokens = min(tokens, result.shown // BYTES_PER_TOKEN) if result.shown else tokens
+    calls = _without(run.calls, result.call_id)
+    if run.next_expert and not calls:
+        run = replace(run, expert_id=run.next_expert, next_expert=None)
+    return replace(run, calls=calls, added_tokens=run.added_tokens + tokens)
+
+
+def _apply_to_calls(run: Run, fact: _OfACall) -> Run:
     calls = dict(run.calls)
     match fact:
         case f.CallStarted(call_id=id):
@@ -208,12 +248,22 @@ def _apply_to_calls(
             calls[id] = Started(held.call, fact.idempotent, approved)
         case f.CallIsolated(call_id=id):
             calls[id] = replace(calls[id], isolated=True)
+        case f.ResultHeld(result=result):
+            calls[result.call_id] = Started(calls[result.call_id].call, True, result=result)
+        case f.HookRuled(call_id=str(id), arguments_json=str(arguments)):
+            calls[id] = replace(calls[id], call=replace(calls[id].call, arguments_json=arguments))
         case f.TicketOpened(ticket=ticket):
-            calls[ticket.id] = Ticketed(calls[ticket.id].call, ticket, fact.idempotent)
+            held = calls[ticket.id]
+            again = isinstance(held, Started)
+            calls[ticket.id] = Ticketed(held.call, ticket, fact.idempotent, fact.hooks, again)
         case f.TicketClosed(ticket_id=id):
             held = calls[id]
             assert isinstance(held, Ticketed)
-            if fact.outcome == "approved":
+            if fact.arguments is not None:
+                call = with_arguments(held.call, fact.arguments)
+                calls[id] = Approved(call, held.idempotent, fact.arguments)
+                run = replace(run, changed_calls=(*run.changed_calls, id))
+            elif fact.outcome == "approved":
                 calls[id] = Approved(held.call, held.idempotent, held.ticket.arguments)
             else:
                 calls[id] = Made(held.call)
@@ -223,7 +273,10 @@ def _apply_to_calls(
 def _apply_to_joins(run: Run, fact: f.JoinOpened | f.JoinTimed | f.JoinClosed) -> Run:
     match fact:
         case f.JoinOpened():
-            join = Join(fact.call_id, fact.run_ids, fact.when, fact.timeout, fact.at + fact.timeout)
+            id, deadline = fact.call_id, fact.at + fact.timeout
+            join = Join(id, fact.run_ids, fact.when, fact.timeout, deadline, fact.hooked)
+            if id and isinstance(held := run.calls[id], Started):  # It was approved first.
+                run = replace(run, calls={**run.calls, id: Made(held.call)})
         case f.JoinTimed():
             join = replace(run.joins[fact.call_id], deadline=fact.deadline)
         case f.JoinClosed():

@@ -13,13 +13,26 @@ from retinue.core.facts import (
     ContentWithheld,
     ExpertDefined,
     Failure,
+    HookRuled,
     Observation,
+    RequestSpec,
     Summarised,
     SummaryDrafted,
     TicketClosed,
 )
-from retinue.core.status import Delivery, RestartPolicy
+from retinue.core.status import Delivery, OnBusy, RestartPolicy
 from retinue.core.step import Fault, Reply
+
+Rulings = tuple[HookRuled, ...]
+
+
+class Screening(Struct, frozen=True):
+    """The hooks that something from outside has passed. `checksum` is of what they replaced."""
+
+    hooks: tuple[str, ...] = ()
+    rulings: Rulings = ()
+    checksum: str | None = None
+
 
 # Anyone may commit these.
 
@@ -29,10 +42,14 @@ class Prompt(Struct, frozen=True):
     request_id: str
     content: Content
     trace: str | None = None
+    context: dict[str, Any] = {}
+    on_busy: OnBusy = "queue"
+    retry_of: str | None = None
+    screening: Screening = Screening()
 
 
 class Answer(Struct, frozen=True):
-    """`earlier` is how the ticket closed, if it has."""
+    """`earlier` is how the ticket closed, if it has. An approval may change the `arguments`."""
 
     ticket_id: str
     outcome: Literal["approved", "denied", "submitted"]
@@ -41,12 +58,33 @@ class Answer(Struct, frozen=True):
     content: Content = ()
     is_error: bool = False
     earlier: TicketClosed | None = None
+    arguments: dict[str, Any] | None = None
+    screening: Screening = Screening()
 
 
 class Steer(Struct, frozen=True):
     turn_id: str
     instruction: str
     delivery: Delivery
+    screening: Screening = Screening()
+
+
+class RequireHooks(Struct, frozen=True):
+    hooks: tuple[str, ...]
+
+
+class Rewind(Struct, frozen=True):
+    """As in the fact `Rewound`."""
+
+    before: str
+    since: int
+    speaker: str
+
+
+class Unpark(Struct, frozen=True):
+    """What a run was parked for has come early."""
+
+    run_id: str
 
 
 class Interrupt(Struct, frozen=True):
@@ -124,6 +162,15 @@ class BeginStep(Struct, frozen=True):
     trace: str | None = None
 
 
+class Park(Struct, frozen=True):
+    """The step's request may not be sent yet. That is no attempt."""
+
+    run_id: str
+    step: int
+    waiting_for: str
+    until: float
+
+
 class Execute(Struct, frozen=True):
     idempotent: bool
 
@@ -135,14 +182,33 @@ class OpenTicket(Struct, frozen=True):
     idempotent: bool = False
     timeout: float | None = None
     arguments: dict[str, Any] | None = None
+    hooks: tuple[str, ...] = ()
 
 
 class Decline(Struct, frozen=True):
     message: str
+    outcome: CallOutcome = "error"
 
 
-Plan = Execute | OpenTicket | Decline | Verb
+class Ruled(Struct, frozen=True):
+    """A plan that hooks have had a say in. If `hooked`, they will see the call's result too."""
+
+    plan: "Plan"
+    rulings: Rulings
+    hooked: bool = False
+
+
+Plan = Execute | OpenTicket | Decline | Ruled | Verb
 """What is to become of one call in a reply."""
+
+
+class Attempt(Struct, frozen=True):
+    """How a step's request was made: to `model`, which is one of the `models` that it may use."""
+
+    model: str | None = None
+    models: tuple[str, ...] = ()
+    request: RequestSpec | None = None
+    rulings: Rulings = ()
 
 
 class RecordReply(Struct, frozen=True):
@@ -161,6 +227,7 @@ class RecordReply(Struct, frozen=True):
     output: str | None = None
     objection: str | None = None
     withheld: ContentWithheld | None = None
+    attempt: Attempt = Attempt()
 
 
 class RecordSummary(Struct, frozen=True):
@@ -168,6 +235,7 @@ class RecordSummary(Struct, frozen=True):
     step: int
     summary: SummaryDrafted | Summarised
     withheld: ContentWithheld | None = None
+    attempt: Attempt = Attempt()
 
 
 class RecordFault(Struct, frozen=True):
@@ -178,6 +246,7 @@ class RecordFault(Struct, frozen=True):
     fault: Fault
     jitter: float = 0.0
     withheld: ContentWithheld | None = None
+    attempt: Attempt = Attempt()
 
 
 class RecordOpening(Struct, frozen=True):
@@ -196,6 +265,7 @@ class RecordCall(Struct, frozen=True):
     role: Role
     model: str
     opaque: str
+    rulings: Rulings = ()
 
 
 class AskApproval(Struct, frozen=True):
@@ -214,6 +284,7 @@ class EndCall(Struct, frozen=True):
     call_id: str
     content: Content | None = None
     outcome: CallOutcome = "ok"
+    rulings: Rulings = ()
 
 
 class Isolate(Struct, frozen=True):
@@ -228,6 +299,16 @@ class RecordResult(Struct, frozen=True):
     call_id: str
     content: Content
     outcome: CallOutcome = "ok"
+    rulings: Rulings = ()
+
+
+class Proceed(Struct, frozen=True):
+    """An approved call that no function runs, such as a delegation, goes on by its own plan."""
+
+    run_id: str
+    call_id: str
+    plan: Plan
+    role: Role
 
 
 class Fail(Struct, frozen=True):
@@ -238,11 +319,11 @@ class Fail(Struct, frozen=True):
     call_id: str | None = None
 
 
-ThreadCommand = Instruct | InterruptThread | ArchiveThread
-StepCommand = BeginStep | RecordReply | RecordSummary | RecordFault
+ThreadCommand = Instruct | InterruptThread | ArchiveThread | Rewind
+StepCommand = BeginStep | Park | RecordReply | RecordSummary | RecordFault
 OpenStepCommand = RecordOpening | RecordCall | AskApproval | EndCall
-DriverCommand = Recover | StepCommand | OpenStepCommand | Isolate | RecordResult | Fail
-SessionCommand = SetBudget | UpdateSession | Revise | Observe | Close
+DriverCommand = Recover | StepCommand | OpenStepCommand | Isolate | RecordResult | Proceed | Fail
+SessionCommand = SetBudget | UpdateSession | RequireHooks | Revise | Observe | Close
 Command = (
     Prompt
     | Answer
@@ -251,6 +332,7 @@ Command = (
     | SetBrief
     | Batch
     | Tick
+    | Unpark
     | ThreadCommand
     | SessionCommand
     | DriverCommand

@@ -5,11 +5,12 @@ that wrote it reads it.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from retinue.core.serialisable import Serialisable
 
@@ -75,13 +76,17 @@ CallOutcome = Literal["ok", "error", "denied", "cancelled", "indeterminate"]
 
 
 class ToolResult(_Part, frozen=True, tag="tool_result"):
-    """The one result of a call. If `shown` is set, the model sees only that many bytes of text."""
+    """The one result of a call. If `shown` is set, the model sees only that many bytes of text.
+
+    `note` is what the model reads first, such as that a person changed the call's arguments.
+    """
 
     call_id: str
     name: str
     content: Content
     outcome: CallOutcome = "ok"
     shown: int | None = None
+    note: str | None = None
 
     @property
     def is_error(self) -> bool:
@@ -97,11 +102,15 @@ Part = Text | Image | Document | Thinking | ToolCall | ToolResult
 
 
 class Message(_Part, frozen=True):
-    """One completed message of a thread. A `tool` message holds exactly one result."""
+    """One completed message of a thread. A `tool` message holds exactly one result.
+
+    In a team that hands off, `expert_id` says who wrote a reply. Otherwise its thread's expert did.
+    """
 
     role: Literal["user", "assistant", "tool", "summary"]
     parts: tuple[Part, ...]
     opaque: str | None = None
+    expert_id: str | None = None
 
     @property
     def text(self) -> str:

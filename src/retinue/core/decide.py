@@ -7,7 +7,7 @@ from retinue.core.commands import Command
 from retinue.core.decision import Decision, Moment
 from retinue.core.errors import LimitExceeded, Refused, SessionClosed
 from retinue.core.facts import Failure
-from retinue.core.rules import harness, recovery, replies, threads, tickets
+from retinue.core.rules import calls, harness, hooks, prompts, recovery, replies, threads, tickets
 from retinue.core.rules.scheduling import settle
 from retinue.core.state import Run, State
 from retinue.core.status import Status
@@ -28,13 +28,12 @@ def _decide(d: Decision, command: Command) -> None:
             for each in command.commands:
                 _decide(d, each)
         case c.Prompt():
-            _prompt(d, command)
+            _check_open(state)
+            prompts.prompt(d, command)
         case c.Answer():
             tickets.answer(d, command)
         case c.Steer():
-            if (turn := state.turns.get(command.turn_id)) is None:
-                raise Refused("The turn has ended. Send a new prompt instead.", code="too_late")
-            steering.accept(d, turn.root, state.root, command.instruction, command.delivery)
+            prompts.steer(d, command)
         case c.Interrupt():
             if turn := state.turns.get(command.turn_id):
                 d.stop(turn.root, Failure("interrupted", "The turn was interrupted."))
@@ -49,9 +48,15 @@ def _decide(d: Decision, command: Command) -> None:
             _check_open(state)
             if (title, metadata) != (state.title, state.metadata):
                 d.emit_at("", state.root.id, "", f.SessionUpdated(title, metadata))
-        case c.Instruct() | c.InterruptThread() | c.ArchiveThread():
+        case c.Instruct() | c.InterruptThread() | c.ArchiveThread() | c.Rewind():
             _check_open(state)
             threads.decide(d, command)
+        case c.RequireHooks():
+            _check_open(state)
+            hooks.require(d, command.hooks)
+        case c.Unpark():
+            if (run := state.running(command.run_id)) and run.parked:
+                d.emit(run, f.RunMoved(Status.READY))
         case c.Revise():
             _check_open(state)
             d.emit_at("", state.root.id, "", f.ManifestRevised(state.revision + 1))
@@ -64,15 +69,15 @@ def _decide(d: Decision, command: Command) -> None:
             recovery.recover(d, command.policy)
         case c.Isolate():
             recovery.isolate(d, command)
-        case c.BeginStep() | c.RecordReply() | c.RecordSummary() | c.RecordFault():
+        case c.BeginStep() | c.Park() | c.RecordReply() | c.RecordSummary() | c.RecordFault():
             if run := state.at_step(command.run_id, command.step):
                 replies.decide(d, run, command)
         case c.RecordOpening() | c.RecordCall() | c.AskApproval() | c.EndCall():
             if run := state.at_step(command.run_id, command.step):
                 harness.decide(d, run, command)
-        case c.RecordResult():
+        case c.RecordResult() | c.Proceed():
             if (run := state.running(command.run_id)) and (held := run.calls.get(command.call_id)):
-                d.finish_call(run, held.call, command.content, command.outcome)
+                calls.decide(d, run, held, command)
         case c.Fail():
             if run := state.running(command.run_id):
                 _fail(d, run, command)
@@ -83,21 +88,6 @@ def _decide(d: Decision, command: Command) -> None:
 def _check_open(state: State) -> None:
     if state.closed:
         raise SessionClosed(f"Session {state.session_id} is closed. Branch it, or start another.")
-
-
-def _prompt(d: Decision, prompt: c.Prompt) -> None:
-    state = d.state
-    _check_open(state)
-    begun = bool(state.active())
-    if len(state.turns) - begun >= d.limits.queued_prompts:
-        raise LimitExceeded(
-            f"Session {state.session_id} already has {d.limits.queued_prompts} prompts queued "
-            "(Limits.queued_prompts). Wait for some to run."
-        )
-    queued = f.RunQueued(
-        state.root.expert_id, prompt.content, prompt.request_id, trace=prompt.trace
-    )
-    d.emit_at(prompt.run_id, state.root.id, prompt.run_id, queued)
 
 
 def _fail(d: Decision, run: Run, fail: c.Fail) -> None:

@@ -24,13 +24,13 @@ INDETERMINATE = (
 class Moment(Struct, frozen=True):
     """When a command is decided, and whether by the driver: only a driver starts work.
 
-    Only the driver knows the `requests` that are under way: for each step, what it has used so far.
+    Only the driver knows the `requests` that are under way: for each step, the fact of its being cut.
     """
 
     now: float
     driving: bool = False
     limits: Limits = Limits()
-    requests: Mapping[TakeStep, Callable[[], Usage]] | None = None
+    requests: Mapping[TakeStep, Callable[[], f.RequestCut]] | None = None
 
 
 class Decision:
@@ -73,7 +73,19 @@ class Decision:
             content = (Text(content),)
         limit = self.limits.shown_output_bytes
         shown = limit if len(text_of(content).encode()) > limit else None
-        self.emit(run, f.CallFinished(ToolResult(call.id, call.name, content, outcome, shown)))
+        result = ToolResult(call.id, call.name, content, outcome, shown, _note_on(run, call.id))
+        self.emit(run, f.CallFinished(result))
+
+    def answer_call(self, run: Run, result: ToolResult, *, hooked: bool) -> None:
+        """Give a result that we wrote ourselves, and that is never clipped."""
+        result = replace(result, note=_note_on(run, result.call_id))
+        self.emit(run, f.ResultHeld(result) if hooked else f.CallFinished(result))
+
+    def storable(self, request: f.RequestSpec | None) -> f.RequestSpec | None:
+        """Without the texts that earlier facts hold."""
+        if request is None or not (stored := self.state.stored_texts):
+            return request
+        return replace(request, texts={k: v for k, v in request.texts.items() if k not in stored})
 
     def close_call(
         self, run: Run, held: OpenCall, content: str | Content, outcome: CallOutcome
@@ -98,8 +110,9 @@ class Decision:
             return
         if self._requests is None:
             self.emit(run, f.RequestCut(self.state.likely_request(run)))
-        elif used := self._requests.get(TakeStep(run.id, run.step)):
-            self.emit(run, f.RequestCut(used()))
+        elif so_far := self._requests.get(TakeStep(run.id, run.step)):
+            cut = so_far()
+            self.emit(run, replace(cut, request=self.storable(cut.request)))
 
     def stop(self, run: Run, error: Failure, by: str | None = None) -> Status:
         status = Status.CANCELLED if run.status is Status.QUEUED else Status.INTERRUPTED
@@ -119,3 +132,10 @@ class Decision:
         for steer in run.steers:
             self.emit(run, f.SteerUndelivered(steer.cursor))
         self.emit(run, f.RunEnded(status, error, by))
+
+
+def _note_on(run: Run, call_id: str) -> str | None:
+    if call_id not in run.changed_calls:
+        return None
+    arguments = run.calls[call_id].call.arguments_json
+    return f"[The person who approved this call changed its arguments to {arguments}]"

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from msgspec import Struct
 
 from retinue.core.budget import Budget
-from retinue.core.content import Content, Message, ReplyPart, ToolCall, ToolResult
+from retinue.core.content import Content, Message, ReplyPart, Text, ToolCall, ToolResult
 from retinue.core.serialisable import Serialisable
-from retinue.core.status import Delivery, Status
+from retinue.core.status import Delivery, HookPoint, Status
 from retinue.core.usage import Usage
 
 UNDATED = 0.0  # msgspec leaves out a default float only if it is the very same object.
@@ -63,6 +63,24 @@ class Brief(Struct, frozen=True, omit_defaults=True):
 
     tools: tuple[ClientTool, ...] = ()
     instructions: str = ""
+
+
+class RequestSpec(Struct, frozen=True, omit_defaults=True):
+    """What a request held besides its thread's messages. A fact has one only if that has changed.
+
+    `instructions`, `tools` and `settings` are digests, and `texts` has each one's text unless an
+    earlier fact does. `left_out` is as in `ContentWithheld`. A request for a summary has its
+    `covers` and the window that it was made to fit.
+    """
+
+    model: str
+    instructions: str = ""
+    tools: str = ""
+    settings: str = ""
+    note: str = ""
+    left_out: tuple[tuple[int, ...], tuple[int, ...]] | None = None
+    summary: tuple[int, int] | None = None
+    texts: dict[str, str] = {}
 
 
 class _Fact(Struct, Serialisable, frozen=True, kw_only=True, omit_defaults=True):
@@ -131,7 +149,8 @@ class RunQueued(_Fact, frozen=True, tag="run.queued"):
 
     `slots` bounds the running descendants of the parent, and `levels` how much deeper this run may
     delegate. Both are None on a root run. `trace` is the W3C traceparent of whoever prompted.
-    `call_id` is the parent's call that delegated the task.
+    `call_id` is the parent's call that delegated the task. A turn that goes on with the turn
+    `retry_of` needs no content. `checksum` recognises a repeat of a prompt that a hook replaced.
     """
 
     type: ClassVar[Literal["run.queued"]]
@@ -143,6 +162,9 @@ class RunQueued(_Fact, frozen=True, tag="run.queued"):
     levels: int | None = None
     trace: str | None = None
     call_id: str | None = None
+    context: dict[str, Any] = {}
+    retry_of: str | None = None
+    checksum: str | None = None
 
 
 class TurnBriefed(_Fact, frozen=True, tag="turn.briefed"):
@@ -153,10 +175,14 @@ class TurnBriefed(_Fact, frozen=True, tag="turn.briefed"):
 
 
 class RunStarted(_Fact, frozen=True, tag="run.started"):
-    """The run's prompt enters its thread. It works with that `revision` of the manifest."""
+    """The run's prompt enters its thread. It works with that `revision` of the manifest.
+
+    `speaker` is its expert, if there has been a hand-off since it was queued.
+    """
 
     type: ClassVar[Literal["run.started"]]
     revision: int = 0
+    speaker: str | None = None
 
 
 class RunMoved(_Fact, frozen=True, tag="run.moved"):
@@ -205,7 +231,8 @@ class StepOpened(_Fact, frozen=True, tag="model.step_opened"):
 class ModelReplied(_Fact, frozen=True, tag="model.replied"):
     """A step's whole answer or, if `interim`, what an open step has said up to one of its calls.
 
-    `output` is the JSON in it, if it has the structure asked for.
+    `output` is the JSON in it, if it has the structure asked for. `expert_id` is set in a team that
+    hands off.
     """
 
     type: ClassVar[Literal["model.replied"]]
@@ -215,23 +242,49 @@ class ModelReplied(_Fact, frozen=True, tag="model.replied"):
     opaque: str | None = None
     output: str | None = None
     interim: bool = False
+    expert_id: str | None = None
+    request: RequestSpec | None = None
 
     @property
     def message(self) -> Message:
-        return Message("assistant", self.parts, self.opaque)
+        return Message("assistant", self.parts, self.opaque, self.expert_id)
 
     @property
     def calls(self) -> list[ToolCall]:
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
 
+class ReplyRejected(_Fact, frozen=True, tag="model.reply_rejected"):
+    """A hook stopped a step's answer, which is stored nowhere. A notice has its place."""
+
+    type: ClassVar[Literal["model.reply_rejected"]]
+    usage: Usage
+    model: str
+    opaque: str | None = None
+    expert_id: str | None = None
+    request: RequestSpec | None = None
+
+    @property
+    def message(self) -> Message:
+        notice = Text("[This reply was withheld.]")
+        return Message("assistant", (notice,), self.opaque, self.expert_id)
+
+
 class ModelFailed(_Fact, frozen=True, tag="model.failed"):
-    """A step gave no answer, and whatever it streamed is void."""
+    """A step gave no answer, and whatever it streamed is void.
+
+    Until `paused_until`, the session prefers other models to this `model`. If `falls_back`, the
+    next of them is tried at once.
+    """
 
     type: ClassVar[Literal["model.failed"]]
     error: Failure
     usage: Usage
     retry_at: float | None = None
+    model: str | None = None
+    paused_until: float | None = None
+    falls_back: bool = False
+    request: RequestSpec | None = None
 
 
 class RequestCut(_Fact, frozen=True, tag="model.request_cut"):
@@ -239,6 +292,7 @@ class RequestCut(_Fact, frozen=True, tag="model.request_cut"):
 
     type: ClassVar[Literal["model.request_cut"]]
     usage: Usage
+    request: RequestSpec | None = None
 
 
 class ContentWithheld(_Fact, frozen=True, tag="thread.content_withheld"):
@@ -274,6 +328,7 @@ class SummaryDrafted(_Fact, frozen=True, tag="thread.summary_drafted"):
     covers: int
     offset: int
     usage: Usage
+    request: RequestSpec | None = None
 
 
 class Summarised(_Fact, frozen=True, tag="thread.summarised"):
@@ -287,6 +342,49 @@ class Summarised(_Fact, frozen=True, tag="thread.summarised"):
     covers: int
     since: int
     usage: Usage
+    request: RequestSpec | None = None
+
+
+class HandedOff(_Fact, frozen=True, tag="thread.handed_off"):
+    """The expert `to` speaks on the root thread, once the calls of the present reply have ended."""
+
+    type: ClassVar[Literal["thread.handed_off"]]
+    to: str
+    reason: str = ""
+
+
+class Rewound(_Fact, frozen=True, tag="thread.rewound"):
+    """The turn `before` and later ones, whose facts begin at `since`, leave the conversation.
+
+    `speaker` is who was to answer that turn.
+    """
+
+    type: ClassVar[Literal["thread.rewound"]]
+    before: str
+    since: int
+    speaker: str
+
+
+class HookRuled(_Fact, frozen=True, tag="hook.ruled"):
+    """A hook's verdict on something else in this commit. One that changes nothing leaves no fact.
+
+    `arguments_json` is what the call `call_id` runs with, if the hook replaced its arguments.
+    """
+
+    type: ClassVar[Literal["hook.ruled"]]
+    hook: str
+    point: HookPoint
+    verdict: Literal["replaced", "asked", "retry", "rejected", "failed"]
+    reason: str = ""
+    call_id: str | None = None
+    arguments_json: str | None = None
+
+
+class HooksRequired(_Fact, frozen=True, tag="session.hooks_required"):
+    """From here on, a prompt or a steer must have passed the `on_input` of each of these."""
+
+    type: ClassVar[Literal["session.hooks_required"]]
+    hooks: tuple[str, ...]
 
 
 class CallStarted(_Fact, frozen=True, tag="call.started"):
@@ -304,6 +402,13 @@ class CallIsolated(_Fact, frozen=True, tag="call.isolated"):
     call_id: str
 
 
+class ResultHeld(_Fact, frozen=True, tag="call.result_held"):
+    """What a delegation tool gives, which hooks have yet to see before it is the call's result."""
+
+    type: ClassVar[Literal["call.result_held"]]
+    result: ToolResult
+
+
 class CallFinished(_Fact, frozen=True, tag="call.finished"):
     """A call gets its one result."""
 
@@ -312,15 +417,19 @@ class CallFinished(_Fact, frozen=True, tag="call.finished"):
 
 
 class TicketOpened(_Fact, frozen=True, tag="ticket.opened"):
-    """A call awaits an answer from outside."""
+    """A call awaits an answer from outside. A result must pass the `after_tool` of `hooks`."""
 
     type: ClassVar[Literal["ticket.opened"]]
     ticket: Ticket
     idempotent: bool = False
+    hooks: tuple[str, ...] = ()
 
 
 class TicketClosed(_Fact, frozen=True, tag="ticket.closed"):
-    """A ticket is answered, or can no longer be. `digest` identifies the answer."""
+    """A ticket is answered, or can no longer be. `digest` identifies the answer.
+
+    An approval with changes has the `arguments` that run, and the `original` ones of its ticket.
+    """
 
     type: ClassVar[Literal["ticket.closed"]]
     ticket_id: str
@@ -328,15 +437,27 @@ class TicketClosed(_Fact, frozen=True, tag="ticket.closed"):
     by: str | None = None
     reason: str | None = None
     digest: str | None = None
+    arguments: dict[str, Any] | None = None
+    original: dict[str, Any] | None = None
 
 
 class SteerAccepted(_Fact, frozen=True, tag="steer.accepted"):
-    """An instruction for an active run. `by` is the run that sent it, if one did."""
+    """An instruction for an active run. `by` is the run that sent it, if one did.
+
+    A prompt that became a steer keeps its `attachments`, its `request_id` and its `checksum`.
+    """
 
     type: ClassVar[Literal["steer.accepted"]]
     instruction: str
     delivery: Delivery
     by: str | None = None
+    attachments: Content = ()
+    request_id: str | None = None
+    checksum: str | None = None
+
+    @property
+    def content(self) -> Content:
+        return (Text(self.instruction), *self.attachments) if self.instruction else self.attachments
 
 
 class SteerDelivered(_Fact, frozen=True, tag="steer.delivered"):
@@ -354,13 +475,17 @@ class SteerUndelivered(_Fact, frozen=True, tag="steer.undelivered"):
 
 
 class JoinOpened(_Fact, frozen=True, tag="join.opened"):
-    """A run waits for children: in a call to `wait_experts` or, with none, at the barrier."""
+    """A run waits for children: in a call to `wait_experts` or, with none, at the barrier.
+
+    If `hooked`, the call's result is held for hooks.
+    """
 
     type: ClassVar[Literal["join.opened"]]
     call_id: str | None
     run_ids: tuple[str, ...]
     when: Literal["all", "any"]
     timeout: float
+    hooked: bool = False
 
 
 class JoinTimed(_Fact, frozen=True, tag="join.timed"):
@@ -432,7 +557,7 @@ class SessionEnded(_Fact, frozen=True, tag="session.closed"):
 Observation = RepositoryCheckedOut | AttachmentMoved
 """Facts that are kept for the record, and decide nothing."""
 
-Spending = ModelReplied | ModelFailed | RequestCut | SummaryDrafted | Summarised
+Spending = ModelReplied | ReplyRejected | ModelFailed | RequestCut | SummaryDrafted | Summarised
 """Facts that carry the usage of a request."""
 
 Fact = (
@@ -456,7 +581,12 @@ Fact = (
     | AnswerRejected
     | CallStarted
     | CallIsolated
+    | ResultHeld
     | CallFinished
+    | HandedOff
+    | Rewound
+    | HookRuled
+    | HooksRequired
     | TicketOpened
     | TicketClosed
     | SteerAccepted

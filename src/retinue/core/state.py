@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from retinue.core.budget import Budget
-from retinue.core.content import ToolCall
+from retinue.core.content import ToolCall, ToolResult
 from retinue.core.facts import Brief, Failure, RunParked, SteerAccepted, Thread, Ticket
 from retinue.core.status import Status
 from retinue.core.usage import Usage
@@ -23,6 +23,8 @@ class Ticketed(Struct, frozen=True, tag=True):
     call: ToolCall
     ticket: Ticket
     idempotent: bool
+    hooks: tuple[str, ...] = ()  # that its result must pass
+    approved: bool = False  # an earlier ticket of the same call was
 
 
 class Approved(Struct, frozen=True, tag=True):
@@ -39,6 +41,7 @@ class Started(Struct, frozen=True, tag=True):
     approved: dict[str, Any] | None = None  # the arguments that its ticket showed, if it had one
     crashes: int = 0  # how many drivers have stopped while it was started
     isolated: bool = False
+    result: ToolResult | None = None  # it has one, which only hooks have yet to see
 
 
 OpenCall = Made | Ticketed | Approved | Started
@@ -55,6 +58,7 @@ class Join(Struct, frozen=True):
     when: Literal["all", "any"]
     timeout: float
     deadline: float | None  # None while suspended
+    hooked: bool = False
 
 
 class Run(Struct, frozen=True):
@@ -79,6 +83,7 @@ class Run(Struct, frozen=True):
     faults: int = 0  # since the last reply
     failing_since: float | None = None  # the time of the first of those
     retry_at: float | None = None
+    failed_models: dict[str, str] = {}  # those that it has just fallen back from, with their codes
     parked: RunParked | None = None
     crashes: int = 0  # how many drivers have stopped in its steps, since one had an outcome
     context_tokens: int = 0  # in its last request and the reply to that
@@ -87,9 +92,13 @@ class Run(Struct, frozen=True):
     answer_cursor: int = 0
     structured: bool = False
     rejections: int = 0  # of answers that lacked their structure
+    vetoes: int = 0  # how many replies in a row hooks have stopped
+    handoffs: int = 0
+    next_expert: str | None = None  # who takes over when its calls have ended
     trace: str | None = None
 
     calls: dict[str, OpenCall] = {}
+    changed_calls: tuple[str, ...] = ()  # that a person approved with other arguments
     joins: dict[str | None, Join] = {}
     steers: tuple[SteerAccepted, ...] = ()
     children: tuple[str, ...] = ()
@@ -116,6 +125,7 @@ class TurnState(Struct, frozen=True):
     id: str
     request_id: str
     trace: str | None = None  # of whoever prompted
+    context: dict[str, Any] = {}
     brief: Brief = Brief()
     runs: dict[str, Run] = {}
     queued: dict[str, Run] = {}
@@ -159,12 +169,21 @@ class State(Struct, frozen=True, omit_defaults=True):
     metadata: dict[str, Any] | None = None  # once it differs from the binding's
     added_instructions: tuple[str, ...] = ()
     archived_threads: tuple[str, ...] = ()
+    handed_to: str | None = None
+    input_hooks: tuple[str, ...] = ()
+    paused_models: dict[str, float] = {}  # and until when
+    stored_texts: tuple[str, ...] = ()  # the digests of the latest in any `RequestSpec`
     turns: dict[str, TurnState] = {}
 
     @property
     def turn(self) -> TurnState | None:
         """The oldest unfinished turn: the only one that can be active."""
         return next(iter(self.turns.values()), None)
+
+    @property
+    def speaker(self) -> str:
+        """The expert who takes the next prompt."""
+        return self.handed_to or self.root.expert_id
 
     def active(self) -> list[Run]:
         return list(turn.active.values()) if (turn := self.turn) else []

@@ -7,25 +7,18 @@ from retinue.core.state import Run
 from retinue.core.status import Delivery, Status
 
 
-def accept(
-    d: Decision,
-    run: Run,
-    thread: f.Thread,
-    instruction: str,
-    delivery: Delivery,
-    by: str | None = None,
-) -> None:
+def accept(d: Decision, run: Run, thread: f.Thread, steer: f.SteerAccepted) -> None:
     if run.status is Status.QUEUED:
         raise Refused(
             f"{run.id} is still queued. Steer it once it has begun, or interrupt it.",
             code="not_started",
         )
-    if delivery == "next_boundary" and not thread.steerable:
+    if steer.delivery == "next_boundary" and not thread.steerable:
         raise Refused(
             f"The {thread.runtime} runtime cannot be steered in mid-answer. Use after_current.",
             code="runtime_unsupported",
         )
-    d.emit(run, f.SteerAccepted(instruction, delivery, by))
+    d.emit(run, steer)
 
 
 def deliver(d: Decision, run: Run, *, answered: bool) -> bool:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from retinue.core.acceptance import nests_deeper
 from retinue.core.content import ToolCall
+from retinue.core.content import with_arguments as with_arguments
 
 _Schema = Mapping[str, Any]
 
@@ -32,10 +33,6 @@ def decoded(call: ToolCall, parameters: _Schema, nesting: int) -> ToolCall:
     if nests_deeper(meant, nesting):
         raise Malformed(too_deep)
     return call if meant == written else with_arguments(call, meant)
-
-
-def with_arguments(call: ToolCall, arguments: Mapping[str, Any]) -> ToolCall:
-    return replace(call, arguments_json=msgspec.json.encode(arguments).decode())
 
 
 def with_defaults(arguments: dict[str, Any], parameters: _Schema) -> dict[str, Any]:

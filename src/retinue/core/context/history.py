@@ -1,5 +1,8 @@
 """A thread's facts as a conversation, built one fact at a time."""
 
+from bisect import bisect_left
+from collections.abc import Iterable
+
 from retinue.core import facts as f
 from retinue.core.content import Content, Message, Text, ToolCall, ToolResult
 from retinue.core.facts import Fact
@@ -10,13 +13,23 @@ def message_in(fact: Fact) -> Message | None:
     match fact:
         case f.NoteAdded() | f.AnswerRejected():
             return Message("user", (Text(fact.text),))
-        case f.ModelReplied() | f.MessageInherited():
+        case f.ModelReplied() | f.ReplyRejected() | f.MessageInherited():
             return fact.message
         case f.CallFinished():
             return Message("tool", (fact.result,))
         case f.Summarised():
             return Message("summary", (Text(fact.text),))
     return None
+
+
+def without_rewound(facts: Iterable[Fact]) -> list[Fact]:
+    """A thread's facts, less those of the turns that a later one of them has hidden."""
+    kept: list[Fact] = []
+    for fact in facts:
+        if isinstance(fact, f.Rewound):
+            del kept[bisect_left(kept, fact.since, key=lambda each: each.cursor) :]
+        kept.append(fact)
+    return kept
 
 
 class History:
@@ -42,15 +55,19 @@ class History:
             case f.RunQueued():
                 self._held[fact.run_id] = fact.content
             case f.SteerAccepted():
-                self._held[fact.cursor] = (Text(fact.instruction),)
+                self._held[fact.cursor] = fact.content
             case f.RunStarted():
-                return Message("user", self._held.pop(fact.run_id, ()))
+                content = self._held.pop(fact.run_id, ())
+                return Message("user", content) if content else None  # A retry has none.
             case f.SteerDelivered():
                 return Message("user", self._held.pop(fact.steer, ()))
             case f.RunEnded():
                 self._held.pop(fact.run_id, None)
             case f.SteerUndelivered():
                 self._held.pop(fact.steer, None)
+            case f.Rewound():  # No turn's messages mix with another's, so these are sorted enough.
+                cut = bisect_left(self.cursors, fact.since)
+                del self.messages[cut:], self.cursors[cut:]
         return message_in(fact)
 
     def _insert(self, message: Message, fact: Fact) -> None:

@@ -36,6 +36,7 @@ class SummaryStep(Struct, frozen=True):
     since: int
     offset: int | None
     longest: int  # in bytes
+    window: int
 
     def fact(self, text: str, usage: Usage) -> f.SummaryDrafted | f.Summarised:
         text = text.encode()[: self.longest].decode(errors="ignore")
@@ -54,7 +55,7 @@ def next_summary(transcript: Transcript, overhead: int, window: int | None) -> S
     if window is None:
         return None
     if draft := transcript.draft:
-        return _step(transcript, draft.covers, window)
+        return summary_step(transcript, draft.covers, window)
     size, room = request_size(transcript, overhead), window - overhead
     if size <= window * _FULL or room < window * _KEPT:  # In the second case none would help.
         return None
@@ -63,7 +64,7 @@ def next_summary(transcript: Transcript, overhead: int, window: int | None) -> S
     cut = _cut(messages, room)
     if cut <= summarised and size > window:
         cut = len(messages)  # The newest messages are too large by themselves.
-    return _step(transcript, max(transcript.cursors[:cut]), window) if cut > summarised else None
+    return summary_step(transcript, max(transcript.cursors[:cut]), window) if cut > summarised else None
 
 
 def _cut(messages: Sequence[Message], room: int) -> int:
@@ -78,7 +79,7 @@ def _cut(messages: Sequence[Message], room: int) -> int:
     return cut or 0
 
 
-def _step(transcript: Transcript, covers: int, window: int) -> SummaryStep:
+def summary_step(transcript: Transcript, covers: int, window: int) -> SummaryStep:
     covered = transcript.messages[: sum(cursor <= covers for cursor in transcript.cursors)]
     so_far = covered.pop(0).text if covered[0].role == "summary" else ""
     start = 0
@@ -101,6 +102,7 @@ def _step(transcript: Transcript, covers: int, window: int) -> SummaryStep:
         since=transcript.since(covers),
         offset=end if end < len(material) else None,
         longest=longest,
+        window=window,
     )
 
 

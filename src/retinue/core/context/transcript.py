@@ -18,6 +18,7 @@ class Transcript(History):
     """A summary stands in for what it covers. Long outputs are clipped, and can be found again.
 
     Feed it a thread's facts from the first or, given its last summary, those past `summary.since`.
+    It cannot undo a summary, so they must have been through `without_rewound`.
     """
 
     def __init__(self, summary: f.Summarised | None = None) -> None:
@@ -32,20 +33,24 @@ class Transcript(History):
         self.withheld: frozenset[int] = frozenset()  # the messages that are only notes by now
         self.trials = 0  # how many requests in a row were refused for their content
         self.refused = False  # whether the last run to get that far was refused on policy
-        self.run_began = 0
+        self.run_began = 0  # the cursor of the last prompt or task
+        self.request: f.RequestSpec | None = None  # of the last request, without its texts
         self._covered = summary.covers if summary else 0
         self._queued: dict[str, int] = {}
         self._runs: list[tuple[int, int]] = []  # the cursors at which each was queued, and began
 
     def add(self, fact: Fact) -> Message | None:
+        if isinstance(fact, f.Spending) and fact.request:
+            self.request = replace(fact.request, texts={})
         match fact:
             case f.RunQueued():
                 self._queued[fact.run_id] = fact.cursor
             case f.RunStarted():
-                self.run_began, self.trials = fact.cursor, 0
+                self.run_began = fact.cursor if self._held.get(fact.run_id) else self.run_began
+                self.trials = 0
                 if fact.run_id in self._queued:
                     self._runs.append((self._queued.pop(fact.run_id), fact.cursor))
-            case f.ModelReplied():
+            case f.ModelReplied() | f.ReplyRejected():
                 self.refused, self.trials = False, 0
             case f.RunEnded(error=f.Failure(code=code)) if code == REFUSAL:
                 self.refused = True
@@ -57,6 +62,8 @@ class Transcript(History):
                 self.clipped |= fact.clipped
             case f.SummaryDrafted():
                 self.draft = fact
+            case f.Rewound():
+                self.request = None
         if fact.cursor <= self._covered:
             self._message_of(fact)
             return None
@@ -92,6 +99,9 @@ class Transcript(History):
                 media = (part for part in result.content if not isinstance(part, Text))
                 content = (Text(page(result.text, result.call_id, shown)), *media)
                 message = Message("tool", (replace(result, content=content),))
+        match message.parts:
+            case (ToolResult(note=str(note)) as result,):
+                message = Message("tool", (replace(result, content=(Text(note), *result.content)),))
         self.tokens += tokens_in(message)
         if isinstance(fact, f.ModelReplied):
             self.unseen = max(fact.usage.total_tokens - self.tokens, 0)

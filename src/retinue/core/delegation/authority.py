@@ -19,6 +19,8 @@ class Role(Struct, frozen=True):
     coordinates: bool = False  # it has authority over every thread below its own
     max_concurrency: int = 4
     max_depth: int = 3
+    speaker: str | None = None  # its id, if it is on the root thread of a team that hands off
+    handoff: dict[str, str] = {}  # those to whom it may, with their descriptions
 
 
 def may(role: Role, caller_thread_id: str, action: Action, target: Thread) -> bool:

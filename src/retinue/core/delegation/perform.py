@@ -7,6 +7,7 @@ from retinue.core.decision import Decision
 from retinue.core.delegation import verbs as v
 from retinue.core.delegation.authority import Role
 from retinue.core.delegation.continue_expert import continue_expert
+from retinue.core.delegation.hand_off import hand_off
 from retinue.core.delegation.interrupt_expert import interrupt_expert
 from retinue.core.delegation.list_agents import list_agents
 from retinue.core.delegation.results import refusal
@@ -18,7 +19,7 @@ from retinue.core.facts import CallFinished
 from retinue.core.state import Run
 
 
-def perform(d: Decision, caller: Run, role: Role, call: ToolCall, verb: v.Verb) -> None:
+def perform(d: Decision, caller: Run, role: Role, call: ToolCall, verb: v.Verb, *, hooked: bool) -> None:
     try:
         match verb:
             case v.SpawnExpert():
@@ -31,11 +32,13 @@ def perform(d: Decision, caller: Run, role: Role, call: ToolCall, verb: v.Verb) 
                 result = steer_expert(d, caller, role, verb)
             case v.InterruptExpert():
                 result = interrupt_expert(d, caller, role, verb)
+            case v.HandOff():
+                result = hand_off(d, caller, role, verb)
             case v.WaitExperts():
-                wait_experts(d, caller, call, verb)
+                wait_experts(d, caller, call, verb, hooked)
                 return  # Its result comes when the join closes.
     except Refused as refused:
         d.finish_call(caller, call, refusal(refused.code, str(refused)), "error")
     else:  # Never clipped: these results are bounded, and must stay whole JSON.
         content = (Text(msgspec.json.encode(result).decode()),)
-        d.emit(caller, CallFinished(ToolResult(call.id, call.name, content)))
+        d.answer_call(caller, ToolResult(call.id, call.name, content), hooked=hooked)

@@ -7,6 +7,7 @@ from retinue.core.delegation.results import Result
 from retinue.core.delegation.targets import find_target
 from retinue.core.delegation.verbs import SteerExpert
 from retinue.core.errors import Refused
+from retinue.core.facts import SteerAccepted
 from retinue.core.state import Run
 
 
@@ -18,5 +19,5 @@ def steer_expert(d: Decision, caller: Run, role: Role, verb: SteerExpert) -> Res
             f"{verb.run_id} has ended. Use continue_expert on {thread.id} for follow-up work.",
             code="too_late",
         )
-    steering.accept(d, run, thread, verb.instruction, verb.delivery, by=caller.id)
+    steering.accept(d, run, thread, SteerAccepted(verb.instruction, verb.delivery, by=caller.id))
     return {"invocationId": run.id, "status": "accepted", "delivery": verb.delivery}

@@ -1,4 +1,4 @@
-"""A call to one of the six tools, with the new ids and the look-ups that deciding it needs."""
+"""A call to a delegation tool, with the new ids and the look-ups that deciding it needs."""
 
 from typing import Literal
 
@@ -56,4 +56,9 @@ class InterruptExpert(Struct, frozen=True):
     stored: Thread | None
 
 
-Verb = SpawnExpert | ContinueExpert | ListAgents | WaitExperts | SteerExpert | InterruptExpert
+class HandOff(Struct, frozen=True):
+    expert_id: str
+    reason: str
+
+
+Verb = SpawnExpert | ContinueExpert | ListAgents | WaitExperts | SteerExpert | InterruptExpert | HandOff

@@ -8,7 +8,7 @@ from retinue.core.facts import JoinOpened
 from retinue.core.state import Run
 
 
-def wait_experts(d: Decision, caller: Run, call: ToolCall, verb: WaitExperts) -> None:
+def wait_experts(d: Decision, caller: Run, call: ToolCall, verb: WaitExperts, hooked: bool) -> None:
     own = set(caller.children)
     if foreign := [id for id in verb.run_ids if id not in own]:
         untold = ", ".join([id for id in caller.children if id not in caller.told][:20])
@@ -19,4 +19,4 @@ def wait_experts(d: Decision, caller: Run, call: ToolCall, verb: WaitExperts) ->
             code="not_authorized",
         )
     run_ids = tuple(dict.fromkeys(verb.run_ids))
-    d.emit(caller, JoinOpened(call.id, run_ids, verb.when, verb.timeout))
+    d.emit(caller, JoinOpened(call.id, run_ids, verb.when, verb.timeout, hooked))

@@ -124,7 +124,7 @@ def _close(d: Decision, run: Run, join: Join, *, timed_out: bool) -> None:
         steering.deliver(d, run, answered=True)
     else:  # Each answer in the report is already clipped; clipping the whole would break its JSON.
         name = run.calls[join.call_id].call.name
-        d.emit(run, f.CallFinished(ToolResult(join.call_id, name, (Text(report),))))
+        d.answer_call(run, ToolResult(join.call_id, name, (Text(report),)), hooked=join.hooked)
 
 
 def _describe_end(child: Run, size: int) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from retinue.core.delegation.authority import Role
 from retinue.core.delegation.perform import perform
 from retinue.core.facts import Failure
 from retinue.core.limits import Limits
-from retinue.core.rules import joins, retries, tickets
+from retinue.core.rules import hooks, joins, retries
+from retinue.core.rules.calls import open_call
 from retinue.core.state import Run, State
 from retinue.core.status import Status
 from retinue.core.step import REFUSAL, Reply
@@ -33,6 +34,8 @@ def decide(d: Decision, run: Run, command: c.StepCommand) -> None:
     match command:
         case c.BeginStep():
             _begin(d, run, command)
+        case c.Park():
+            d.emit(run, f.RunParked(command.waiting_for, command.until))
         case c.RecordSummary():
             _summary(d, run, command)
         case c.RecordReply():
@@ -67,7 +70,8 @@ def _over_budget(state: State, run: Run, unpriced: str | None) -> Failure | None
 
 def _summary(d: Decision, run: Run, command: c.RecordSummary) -> None:
     """What the run still has to hear of is listed by us, so that no model can leave it out."""
-    summary = command.summary
+    hooks.record(d, run, command.attempt.rulings)
+    summary = replace(command.summary, request=d.storable(command.attempt.request))
     if command.withheld:
         d.emit(run, command.withheld)
     if isinstance(summary, f.Summarised) and (outstanding := joins.outstanding(d, run)):
@@ -83,12 +87,20 @@ def without_runaway_calls(reply: Reply, limits: Limits) -> Reply:
 
 
 def _reply(d: Decision, run: Run, command: c.RecordReply) -> None:
-    reply = command.reply
+    reply, rulings = command.reply, command.attempt.rulings
     if command.defined:
         d.emit(run, command.defined)
-    replied = f.ModelReplied(reply.parts, reply.usage, reply.model, reply.opaque, command.output)
     if command.withheld and reply.stop != "refusal":
         d.emit(run, command.withheld)
+    hooks.record(d, run, rulings)
+    speaker, request = command.role.speaker, d.storable(command.attempt.request)
+    if veto := hooks.veto(rulings):
+        d.emit(run, f.ReplyRejected(reply.usage, reply.model, reply.opaque, speaker, request))
+        hooks.after_veto(d, run, veto)
+        return
+    replied = f.ModelReplied(
+        reply.parts, reply.usage, reply.model, reply.opaque, command.output, False, speaker, request
+    )
     d.emit(run, replied)
     if command.withheld and reply.stop == "refusal":  # What it said before it broke off goes too.
         d.emit(run, replace(command.withheld, messages=(*command.withheld.messages, d.state.head)))
@@ -104,18 +116,6 @@ def _reply(d: Decision, run: Run, command: c.RecordReply) -> None:
             elif reply.stop == "length" and call is calls[-1]:
                 plan = c.Decline("Not run: the token limit cut this call off. Make it shorter.")
             open_call(d, run, call, plan, command.role)
-
-
-def open_call(d: Decision, run: Run, call: ToolCall, plan: c.Plan, role: Role) -> None:
-    match plan:
-        case c.Execute():
-            d.emit(run, f.CallStarted(call.id, plan.idempotent))
-        case c.OpenTicket():
-            tickets.open_ticket(d, run, call, plan)
-        case c.Decline():
-            d.finish_call(run, call, plan.message, "error")
-        case _:
-            perform(d, d.latest(run), role, call, plan)
 
 
 def _conclude(d: Decision, run: Run, objection: str | None, *, acted: bool) -> None:

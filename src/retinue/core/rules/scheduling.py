@@ -19,10 +19,14 @@ def settle(d: Decision) -> None:
             if next_run.status is Status.READY:
                 d.emit(next_run, f.RunMoved(Status.RUNNING))
             else:
-                d.emit(next_run, f.RunStarted(d.state.revision))
+                d.emit(next_run, f.RunStarted(d.state.revision, _new_speaker(d.state, next_run)))
         _start_approved_calls(d)
     if turn := d.state.turn:
         joins.time_joins(d, turn)
+
+
+def _new_speaker(state: State, run: Run) -> str | None:
+    return state.speaker if run.parent_id is None and run.expert_id != state.speaker else None
 
 
 def _wait_or_wake(d: Decision, run: Run) -> None:

@@ -4,6 +4,7 @@ from retinue.core import commands as c
 from retinue.core import facts as f
 from retinue.core.decision import Decision
 from retinue.core.errors import LimitExceeded, Refused
+from retinue.core.rules.prompts import busy
 from retinue.core.state import Run, State
 
 
@@ -16,6 +17,8 @@ def decide(d: Decision, command: c.ThreadCommand) -> None:
                 d.stop(lane[-1], f.Failure("thread_interrupted", "The user stopped this run."))
         case c.ArchiveThread():
             _archive(d, command.thread_id)
+        case c.Rewind():
+            _rewind(d, command)
 
 
 def _instruct(d: Decision, text: str) -> None:
@@ -35,6 +38,16 @@ def _archive(d: Decision, thread_id: str) -> None:
         raise Refused("The thread has work. Wait for it, or interrupt it.", code="thread_busy")
     if thread_id not in d.state.archived_threads:
         d.emit_at("", thread_id, "", f.ThreadArchived())
+
+
+def _rewind(d: Decision, rewind: c.Rewind) -> None:
+    root = d.state.root
+    if root.stateful:
+        why = f"The {root.runtime} runtime keeps its own conversation, which cannot be rewound."
+        raise Refused(f"{why} Start a new session.", code="runtime_unsupported")
+    if d.state.turns:
+        raise busy(d, "Wait for it, or interrupt it, and then rewind.")
+    d.emit_at("", root.id, "", f.Rewound(rewind.before, rewind.since, rewind.speaker))
 
 
 def _lane(state: State, thread_id: str) -> list[Run]:

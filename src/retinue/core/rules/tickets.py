@@ -3,13 +3,15 @@
 from hashlib import sha256
 
 import msgspec
+from msgspec.structs import replace
 
 from retinue.core import facts as f
 from retinue.core.commands import Answer, OpenTicket
-from retinue.core.content import ToolCall
+from retinue.core.content import CallOutcome, ToolCall
 from retinue.core.decision import Decision
 from retinue.core.errors import TicketError
-from retinue.core.state import Run, Ticketed
+from retinue.core.rules import hooks
+from retinue.core.state import Run, State, Ticketed
 
 _WAY_TO_ANSWER = {"approval": "Approve or deny it.", "result": "Submit a result for it."}
 
@@ -33,34 +35,55 @@ def open_ticket(d: Decision, run: Run, call: ToolCall, ask: OpenTicket) -> None:
         run_id=run.id,
         deadline=None if ask.timeout is None else d.now + ask.timeout,
     )
-    d.emit(run, f.TicketOpened(ticket, ask.idempotent))
+    d.emit(run, f.TicketOpened(ticket, ask.idempotent, ask.hooks))
 
 
 def answer(d: Decision, given: Answer) -> None:
-    id = given.ticket_id
-    digest = sha256(msgspec.json.encode((given.content, given.is_error))).hexdigest()[:32]
-    closed = f.TicketClosed(
-        id, given.outcome, given.by, given.reason, digest if given.outcome == "submitted" else None
-    )
+    id, rulings = given.ticket_id, given.screening.rulings
+    digest = given.screening.checksum or digest_of(given)
+    closed = f.TicketClosed(id, given.outcome, given.by, given.reason, digest)
     if given.earlier:
         return _check_repeat(given.earlier, closed)
-    run = next((run for run in d.state.active() if id in run.calls), None)
-    if run is None or not isinstance(held := run.calls[id], Ticketed):
-        message = f"Session {d.state.session_id} has no ticket {id!r}. List its open tickets."
-        raise TicketError(message, code="ticket_not_found")
-    kind = held.ticket.kind
-    if (kind == "result") != (given.outcome == "submitted"):
-        message = f"Ticket {id} cannot be {given.outcome}. {_WAY_TO_ANSWER[kind]}"
-        raise TicketError(message, code="ticket_wrong_kind")
-    if overdue(held.ticket, d.now):
-        raise _lapsed(id, "expired")
+    run, held = holder_of(d.state, id)
+    if held.approved and given.outcome == "approved":
+        return None
+    check_answerable(held.ticket, given, d.now)
+    hooks.check_passed(d, held.hooks, given.screening, "after_tool")
+    hooks.record(d, run, rulings)
+    if given.arguments not in (None, held.ticket.arguments):
+        closed = replace(closed, arguments=given.arguments, original=held.ticket.arguments)
     d.emit(run, closed)
     if given.outcome == "denied":
         why = f" Reason: {given.reason}" if given.reason else ""
         d.finish_call(run, held.call, f"The call was denied, and did not run.{why}", "denied")
     elif given.outcome == "submitted":
-        d.finish_call(run, held.call, given.content, "error" if given.is_error else "ok")
+        outcome: CallOutcome = "error" if given.is_error else "ok"
+        d.finish_call(run, held.call, given.content, "denied" if hooks.veto(rulings) else outcome)
     return None
+
+
+def digest_of(given: Answer) -> str | None:
+    """What tells one result, or one change of arguments, from another."""
+    said = (given.content, given.is_error) if given.outcome == "submitted" else given.arguments
+    if said is None:
+        return None
+    return sha256(msgspec.json.encode(said, order="deterministic")).hexdigest()[:32]
+
+
+def holder_of(state: State, ticket_id: str) -> tuple[Run, Ticketed]:
+    for run in state.active():
+        if isinstance(held := run.calls.get(ticket_id), Ticketed):
+            return run, held
+    message = f"Session {state.session_id} has no ticket {ticket_id!r}. List its open tickets."
+    raise TicketError(message, code="ticket_not_found")
+
+
+def check_answerable(ticket: f.Ticket, given: Answer, now: float) -> None:
+    if (ticket.kind == "result") != (given.outcome == "submitted"):
+        message = f"Ticket {ticket.id} cannot be {given.outcome}. {_WAY_TO_ANSWER[ticket.kind]}"
+        raise TicketError(message, code="ticket_wrong_kind")
+    if overdue(ticket, now):
+        raise _lapsed(ticket.id, "expired")
 
 
 def expire(d: Decision, run: Run) -> None:
@@ -79,7 +102,9 @@ def _check_repeat(first: f.TicketClosed, second: f.TicketClosed) -> None:
     """The same verdict is a repeat, whoever gives it and for whatever reason."""
     if first.outcome in ("expired", "revoked"):
         raise _lapsed(first.ticket_id, first.outcome)
-    if (first.outcome, first.digest) != (second.outcome, second.digest):
+    # Of a result that a hook replaced, only the start of the digest is kept.
+    digest = second.digest and second.digest[: len(first.digest or "")]
+    if (first.outcome, first.digest) != (second.outcome, digest):
         raise TicketError(
             f"Ticket {first.ticket_id} already has another answer ({first.outcome}), which stands.",
             code="ticket_answered",
