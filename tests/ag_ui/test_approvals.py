@@ -110,8 +110,8 @@ def test_a_member_is_a_subagent_that_suspends_for_approval(model, new_page):
     own = [m.get("content") for m in page.messages if m.get("subagentRunId") == member]
     assert own == [None, "Booked in Oslo.", "It is booked."]
     assert page.shown[-1] == ("assistant", "All done.")
-    for request in model.requests:
-        assert ("set_colour" in request.tools) == ("Delegate." in request.instructions)
+    offered = {("set_colour" in r.tools, "Delegate." in r.instructions) for r in model.requests}
+    assert offered == {(True, True), (False, False)}
     (again := page.reloaded()).run()
     # Replies that were written side by side streamed in one order, and committed in another.
     assert {m["id"]: m for m in again.messages} == {m["id"]: m for m in page.messages}

@@ -8,26 +8,32 @@ import httpx2
 import pytest
 
 from retinue import Budget, Expert
-from retinue.app.edge import as_tenant
+from retinue.app.edge import as_tenant, host_of
+from retinue.cli.setup.hosting import open_app
 from retinue.protocols.console import summaries, windows
 from retinue.protocols.routes import ROUTERS
 from retinue.server import sign_ins
 from retinue.server.context import Server
+from retinue.server.declared import Declared
 from retinue.server.factory import create_api
-from retinue.server.hosting import Declared, open_app
 from retinue.server.settings import Settings
 from retinue.testing import ScriptedModel
 
 parrot = Expert("parrot", model=ScriptedModel(lambda request: f"On {request.prompt}"))
 
+SETTINGS, DECLARED = Settings(api_key="own-key"), Declared([parrot])
 TABS = "", "/timeline", "/threads", "/usage", "/files", "/manifest", "/events"
 
 
 @pytest.fixture
-async def served(database):
-    settings, declared = Settings(api_key="own-key"), Declared([parrot])
-    async with open_app(database, settings, declared) as app:
-        yield Server(app, settings, declared)
+async def app(database):
+    async with open_app(database, SETTINGS, DECLARED) as app:
+        yield app
+
+
+@pytest.fixture
+def served(app):
+    return Server(host_of(app), SETTINGS, DECLARED)
 
 
 @pytest.fixture
@@ -56,11 +62,11 @@ async def read_on(web, address, pattern, label):
     return [re.findall(pattern, html), *rest]
 
 
-async def test_every_turn_is_on_exactly_one_page(served, web, monkeypatch):
+async def test_every_turn_is_on_exactly_one_page(app, web, monkeypatch):
     monkeypatch.setattr(windows, "RUNS", 3)
     monkeypatch.setattr(windows, "INHERITED_MESSAGES", 5)
     said = [f"n{n}" for n in range(12)]
-    session = await talk(served.app, *said)
+    session = await talk(app, *said)
     branch = await session.branch()
     for extra in "n12", "n13", "n14":
         await (await branch.prompt(extra)).result()
@@ -77,7 +83,7 @@ async def test_every_turn_is_on_exactly_one_page(served, web, monkeypatch):
 
 
 @pytest.mark.sqlite
-async def test_opening_a_session_reads_the_same_however_long_it_is(served, web, monkeypatch):
+async def test_opening_a_session_reads_the_same_however_long_it_is(app, served, web, monkeypatch):
     monkeypatch.setattr(windows, "RUNS", 3)
     rows, read = [], served.store.db.read
 
@@ -87,7 +93,7 @@ async def test_opening_a_session_reads_the_same_however_long_it_is(served, web, 
         return found
 
     for turns in 5, 25:
-        session = await talk(served.app)
+        session = await talk(app)
         for _ in range(turns):
             await (await session.prompt("Again")).result()
         rows.append(0)
@@ -97,12 +103,12 @@ async def test_opening_a_session_reads_the_same_however_long_it_is(served, web, 
     assert 0 < rows[0] == rows[1]
 
 
-async def test_the_list_is_filtered_searched_and_paged(served, web, monkeypatch):
+async def test_the_list_is_filtered_searched_and_paged(app, web, monkeypatch):
     monkeypatch.setattr(summaries, "PAGE", 2)
-    await talk(served.app, "Trip to Rome", budget=Budget(tokens=1000))
-    await (await talk(served.app, "Trip to Oslo")).close()
-    await talk(served.app, "Taxes", metadata={"user": "u-17"})
-    await talk(served.app, session_id="blank")
+    await talk(app, "Trip to Rome", budget=Budget(tokens=1000))
+    await (await talk(app, "Trip to Oslo")).close()
+    await talk(app, "Taxes", metadata={"user": "u-17"})
+    await talk(app, session_id="blank")
 
     async def listed(query=""):
         return await read_on(web, f"/console?{query}", r"data-stop>(.*?)<", "Older sessions")
@@ -115,10 +121,10 @@ async def test_the_list_is_filtered_searched_and_paged(served, web, monkeypatch)
 
 
 @pytest.mark.sqlite
-async def test_any_id_opens_and_another_tenants_does_not(served, web):
+async def test_any_id_opens_and_another_tenants_does_not(app, web):
     id = "user/42 100%2F?#é"
-    await talk(served.app, "Mine", session_id=id, budget=Budget(tokens=1000))
-    theirs = await talk(as_tenant(served.app, "other"))
+    await talk(app, "Mine", session_id=id, budget=Budget(tokens=1000))
+    theirs = await talk(as_tenant(app, "other"))
     for tab in (*TABS, "/events/1"):
         assert (await web.get(f"/console/sessions/{quote(id, safe='')}{tab}")).status_code == 200
         assert (await web.get(f"/console/sessions/{theirs.id}{tab}")).status_code == 404
@@ -129,9 +135,9 @@ async def test_any_id_opens_and_another_tenants_does_not(served, web):
 
 
 @pytest.mark.sqlite
-async def test_a_long_text_is_cut_and_a_bad_address_gets_a_page(served, web):
+async def test_a_long_text_is_cut_and_a_bad_address_gets_a_page(app, web):
     long = "<b>" * 40_000
-    address = f"/console/sessions/{(await talk(served.app, long)).id}"
+    address = f"/console/sessions/{(await talk(app, long)).id}"
     links = re.findall(r'href="([^"]*)"[^>]*>Open all', (await web.get(address)).text)
     wholes = [await web.get(link) for link in links]
     assert [whole.text for whole in wholes] == [long, f"On {long}"]
@@ -144,8 +150,8 @@ async def test_a_long_text_is_cut_and_a_bad_address_gets_a_page(served, web):
 
 
 @pytest.mark.sqlite
-async def test_a_tab_is_sent_again_only_once_the_session_has_moved(served, web):
-    session = await talk(served.app, "One")
+async def test_a_tab_is_sent_again_only_once_the_session_has_moved(app, web):
+    session = await talk(app, "One")
     address = f"/console/sessions/{session.id}/usage"
     seen = {"if-none-match": (await web.get(address)).headers["etag"]}
     assert (await web.get(address, headers=seen)).status_code == 304

@@ -7,11 +7,12 @@ from contextlib import aclosing
 import pytest
 
 from retinue import App, Expert, ToolContext
+from retinue.app.edge import host_of
 from retinue.catalog.keys import Key
 from retinue.protocols.console import stream
 from retinue.protocols.console.summaries import summary_of
 from retinue.server.context import Call, Server
-from retinue.server.hosting import Declared
+from retinue.server.declared import Declared
 from retinue.server.settings import Settings
 from retinue.testing import ScriptedModel, call
 
@@ -19,7 +20,7 @@ pytestmark = pytest.mark.sqlite
 
 
 async def watch(app, session, after=1):
-    caller = Call(Server(app, Settings(), Declared()), Key("key", "default"))
+    caller = Call(Server(host_of(app), Settings(), Declared()), Key("key", "default"))
     reader, summary = await caller.session(session.id), await summary_of(caller, session.id)
     return aclosing(stream.changes(caller, reader, summary, reader.state.root, after))
 

@@ -11,7 +11,7 @@ def add(a: int, b: int) -> int:
 
 
 @tool(approval=True)
-def book(city: str) -> str:
+def book(city: str, nights: int = 1) -> str:
     """Book a hotel."""
     return f"Booked in {city}."
 

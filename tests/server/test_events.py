@@ -271,3 +271,9 @@ def test_images_and_documents_reach_the_model(server, client):
     ):
         with pytest.raises(anthropic.BadRequestError, match=named):
             send(client, session, event)
+
+
+def test_a_use_that_awaits_approval_shows_the_arguments_that_will_run(server, client):
+    server.provider.script(calling(Call("book", {"city": "Oslo"})))
+    [use] = of(exchange(client, new_session(client, "clerk"), "Go"), "agent.tool_use")
+    assert (use.evaluated_permission, use.input) == ("ask", {"city": "Oslo", "nights": 1})

@@ -83,6 +83,7 @@ def test_an_expired_file_is_gone_and_so_are_its_bytes(server):
     assert not stale.exists()
 
 
+@pytest.mark.needs("bwrap")
 def test_the_outputs_of_a_session_are_listed_by_its_id(server, client):
     def outputs(path, content):
         server.provider.script(calling(Call("write", {"file_path": path, "content": content})))

@@ -1,6 +1,9 @@
 """The routes under /v1/retinue."""
 
+import json
 from itertools import islice
+
+import pytest
 
 from tests.server.flows import (
     after,
@@ -12,6 +15,7 @@ from tests.server.flows import (
     message,
     new_agent,
     new_session,
+    of,
     said,
     send,
     until,
@@ -126,3 +130,27 @@ def test_raw_events_page_from_either_end_and_stream_with_deltas(server, client, 
     assert page(order="desc", before=3) == {"data": seen[1::-1], "has_more": False, "head": head}
     with http.stream("GET", f"{events}/stream", headers={"last-event-id": "2"}) as response:
         assert [frame["data"] for frame in islice(frames(response), head - 2)] == seen[2:]
+
+
+@pytest.mark.parametrize("content", [{"colour": "blå", "n": [1, None]}, ["a", "b"], 0, None])
+@pytest.mark.sqlite
+def test_a_result_may_be_any_json(server, client, http, content):
+    server.provider.script(calling(Call("ask_user")))
+    session = new_session(client, "clerk")
+    [id] = exchange(client, session, "Go")[-1].stop_reason.event_ids
+    path = f"{SESSIONS}/{session.id}/tickets/{id}/result"
+    assert http.post(path, json={}).status_code == 400
+    with client.beta.sessions.events.stream(session.id) as stream:
+        http.post(path, json={"content": content}).raise_for_status()
+        assert said(until(stream)) == [json.dumps(content, ensure_ascii=False)]
+
+
+def test_a_branch_keeps_a_system_message(server, client, http):
+    server.provider.script(lambda request: "Oui." if "French" in request.instructions else "Yes.")
+    session = new_session(client)
+    exchange(client, session, "One", {**message("Speak French."), "type": "system.message"})
+    made = http.post(f"{SESSIONS}/{session.id}/branch").json()
+    branch = client.beta.sessions.retrieve(made["id"])
+    assert said(exchange(client, branch, "Two")) == ["Oui."]
+    [kept] = of(history(client, branch), "system.message")
+    assert kept.content[0].text == "Speak French."

@@ -43,6 +43,7 @@ def test_it_listens_on_loopback_and_prints_a_first_key_that_works(server):
     assert server.client(key).beta.agents.retrieve("resident").model.id == MODEL
 
 
+@pytest.mark.needs("bwrap")
 def test_only_the_files_own_expert_gets_its_folder_and_its_budget(server, client):
     server.provider.script(READ)
     own, other = (
@@ -68,6 +69,7 @@ def test_sandboxes_can_be_kept_off_the_network(client):
         client.beta.environments.create(name="Open", config=config)
 
 
+@pytest.mark.needs("bwrap", "git")
 def test_a_clients_urls_do_not_reach_a_private_address(server, client):
     server.provider.script(READ)
     with serve(lambda request: (404, {}, b"")) as private:

@@ -30,6 +30,7 @@ def test_a_file_is_uploaded_worked_on_and_the_result_downloaded(server, client):
     assert list(files.list()) == [upload]
 
 
+@pytest.mark.needs("bwrap")
 def test_a_resource_that_is_added_or_removed_counts_from_the_next_turn(server, client):
     def read():
         return result_of(server, client, session, "read", file_path="/workspace/data/a.txt")
@@ -82,6 +83,7 @@ def test_an_agent_is_told_of_its_skill_and_reads_it(server, client):
 
 
 @pytest.mark.sqlite
+@pytest.mark.needs("bwrap", "git")
 def test_a_repository_is_cloned_with_its_latest_token(server, client, tmp_path):
     commit(tmp_path / "site", README="Cloned.")
     with serve(git_backend(tmp_path, "hush-new")) as host:

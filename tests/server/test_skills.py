@@ -109,9 +109,15 @@ def test_a_bad_skill_is_explained_and_stores_nothing(client):
 
 
 @pytest.mark.sqlite
-def test_no_damage_to_a_zip_makes_the_server_fail(http):
+def test_no_damage_to_a_zip_makes_the_server_fail(http, client):
     whole = zipped(dict(bundle()))
-    for at in range(len(whole)):
-        damaged = whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :]
-        response = http.post("/v1/skills", files={"files[]": ("a.zip", damaged)})
-        assert response.status_code in (200, 400), at
+
+    def upload(data):
+        return http.post("/v1/skills", files={"files[]": ("a.zip", data)}).status_code
+
+    assert upload(whole) == 200
+    statuses = [
+        upload(whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :]) for at in range(len(whole))
+    ]
+    assert set(statuses) == {200, 400}  # A byte of a time stamp is no loss.
+    assert len(list(client.beta.skills.list())) == statuses.count(200) + 1

@@ -29,6 +29,7 @@ def team(client, **member_fields):
     return new_session(client, new_agent(client, "Lead", system="Delegate.", multiagent=roster))
 
 
+@pytest.mark.needs("bwrap")
 def test_a_members_request_is_confirmed_from_the_sessions_stream(server, client):
     write = Call("write", {"file_path": "note.txt", "content": "Hi"})
     server.provider.script(delegating("Writer", calling(write)))

@@ -10,11 +10,13 @@ import httpx2
 import pytest
 
 from retinue import Expert, Scope, Team, ToolContext, tool
+from retinue.app.edge import host_of, wiring_of
 from retinue.cli.commands.session_export import export_session
+from retinue.cli.setup.hosting import open_app
 from retinue.protocols.routes import ROUTERS
 from retinue.server.context import Server
+from retinue.server.declared import Declared
 from retinue.server.factory import create_api
-from retinue.server.hosting import Declared, open_app
 from retinue.server.settings import Settings
 from retinue.testing import ScriptedModel, call
 from tests.server.flows import message
@@ -56,20 +58,22 @@ usher = Expert(
     ),
     tools=[whose],
 )
+DECLARED = Declared([Team("office", manager, [clerk]), usher])
+SETTINGS = Settings(api_key="own-key")
 
 
 @pytest.fixture
-async def served(database):
-    declared = Declared([Team("office", manager, [clerk]), usher])
-    settings = Settings(api_key="own-key")
-    async with open_app(database, settings, declared) as app:
-        yield Server(app, settings, declared)
+async def app(database):
+    async with open_app(database, SETTINGS, DECLARED) as app:
+        yield app
 
 
 @pytest.fixture
-async def web(served):
+async def web(app):
     async with httpx2.AsyncClient(
-        transport=httpx2.ASGITransport(create_api(served, ROUTERS)),
+        transport=httpx2.ASGITransport(
+            create_api(Server(host_of(app), SETTINGS, DECLARED), ROUTERS)
+        ),
         base_url="http://127.0.0.1",
         headers={"x-api-key": "own-key"},
     ) as web:
@@ -159,10 +163,10 @@ async def run_ag_ui(web, messages):
 
 
 @pytest.mark.sqlite
-async def test_one_session_tells_the_same_story_through_every_edge(served, web, database, tmp_path):
+async def test_one_session_tells_the_same_story_through_every_edge(app, web, database, tmp_path):
     """It is begun through one protocol, and each ticket is answered through another."""
     started, *_ = await run_ag_ui(web, [{"id": "1", "role": "user", "content": "A bed, please"}])
-    session = await served.app.get_session(started["metadata"]["sessionId"])
+    session = await app.get_session(started["metadata"]["sessionId"])
     [turn], [rome] = await session.list_turns(), await session.list_tickets()
     denial = {"type": "user.tool_confirmation", "tool_use_id": rome.id, "result": "deny"}
     await post(web, f"/v1/sessions/{session.id}/events", events=[denial])
@@ -180,8 +184,7 @@ async def test_one_session_tells_the_same_story_through_every_edge(served, web, 
     assert told == dict.fromkeys(told, story)
 
 
-async def test_metadata_changed_over_http_reaches_tools_and_filters(served, web):
-    app = served.app
+async def test_metadata_changed_over_http_reaches_tools_and_filters(app, web):
     session = await app.create_session(usher, metadata={"user": "ada", "seats": [1], "old": "x"})
     path = f"/v1/sessions/{session.id}"
     await post(web, path, title="Stalls", metadata={"user": "zoe", "old": None})
@@ -200,10 +203,8 @@ async def test_metadata_changed_over_http_reaches_tools_and_filters(served, web)
 
 
 @pytest.mark.sqlite
-async def test_labels_of_format_4_stand_until_an_update_moves_them_into_the_log(
-    served, web, database
-):
-    session = await served.app.create_session(usher, metadata={"user": "ada"})
+async def test_labels_of_format_4_stand_until_an_update_moves_them_into_the_log(app, web, database):
+    session = await app.create_session(usher, metadata={"user": "ada"})
     body = json.dumps({"revision": 1, "title": "Stalls", "metadata": {"user": "zoe"}}).encode()
     with closing(sqlite3.connect(database)) as connection, connection:
         connection.execute("INSERT INTO session_details VALUES (?, 1, ?)", (session.id, body))
@@ -212,12 +213,12 @@ async def test_labels_of_format_4_stand_until_an_update_moves_them_into_the_log(
     assert (shown["title"], shown["metadata"]) == ("Stalls", {"user": "zoe"})
 
     assert (await post(web, path, metadata={"row": "7"}))["title"] == "Stalls"
-    assert (await served.app.get_session(session.id)).metadata == {"user": "zoe", "row": "7"}
+    assert (await app.get_session(session.id)).metadata == {"user": "zoe", "row": "7"}
 
 
-async def test_deleting_a_session_erases_its_stored_responses_and_keeps_their_keys(served, web):
+async def test_deleting_a_session_erases_its_stored_responses_and_keeps_their_keys(app, web):
     async def stored():
-        rows = await served.store.db.read("SELECT name, response FROM idempotency_keys")
+        rows = await wiring_of(app).store.db.read("SELECT name, response FROM idempotency_keys")
         return {name: b"secret" in response for name, response in rows}
 
     new = {"agent": "usher", "title": "A secret"}
@@ -226,8 +227,8 @@ async def test_deleting_a_session_erases_its_stored_responses_and_keeps_their_ke
     await post(web, f"/v1/sessions/{session['id']}/events", "send", events=[message("A secret")])
     assert await stored() == {"create": True, "send": True, "other": True}
 
-    await served.app.delete_session(session["id"])
+    await app.delete_session(session["id"])
     assert await stored() == {"create": False, "send": False, "other": True}
     repeat = await web.post("/v1/sessions", json=new, headers={"idempotency-key": "create"})
     assert (repeat.status_code, "has since been deleted" in repeat.text) == (404, True)
-    assert [info.id for info in await served.app.list_sessions()] == [other["id"]]
+    assert [info.id for info in await app.list_sessions()] == [other["id"]]

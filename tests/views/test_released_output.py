@@ -17,12 +17,13 @@ import pytest
 from fastapi import FastAPI
 
 from retinue import App, Scope
+from retinue.app.edge import host_of
 from retinue.cli.commands.session_export import export_session
 from retinue.protocols.ag_ui import threads
 from retinue.protocols.routes import ROUTERS
 from retinue.server.context import Server
+from retinue.server.declared import Declared
 from retinue.server.factory import create_api
-from retinue.server.hosting import Declared
 from retinue.server.settings import Settings
 from tests.promises.reading import lacking, plain
 
@@ -95,7 +96,7 @@ async def read_all(name, edge, folder):
     with closing(sqlite3.connect(database)) as connection, connection:
         connection.execute(MARK_TURNS)
     async with App(database, drive=False) as app:
-        api = create_api(Server(app, Settings(api_key="own-key"), Declared()), ROUTERS)
+        api = create_api(Server(host_of(app), Settings(api_key="own-key"), Declared()), ROUTERS)
         async with httpx2.AsyncClient(
             transport=httpx2.ASGITransport(api),
             base_url="http://127.0.0.1",

@@ -15,9 +15,9 @@ from retinue.core.errors import InvalidInput, NotFound
 from retinue.server.bodies import BoundedRequest
 from retinue.server.context import Call, Server, server_of
 from retinue.server.errors import ErrorEnvelope, unsupported
-from retinue.server.idempotency import KeyUse
 from retinue.server.sign_ins import TOKEN_PREFIX, cookie_of
 from retinue.server.uploads import spooled
+from retinue.service.receipts import KeyUse
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
@@ -90,7 +90,7 @@ class _KeyedRoute(APIRoute):
             if unknown := [name for name in request.query_params if name not in declared]:
                 raise unsupported(f"the query parameter {unknown[0]!r:.80} on this route")
             if request.is_upload:
-                async with spooled(request, call.server.store.folder, call.server.limits) as upload:
+                async with spooled(request, call.server.host) as upload:
                     return await once(call, request, upload.fingerprint)
             if body := await request.body():
                 await request.json()

@@ -8,25 +8,24 @@ from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
 
-from retinue.app.app import App
-from retinue.app.edge import as_tenant, tenancy_of, wiring_of
 from retinue.catalog.catalog import Catalog
-from retinue.catalog.keys import Key, Keys, digest
+from retinue.catalog.keys import Key, digest
 from retinue.core.manifest import Manifest
 from retinue.core.state import State
+from retinue.server.declared import Declared
 from retinue.server.details import Details
 from retinue.server.errors import ApiError
-from retinue.server.hosting import Declared
-from retinue.server.idempotency import Idempotency, KeyUse
+from retinue.server.idempotency import Idempotency
 from retinue.server.metrics import Metrics
 from retinue.server.quotas import Quotas
 from retinue.server.responses import encode
 from retinue.server.settings import Settings
 from retinue.server.sign_ins import SignIns
 from retinue.service.directory import Directory
+from retinue.service.host import DEFAULT_TENANT, Host
+from retinue.service.receipts import KeyUse
 from retinue.service.session import SessionService, Writes
 from retinue.service.tenancy import Tenancy
-from retinue.store.sessions import DEFAULT_TENANT
 
 T = TypeVar("T")
 
@@ -34,17 +33,15 @@ _ENVIRONMENT_KEY = Key("RETINUE_API_KEY", DEFAULT_TENANT)
 
 
 class Server:
-    def __init__(self, app: App, settings: Settings, declared: Declared) -> None:
-        self.app = app
+    def __init__(self, host: Host, settings: Settings, declared: Declared) -> None:
+        self.host = host
         self.settings = settings
         self.declared = declared
-        self.store = wiring_of(app).store
-        self.options = wiring_of(app).options
-        self.limits = self.options.limits
-        self.keys = Keys(self.store.db)
-        self.sign_ins = SignIns(self.store.db)
+        self.limits = host.options.limits
+        self.keys = host.keys
+        self.sign_ins = SignIns(host.sealed_keys)
         self.quotas = Quotas(settings)
-        self.idempotency = Idempotency(self.store.db, settings.idempotency_hours)
+        self.idempotency = Idempotency(host.receipts, settings.idempotency_hours)
         self.metrics = Metrics()
 
     async def authenticate(self, secret: str | None) -> Key:
@@ -74,21 +71,16 @@ class Call:
         return self.key.tenant
 
     @cached_property
-    def app(self) -> App:
-        """The library, confined to the key's tenant."""
-        return as_tenant(self.server.app, self.tenant)
+    def tenancy(self) -> Tenancy:
+        return self.server.host.tenancy(self.tenant)
 
     @cached_property
     def catalog(self) -> Catalog:
-        return Catalog(self.server.store, self.tenant, self.server.limits)
-
-    @property
-    def tenancy(self) -> Tenancy:
-        return tenancy_of(self.app)
+        return self.tenancy.inputs.catalog
 
     @property
     def directory(self) -> Directory:
-        return Directory(self.server.store, self.tenant)
+        return Directory(self.tenancy)
 
     async def session(self, id: str) -> SessionService:
         """Up to date. Another tenant's is not found."""
@@ -98,8 +90,7 @@ class Call:
         return Details.decode(await self.directory.details(session.id))
 
     async def manifest(self, state: State) -> Manifest:
-        manifests = self.tenancy.wiring.loader.access.manifests
-        return await manifests.get(self.server.store.db, state.session_id, state.revision)
+        return await self.directory.manifest(state)
 
     def receipt(self, response: object, new_session: str | None = None) -> Writes:
         """What a POST must write with its effect, so that a repeat gets this response.
@@ -108,7 +99,7 @@ class Call:
         """
         if (use := self.key_use) is None:
             return []
-        return [replace(use, session_id=new_session or use.session_id).statement(encode(response))]
+        return [replace(use, session_id=new_session or use.session_id).receipt(encode(response))]
 
     def also(self, respond: Callable[[T], object]) -> Callable[[T], Writes]:
         """The receipt, for a write whose outcome the response is made from."""

@@ -7,8 +7,7 @@ from retinue.core.binding import Binding
 from retinue.core.state import State
 from retinue.server.agents.models import SessionAgent
 from retinue.server.wire import Wire
-from retinue.store import details
-from retinue.store.database import Statement
+from retinue.service.writes import Write, saving_details
 
 
 class Details(Wire):
@@ -40,8 +39,8 @@ class Details(Wire):
     def agent_name(self, binding: Binding) -> str:
         return self.agent.name if self.agent else binding.expert_id
 
-    def saving(self, session_id: str) -> Statement:
+    def saving(self, session_id: str) -> Write:
         """It conflicts if the row has changed since this was read."""
         revision = self.revision + 1
         body = self.model_copy(update={"revision": revision}).model_dump_json().encode()
-        return details.saving(session_id, revision, body)
+        return saving_details(session_id, revision, body)

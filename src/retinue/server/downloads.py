@@ -1,6 +1,5 @@
 """Stored bytes, sent a piece at a time, as something that a browser saves and never runs."""
 
-import asyncio
 import os
 import re
 from functools import partial
@@ -13,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from retinue.catalog.contents import CHUNK
 from retinue.core.errors import NotFound
+from retinue.threads import to_thread
 
 BINARY = "application/octet-stream"
 MEDIA_TYPE = re.compile(r"[\w.+-]{1,100}/[\w.+-]{1,100}( ?;[ -~]{0,99}[!-~])?", re.ASCII)
@@ -33,7 +33,7 @@ class _Download(StreamingResponse):
 async def download(path: Path, name: str, media_type: str) -> StreamingResponse:
     """The file is opened first, so deleting it meanwhile cannot cut the response short."""
     try:
-        file = await asyncio.to_thread(lambda: path.open("rb"))
+        file = await to_thread(lambda: path.open("rb"))
     except FileNotFoundError:
         raise NotFound(f"The content of {name!r:.200} has been deleted.") from None
     headers = {

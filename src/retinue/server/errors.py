@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from retinue.core import errors as e
 from retinue.core.content import storable
 from retinue.server.wire import explain
-from retinue.store.database import Conflict
+from retinue.service.writes import Conflict
 
 log = logging.getLogger(__name__)
 

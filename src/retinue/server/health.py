@@ -21,7 +21,7 @@ async def live() -> dict[str, str]:
 @probes.get("/readyz", openapi_extra={"security": []})
 async def ready(request: Request) -> dict[str, str]:
     """The database takes writes too, and the disk has room."""
-    await server_of(request).store.check_writable()
+    await server_of(request).host.check_writable()
     return {"status": "ok"}
 
 
@@ -29,9 +29,7 @@ async def ready(request: Request) -> dict[str, str]:
 async def metrics(call: Caller) -> Response:
     """In Prometheus's text format."""
     server = call.server
-    sql = "SELECT phase, count(*) FROM sessions WHERE phase IN (?, ?) GROUP BY phase"
-    counts = {"running": 0, "awaiting": 0}
-    for phase, count in (*counts.items(), *await server.store.db.read(sql, *counts)):
+    for phase, count in (await server.host.count_sessions("running", "awaiting")).items():
         server.metrics.sessions.labels(phase).set(count)
     server.metrics.streams.set(server.quotas.streams.total())
     return Response(generate_latest(server.metrics.registry), media_type=CONTENT_TYPE_LATEST)

@@ -2,15 +2,14 @@
 
 from weakref import WeakValueDictionary
 
-from retinue.catalog.catalog import Catalog
 from retinue.definitions.team import Definition
-from retinue.engine.experts.registry import missing
-from retinue.engine.live import LiveSession
 from retinue.server.agents.models import SessionAgent, members_of
 from retinue.server.agents.translation import definition_of
 from retinue.server.details import Details
 from retinue.server.settings import Settings
-from retinue.store import details as stored
+from retinue.service.directory import Directory
+from retinue.service.reading import SessionReader
+from retinue.service.tenancy import Tenancy
 
 
 class Loader:
@@ -20,14 +19,14 @@ class Loader:
         self._settings = settings
         self._in_use: WeakValueDictionary[str, Definition] = WeakValueDictionary()
 
-    async def __call__(self, live: LiveSession) -> Definition:
-        details = Details.decode(await stored.read(live.store.db, live.id))
-        if details.agent is None and (source := live.binding.branched_from):
-            # The library made this branch.
-            details = Details.decode(await stored.read(live.store.db, source))
+    async def __call__(self, tenancy: Tenancy, session: SessionReader) -> Definition | None:
+        directory = Directory(tenancy)
+        details = Details.decode(await directory.details(session.id))
+        if details.agent is None and (source := session.binding.branched_from):
+            details = Details.decode(await directory.details(source))  # The library branched it.
         if details.agent is None:
-            raise missing(live.binding.expert_id)
-        vaults = Catalog(live.store, live.tenant).vaults
+            return None
+        vaults = tenancy.inputs.catalog.vaults
         found = await vaults.credentials_for(details.vault_ids, mcp_urls(details.agent))
         key = f"{details.agent.model_dump_json()}{sorted(found.items())}"
         if (definition := self._in_use.get(key)) is None:

@@ -13,7 +13,6 @@ from fastapi import APIRouter
 from retinue.core.errors import InvalidInput
 from retinue.server.context import Server
 from retinue.server.factory import create_api
-from retinue.server.hosting import Declared, open_app
 from retinue.server.settings import Settings
 
 REQUEST_GRACE = 5
@@ -24,38 +23,35 @@ KEEP_ALIVE = 75
 
 
 async def serve(
-    database: str,
-    settings: Settings,
-    declared: Declared,
+    server: Server,
+    listener: socket.socket,
     routers: Sequence[APIRouter],
     ready: Callable[[Server, str], Awaitable[None]],
 ) -> None:
     """Until SIGTERM or SIGINT. `ready` gets the URL, before the first request is answered."""
+    config = uvicorn.Config(
+        create_api(server, routers),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE,
+        timeout_graceful_shutdown=REQUEST_GRACE,
+    )
+    http = uvicorn.Server(config)
+    with _stopping_on_signals(http):
+        await ready(server, _url(listener))
+        async with asyncio.TaskGroup() as tasks:
+            sweeper = tasks.create_task(server.idempotency.sweep())
+            await http.serve([listener])
+            sweeper.cancel()
+
+
+def listen(settings: Settings) -> socket.socket:
+    """It comes before the app opens, so that a server that cannot listen takes no session."""
     _allow_many_sockets()
-    with _listen(settings.host, settings.port) as listener:
-        async with open_app(database, settings, declared) as app:
-            server = Server(app, settings, declared)
-            config = uvicorn.Config(
-                create_api(server, routers),
-                lifespan="off",
-                ws="none",
-                log_config=None,
-                access_log=False,
-                server_header=False,
-                timeout_keep_alive=KEEP_ALIVE,
-                timeout_graceful_shutdown=REQUEST_GRACE,
-            )
-            http = uvicorn.Server(config)
-            sweeper = asyncio.create_task(server.idempotency.sweep())
-            try:
-                with _stopping_on_signals(http):
-                    await ready(server, _url(listener))
-                    await http.serve([listener])
-            finally:
-                sweeper.cancel()
-
-
-def _listen(host: str, port: int) -> socket.socket:
+    host, port = settings.host, settings.port
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)

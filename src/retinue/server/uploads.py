@@ -3,7 +3,6 @@
 Starlette's forms keep up to 1 MiB of each part in memory, and accept a body that is cut short.
 """
 
-import asyncio
 import io
 import os
 import tempfile
@@ -11,7 +10,6 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from hashlib import sha256
-from pathlib import Path
 from typing import IO, Annotated, Any, TypeVar, cast
 
 from fastapi import Depends, Request
@@ -22,9 +20,9 @@ from python_multipart.multipart import parse_options_header
 
 from retinue.catalog.contents import CHUNK
 from retinue.core.errors import InvalidInput, LimitExceeded
-from retinue.core.limits import Limits
 from retinue.server.wire import explain
-from retinue.store.sqlite_file import explain as explain_storage
+from retinue.service.host import Host
+from retinue.threads import to_thread
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -87,7 +85,7 @@ class Upload:
             async for chunk in request.stream():
                 arrived += chunk
                 if len(arrived) >= CHUNK or not chunk:  # The last chunk is empty.
-                    await asyncio.to_thread(parser.write, bytes(arrived))
+                    await to_thread(parser.write, bytes(arrived))
                     arrived.clear()
         except FormParserError as error:
             raise InvalidInput(f"The body is not valid multipart/form-data: {error}.") from None
@@ -158,14 +156,15 @@ class _Window(io.RawIOBase):
 
 
 @asynccontextmanager
-async def spooled(request: Request, folder: Path, limits: Limits) -> AsyncIterator[Upload]:
+async def spooled(request: Request, host: Host) -> AsyncIterator[Upload]:
     """Reads the body. Inside the block, a route gets it as `Uploaded`."""
-    with tempfile.TemporaryFile(dir=folder) as spool:
-        upload = request.state.upload = Upload(spool, limits.skill_entries + _OTHER_FIELDS)
+    most_parts = host.options.limits.skill_entries + _OTHER_FIELDS
+    with tempfile.TemporaryFile(dir=host.folder) as spool:
+        upload = request.state.upload = Upload(spool, most_parts)
         try:
             await upload.read(request)
         except OSError as error:
-            raise explain_storage(folder, error) from error
+            raise host.explain(error) from error
         yield upload
 
 

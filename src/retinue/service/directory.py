@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from retinue.core.content import Content
 from retinue.core.facts import RunQueued
+from retinue.core.manifest import Manifest
 from retinue.core.state import State
 from retinue.core.status import SessionPhase
+from retinue.service.tenancy import Tenancy
 from retinue.store import details, listing
 from retinue.store.excerpts import first_facts
 from retinue.store.sessions import SessionRecord, not_found
-from retinue.store.store import Store
 
 _OPENING_FACTS = 4  # The thread's opening, perhaps a budget and a title, and the first prompt.
 
@@ -23,9 +24,10 @@ class Listed(NamedTuple):
 
 
 class Directory:
-    def __init__(self, store: Store, tenant: str) -> None:
-        self._store = store
-        self._tenant = tenant
+    def __init__(self, tenancy: Tenancy) -> None:
+        self._store = tenancy.wiring.store
+        self._manifests = tenancy.wiring.loader.access.manifests
+        self._tenant = tenancy.tenant
 
     async def get(self, session_id: str) -> Listed:
         record = await self._store.sessions.get(session_id)
@@ -52,6 +54,9 @@ class Directory:
         if listed.record.phase != "running":
             return checkpoint
         return (await self._store.load(checkpoint.session_id))[1]
+
+    async def manifest(self, state: State) -> Manifest:
+        return await self._manifests.get(self._store.db, state.session_id, state.revision)
 
     async def first_prompts(self, sessions: Sequence[Listed]) -> dict[int, Content]:
         """By the session's key. A large one is left out, as is one that came late."""

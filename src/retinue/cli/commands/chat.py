@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from retinue import Document, Image, InvalidInput, Session, Turn
-from retinue.cli.setup.opening import Target, open_session
+from retinue import InvalidInput, Turn
+from retinue.cli.setup.opening import Opened, Target, open_session
 from retinue.cli.ui import display
 from retinue.cli.ui.exits import Exit
 from retinue.cli.ui.progress import View, interrupted_by_ctrl_c
@@ -19,8 +19,8 @@ Alt-Enter  Start a new line"""
 
 
 async def converse(target: Target) -> Exit:
-    async with open_session(target) as (session, enclosures):
-        chat = _Chat(session, enclosures)
+    async with open_session(target) as opened:
+        session, chat = opened.session, _Chat(opened)
         with suppress(EOFError):
             await chat.catch_up()
             while True:
@@ -32,9 +32,8 @@ async def converse(target: Target) -> Exit:
 
 
 class _Chat:
-    def __init__(self, session: Session, enclosures: list[Image | Document]) -> None:
-        self._enclosures = enclosures
-        self._session = session
+    def __init__(self, opened: Opened) -> None:
+        self._session, self._reader, self._enclosures = opened
         self._keyboard = Keyboard()
         self._console = display.terminal()
         self._notes = display.terminal(stderr=True)
@@ -81,7 +80,10 @@ class _Chat:
         return None
 
     async def _watch(self, turn: Turn) -> None:
-        async with interrupted_by_ctrl_c(turn), View.open(turn, self._console, speaks=True) as view:
+        async with (
+            interrupted_by_ctrl_c(turn),
+            View.open(turn, self._reader, self._console, speaks=True) as view,
+        ):
             await attend(view, self._session, self._console, self._keyboard)
         root = view.tree.root
         if root.error:

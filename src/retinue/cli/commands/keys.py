@@ -66,8 +66,7 @@ def revoke(id: str, db: options.Database = options.DEFAULT_DATABASE) -> None:
 
 async def _with_keys(db: str, act: Callable[["Keys"], Awaitable[None]]) -> None:
     from retinue.app.app import App
-    from retinue.app.edge import wiring_of
-    from retinue.catalog.keys import Keys
+    from retinue.app.edge import host_of
 
     async with App(db, drive=False) as app:
-        await act(Keys(wiring_of(app).store.db))
+        await act(host_of(app).keys)

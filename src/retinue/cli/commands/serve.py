@@ -40,17 +40,23 @@ def serve(
 async def _serve(file: str | None, db: str, model: str | None, **given: object) -> None:
     import logging
 
+    from retinue.app.edge import host_of
+    from retinue.cli.setup.hosting import open_app
     from retinue.cli.setup.loading import load
     from retinue.protocols.routes import ROUTERS
     from retinue.server import serving
-    from retinue.server.hosting import Declared
+    from retinue.server.context import Server
+    from retinue.server.declared import Declared
     from retinue.server.settings import Settings
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     loaded = await load(file, db, model)
     settings = Settings.load(model=loaded.model, **given)
     declared = Declared(loaded.experts, loaded.session_options)
-    await serving.serve(db, settings, declared, ROUTERS, _announce)
+    with serving.listen(settings) as listener:
+        async with open_app(db, settings, declared) as app:
+            server = Server(host_of(app), settings, declared)
+            await serving.serve(server, listener, ROUTERS, _announce)
 
 
 async def _announce(server: "Server", url: str) -> None:

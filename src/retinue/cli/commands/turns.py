@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from contextlib import redirect_stdout
+from contextlib import aclosing, redirect_stdout
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TextIO
@@ -10,9 +10,8 @@ from typing import TextIO
 import typer
 from rich.console import Console
 
-from retinue import InvalidInput, Session, Status, Ticket, Turn, TurnNotFound
-from retinue.app.edge import live_of
-from retinue.cli.setup.opening import Target, command, open_session
+from retinue import InvalidInput, Status, Ticket, Turn, TurnNotFound
+from retinue.cli.setup.opening import Opened, Target, command, open_session
 from retinue.cli.ui import display, records
 from retinue.cli.ui.exits import Exit, complain
 from retinue.cli.ui.progress import View, interrupted_by_ctrl_c
@@ -24,7 +23,6 @@ from retinue.core.errors import LimitExceeded
 from retinue.core.facts import Failure
 from retinue.core.rules.scheduling import has_work
 from retinue.core.usage import Usage
-from retinue.engine.following import wait_until
 from retinue.service.limits import default_limits
 
 
@@ -66,17 +64,19 @@ async def run_turn(target: Target, prompt: str, request_id: str | None, how: Rep
         if target.session_id is None:
             raise InvalidInput("A request id belongs to a session. Pass --session too.")
     with redirect_stdout(sys.stderr):
-        async with open_session(target) as (session, enclosures):
-            turn = await session.prompt([*content, *enclosures], request_id=request_id)
-            return await _see_through(target, session, turn, how)
+        async with open_session(target) as opened:
+            parts = [*content, *opened.enclosures]
+            turn = await opened.session.prompt(parts, request_id=request_id)
+            return await _see_through(target, opened, turn, how)
 
 
 async def resume_turn(target: Target, how: Reporting) -> Exit:
     with redirect_stdout(sys.stderr):
-        async with open_session(target, create=False) as (session, _):
+        async with open_session(target, create=False) as opened:
+            session = opened.session
             if not (turns := await session.list_turns()):
                 raise TurnNotFound(f"Session {session.id} has no turn yet. Start one with `run`.")
-            return await _see_through(target, session, turns[-1], how)
+            return await _see_through(target, opened, turns[-1], how)
 
 
 def _standard_input() -> str:
@@ -88,10 +88,11 @@ def _standard_input() -> str:
     return decoded(data)
 
 
-async def _see_through(target: Target, session: Session, turn: Turn, how: Reporting) -> Exit:
+async def _see_through(target: Target, opened: Opened, turn: Turn, how: Reporting) -> Exit:
+    session, reader, _ = opened
     console, timed_out = display.terminal(stderr=True), False
-    async with interrupted_by_ctrl_c(turn), View.open(turn, console, speaks=False) as view:
-        stay = partial(_stay_for_harness, target, session, view, console, set())
+    async with interrupted_by_ctrl_c(turn), View.open(turn, reader, console, speaks=False) as view:
+        stay = partial(_stay_for_harness, target, opened, view, console, set())
         try:
             await asyncio.wait_for(view.settle(stay), how.timeout)
         except TimeoutError:
@@ -125,11 +126,11 @@ async def _see_through(target: Target, session: Session, turn: Turn, how: Report
 
 
 async def _stay_for_harness(
-    target: Target, session: Session, view: View, console: Console, shown: set[str]
+    target: Target, opened: Opened, view: View, console: Console, shown: set[str]
 ) -> bool:
     """Leaving would end a harness that is in mid-step, and revoke its tickets."""
-    live = await live_of(session)
-    state, keyboard = live.state, Keyboard()
+    session, reader, _ = opened
+    state, keyboard = reader.state, Keyboard()
     if has_work(state) or view.turn.id not in state.turns:
         return True  # It has moved on already.
     if not any(run.in_step for run in state.active()):
@@ -146,7 +147,8 @@ async def _stay_for_harness(
             shown.add(ticket.id)
             show_ticket(ticket, target.database, console)
             display.say(console, "A harness is in mid-step, so this command waits for the answer.")
-    await wait_until(live, lambda later: later.head > state.head)
+    async with aclosing(reader.follow(state.head, deltas=False)) as commits:
+        await anext(commits, None)
     return True
 
 

@@ -32,9 +32,10 @@ async def _work(file: str | None, db: str, model: str | None, **given: Any) -> N
     import logging
     import signal
 
+    from retinue.cli.setup.hosting import open_app
     from retinue.cli.setup.loading import load
     from retinue.core.errors import InvalidInput
-    from retinue.server.hosting import Declared, open_app
+    from retinue.server.declared import Declared
     from retinue.server.settings import Settings
     from retinue.service.location import is_postgres
 

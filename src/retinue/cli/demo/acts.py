@@ -9,6 +9,7 @@ import typer
 from rich.console import Console
 
 from retinue import App, Session, Team, Turn
+from retinue.app.edge import reader_of
 from retinue.cli.demo.team import PROMPT, survey_team
 from retinue.cli.setup.loading import Loaded
 from retinue.cli.setup.readiness import require_models
@@ -40,7 +41,8 @@ async def _begin(app: App, team: Team, session_id: str, console: Console) -> Exi
         is_done = isinstance(item, RunItem) and item.value.ended and item.run_id != turn.id
         return isinstance(item, TicketItem) or (is_done and item.value == "succeeded")
 
-    async with interrupted_by_ctrl_c(turn), View.open(turn, console, speaks=True) as view:
+    reader = await reader_of(app, session_id)
+    async with interrupted_by_ctrl_c(turn), View.open(turn, reader, console, speaks=True) as view:
         view.logs_calls = True
         halfway = await view.follow(is_halfway)
     view.print_tree()
@@ -57,7 +59,8 @@ async def _finish(app: App, team: Team, session_id: str, console: Console) -> Ex
     session = await app.resume_session(team, session_id)
     [turn] = await session.list_turns()
     keyboard = Keyboard()
-    async with interrupted_by_ctrl_c(turn), View.open(turn, console, speaks=True) as view:
+    reader = await reader_of(app, session_id)
+    async with interrupted_by_ctrl_c(turn), View.open(turn, reader, console, speaks=True) as view:
         view.logs_calls = True
         view.logged = {fact.result.call_id for fact in before if isinstance(fact, f.CallFinished)}
         if keyboard.is_terminal:

@@ -8,14 +8,16 @@ from tempfile import mkdtemp
 from threading import Thread
 
 from retinue import Session
+from retinue.app.edge import host_of
 from retinue.cli.demo.team import PROMPT, survey_team
+from retinue.cli.setup.hosting import open_app
 from retinue.cli.setup.loading import Loaded
 from retinue.cli.setup.readiness import require_models
 from retinue.cli.ui import display
 from retinue.protocols.routes import ROUTERS
 from retinue.server.context import Server
-from retinue.server.hosting import Declared
-from retinue.server.serving import serve
+from retinue.server.declared import Declared
+from retinue.server.serving import listen, serve
 from retinue.server.settings import Settings
 
 _LOOK_EVERY = 0.05
@@ -30,7 +32,7 @@ async def show(model: str | None, database: str | None) -> None:
     waiting: list[asyncio.Task[None]] = []
 
     async def ready(server: Server, url: str) -> None:
-        session = await server.app.create_session(team)
+        session = await app.create_session(team)
         link = await server.sign_ins.link(url, key, f"/console/sessions/{session.id}")
         waiting.append(asyncio.create_task(_prompt_once_watched(server, session)))
         display.say(terminal, f"A team of three surveys {Path.cwd()}, and changes nothing in it.")
@@ -40,11 +42,14 @@ async def show(model: str | None, database: str | None) -> None:
         Thread(target=webbrowser.open, args=(link,), daemon=True).start()  # It may block.
 
     settings = Settings.load(host="127.0.0.1", port=0, api_key=key, drive=True)
-    try:
-        await serve(database or str(folder / "demo.db"), settings, Declared([team]), ROUTERS, ready)
-    finally:
-        for task in waiting:
-            task.cancel()
+    declared = Declared([team])
+    with listen(settings) as listener:
+        async with open_app(database or str(folder / "demo.db"), settings, declared) as app:
+            try:
+                await serve(Server(host_of(app), settings, declared), listener, ROUTERS, ready)
+            finally:
+                for task in waiting:
+                    task.cancel()
 
 
 async def _prompt_once_watched(server: Server, session: Session) -> None:

@@ -23,7 +23,7 @@ from retinue import (
     StorageError,
     Team,
 )
-from retinue.app.edge import check_budget
+from retinue.app.edge import reader_of, wiring_of
 from retinue.cli.setup.attachments import Material, attach_anew
 from retinue.cli.setup.budgets import read_budget
 from retinue.cli.setup.loading import load
@@ -31,6 +31,7 @@ from retinue.cli.setup.options import DEFAULT_DATABASE
 from retinue.cli.setup.readiness import require_models
 from retinue.cli.ui.text import one_line
 from retinue.core.status import RestartPolicy
+from retinue.service.reading import SessionReader
 
 ASSISTANT = Expert("assistant")
 DRAIN_TIMEOUT = 5
@@ -70,6 +71,7 @@ class Opened(NamedTuple):
     """`enclosures` are attached files that are to go with the next prompt."""
 
     session: Session
+    reader: SessionReader
     enclosures: list[Image | Document]
 
 
@@ -114,9 +116,10 @@ async def open_session(target: Target, *, create: bool = True) -> AsyncIterator[
         if session.expert_id == expert.id:  # These go in first: resuming starts the work.
             await attach_anew(session, inputs)
             if target.budget is not None and budget != await session.get_budget():
-                await check_budget(app, expert, budget)
+                await (await wiring_of(app).loader.load(expert)).check_budget(budget)
                 await session.set_budget(budget)
-        yield Opened(await app.resume_session(expert, session.id), enclosures)
+        session = await app.resume_session(expert, session.id)
+        yield Opened(session, await reader_of(app, session.id), enclosures)
 
 
 async def _exists(app: App, id: str | None) -> bool:

@@ -14,14 +14,14 @@ from rich.live import Live
 from rich.text import Text
 
 from retinue import Scope, Turn
-from retinue.app.edge import facts_of
 from retinue.cli.ui import display
 from retinue.cli.ui.text import one_line, plain
 from retinue.cli.ui.tree import RunTree
 from retinue.core import output as o
 from retinue.core.content import ToolCall, ToolResult
-from retinue.core.facts import ModelFailed
 from retinue.definitions.team import SIX_TOOLS
+from retinue.service.reading import SessionReader
+from retinue.views.events import Retrying
 
 FRAME = 0.1
 FINAL_ROWS = 40
@@ -47,9 +47,13 @@ class View:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, turn: Turn, console: Console, *, speaks: bool) -> AsyncIterator[Self]:
+    async def open(
+        cls, turn: Turn, reader: SessionReader, console: Console, *, speaks: bool
+    ) -> AsyncIterator[Self]:
         view = cls(turn, RunTree(await turn.get_run_tree()), console, speaks=speaks)
-        chores = [asyncio.create_task(each) for each in (view._animate(), view._note_retries())]
+        chores = [
+            asyncio.create_task(each) for each in (view._animate(), view._note_retries(reader))
+        ]
         view._start()
         try:
             yield view
@@ -145,15 +149,16 @@ class View:
             return tree
         return Group(Text(plain(self._line[-width * height // 3 :])), tree)
 
-    async def _note_retries(self) -> None:
+    async def _note_retries(self, reader: SessionReader) -> None:
         """Says why nothing is happening, since the turn's output does not."""
-        if self._console.is_terminal:
-            async with aclosing(facts_of(self.turn)) as facts:
-                async for fact in facts:
-                    if isinstance(fact, ModelFailed) and (fact.retry_at or 0) > time.time():
-                        wait = math.ceil((fact.retry_at or 0) - fact.at)
-                        note = f"  Trying again in {wait} s: {one_line(fact.error.message)}"
-                        display.say(self._console, note, "yellow")
+        if not (self._console.is_terminal and (turn := reader.state.turns.get(self.turn.id))):
+            return
+        async with aclosing(reader.follow_turn(turn.id, turn.root.cursor)) as events:
+            async for event in events:
+                if isinstance(event, Retrying) and event.retry_at > time.time():
+                    wait = math.ceil(event.retry_at - event.at)
+                    note = f"  Trying again in {wait} s: {one_line(event.error.message)}"
+                    display.say(self._console, note, "yellow")
 
     async def _animate(self) -> None:
         while self._console.is_interactive:

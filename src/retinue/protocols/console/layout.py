@@ -9,6 +9,6 @@ MOST_COUNTED = 20
 
 
 async def framed(call: Call, template: str, /, **values: object) -> HTMLResponse:
-    tickets = await call.app.list_tickets(limit=MOST_COUNTED)
+    tickets = await call.tenancy.list_tickets(None, MOST_COUNTED)
     count = f"{MOST_COUNTED}+" if tickets.next_cursor else len(tickets) or ""
     return await page(template, open_tickets=count, **values)

@@ -50,7 +50,7 @@ async def new_session(call: Caller, after: str | None = None) -> Response:
 
 @router.get("/inbox")
 async def inbox(call: Caller, after: str | None = None) -> Response:
-    tickets, summaries = await call.app.list_tickets(after=after or None, limit=TICKETS), {}
+    tickets, summaries = await call.tenancy.list_tickets(after or None, TICKETS), {}
     for id in {ticket.session_id for ticket in tickets}:
         with suppress(SessionNotFound):
             summaries[id] = await summary_of(call, id)

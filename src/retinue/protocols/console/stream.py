@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
 from retinue.core.facts import Thread
-from retinue.core.rules.scheduling import session_phase
+from retinue.core.rules.scheduling import has_work, session_phase
 from retinue.core.state import State
 from retinue.protocols.console.conversation import Conversation
 from retinue.protocols.console.rendering import render
@@ -73,8 +73,9 @@ async def changes(
 
 
 async def _is_undriven(call: Call, session: SessionReader) -> bool:
-    status = await (await call.app.get_session(session.id)).get_status()
-    return status.waiting_for is not None
+    return has_work(session.state) and bool(
+        await call.tenancy.wiring.engine.waiting_for(session.live)
+    )
 
 
 class _Watcher:

@@ -5,10 +5,9 @@ from typing import Any
 from fastapi import Response
 from msgspec import structs
 
-from retinue.app.edge import branch_session
 from retinue.core.commands import UpdateSession
 from retinue.core.status import SessionPhase
-from retinue.protocols.native.turns import usage_fields
+from retinue.protocols.native.turns import handle, usage_fields
 from retinue.server.auth import keyed_router
 from retinue.server.context import Caller
 from retinue.server.details import Details
@@ -41,7 +40,7 @@ async def list_session_summaries(
     call: Caller, status: SessionPhase | None = None, limit: Limit = 50, page: str | None = None
 ) -> Response:
     """Newest first. Unlike `/v1/sessions`, it tells `awaiting` from `idle`."""
-    found = await call.app.list_sessions(status=status, after=page or None, limit=limit)
+    found = await call.tenancy.list_sessions(status, None, page or None, limit)
     data = [_summary(await call.directory.get(info.id)) for info in found]
     return respond({"data": data, "next_page": found.next_cursor})
 
@@ -49,7 +48,7 @@ async def list_session_summaries(
 @router.get("/{session_id}")
 async def get_session_summary(call: Caller, session_id: str) -> Response:
     """`head` is its last event's cursor. `waiting_for` is set if it has work and no driver."""
-    status = await (await call.app.get_session(session_id)).get_status()
+    status = await (await handle(call, session_id)).get_status()
     listed = await call.directory.get(session_id)
     state = listed.record.checkpoint
     threads = [thread for thread, _ in await (await call.session(session_id)).threads()]
@@ -59,13 +58,13 @@ async def get_session_summary(call: Caller, session_id: str) -> Response:
 
 @router.get("/{session_id}/manifest")
 async def get_manifest(call: Caller, session_id: str) -> Response:
-    return respond((await call.app.get_session(session_id)).manifest)
+    return respond((await handle(call, session_id)).manifest)
 
 
 @router.post("/{session_id}/branch")
 async def create_branch(call: Caller, session_id: str, body: NewBranch | None = None) -> Branch:
     """A new session with the root thread's messages as of an ended turn, and a fresh workspace."""
-    session, body = await call.app.get_session(session_id), body or NewBranch()
+    session, body = await handle(call, session_id), body or NewBranch()
     source = await call.session(session_id)
     details, branch = (
         await call.details(source),
@@ -75,7 +74,7 @@ async def create_branch(call: Caller, session_id: str, body: NewBranch | None = 
     update = UpdateSession(title, details.metadata_at(source.binding, source.state))
     fresh = {"revision": 0, "archived_at": None, "title": None, "metadata": None}
     also = [details.model_copy(update=fresh).saving(branch.id), *call.receipt(branch, branch.id)]
-    await branch_session(session, body.after_turn, branch.id, also)
+    await session._branch(body.after_turn, branch.id, also)
     if update != UpdateSession(None, source.binding.metadata_at(source.state)):
         await (await call.session(branch.id)).submit([update])
     return branch

@@ -1,8 +1,10 @@
 """Tickets: one session's, the tenant's inbox, and their answers."""
 
+import json
 from typing import Literal
 
 from fastapi import Response
+from pydantic import JsonValue
 
 from retinue.core.commands import Answer
 from retinue.server.auth import keyed_router
@@ -28,7 +30,9 @@ class Denial(Approval):
 
 
 class Result(Approval):
-    content: str
+    """The model reads a string as it is, and any other `content` as JSON."""
+
+    content: JsonValue
     is_error: bool = False
 
 
@@ -40,7 +44,7 @@ class Answered(Wire):
 @router.get("/tickets")
 async def list_inbox(call: Caller, limit: LongLimit = 100, page: str | None = None) -> Response:
     """The open tickets of every session, oldest first."""
-    tickets = await call.app.list_tickets(after=page or None, limit=limit)
+    tickets = await call.tenancy.list_tickets(page or None, limit)
     return respond({"data": list(tickets), "next_page": tickets.next_cursor})
 
 
@@ -72,7 +76,10 @@ async def deny(
 @router.post(f"{_TICKET}/result")
 async def submit_result(call: Caller, session_id: str, ticket_id: str, body: Result) -> Answered:
     by = body.by or call.key.id
-    answer = commands.result(ticket_id, body.content, body.is_error, by, call.server.limits)
+    text = (
+        given if isinstance(given := body.content, str) else json.dumps(given, ensure_ascii=False)
+    )
+    answer = commands.result(ticket_id, text, body.is_error, by, call.server.limits)
     return await _answer(call, session_id, answer)
 
 

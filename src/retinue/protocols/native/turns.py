@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Response
 from pydantic import Field
 
+from retinue.app.session import Session
 from retinue.app.turn import Turn
 from retinue.core.acceptance import accept_prompt
 from retinue.core.commands import Interrupt, Steer
@@ -41,7 +42,7 @@ async def list_turns(
     page: str | None = None,
 ) -> Response:
     """Each with its `status`, `usage` and `run_tree`."""
-    turns = await (await call.app.get_session(session_id)).list_turns()
+    turns = await (await handle(call, session_id)).list_turns()
     numbers, start = range(len(turns)), position(page)
     wanted = numbers[start:] if order == "asc" else numbers[start::-1]
     data = [await _shown(turns[n]) for n in wanted[:limit]]
@@ -81,8 +82,13 @@ def usage_fields(usage: Usage) -> dict[str, Any]:
     return {name: getattr(usage, name) for name in (*usage.__struct_fields__, "total_tokens")}
 
 
+async def handle(call: Call, session_id: str) -> Session[Any]:
+    live = await call.tenancy.current(session_id)
+    return Session(call.tenancy, live, None, await call.tenancy.inputs.manifest(live))
+
+
 async def _turn(call: Call, session_id: str, turn_id: str) -> Turn[Any]:
-    return await (await call.app.get_session(session_id)).get_turn(turn_id)
+    return await (await handle(call, session_id)).get_turn(turn_id)
 
 
 async def _shown(turn: Turn[Any]) -> dict[str, Any]:

@@ -118,10 +118,10 @@ def _at(event: e.Event, type: str, /, *, shared: object = False, **fields: objec
 
 
 def _use(event: e.CallMade) -> Encoded:
-    """Its id is the call's, and so its ticket's."""
+    """Its id is the call's, and so its ticket's. What a client confirms is what will run."""
     call, ticket = event.call, event.ticket
     permission = "ask" if ticket and ticket.kind == "approval" else "allow"
-    type, fields = "agent.tool_use", {"name": call.name, "input": call.arguments}
+    type, fields = "agent.tool_use", {"name": call.name, "input": (ticket or call).arguments}
     if ticket and ticket.kind == "result":
         type = "agent.custom_tool_use"
     elif call.name.startswith("mcp__"):

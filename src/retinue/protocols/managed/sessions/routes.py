@@ -118,7 +118,7 @@ async def archive_session(call: Caller, session_id: str) -> Session:
 @router.delete("/{session_id}")
 async def delete_session(call: Caller, session_id: str) -> DeletedSession:
     """Stops its work, and removes its events, its workspace and its outputs."""
-    await call.app.delete_session(session_id)
+    await call.tenancy.delete(session_id)
     return DeletedSession(id=session_id)
 
 

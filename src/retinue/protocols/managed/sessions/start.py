@@ -53,7 +53,7 @@ async def start_session(call: Call, body: NewSession) -> Session:
         receipt = [] if prompts else call.receipt(shown[0], id)
         live = await call.tenancy.begin(opening, None, [details.saving(id), *receipt])
         if prompts:
-            undo.push_async_callback(call.app.delete_session, id)
+            undo.push_async_callback(call.tenancy.delete, id)
 
             def statements(facts: list[Fact]) -> Writes:
                 state = reduce(apply, facts, live.state)

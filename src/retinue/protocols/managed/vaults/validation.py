@@ -14,7 +14,7 @@ _PASSING = (408, 429)  # Refusals that say nothing of the grant.
 
 
 async def validate(call: Call, credential: Credential) -> Validation:
-    sign_in, guard = sign_in_of(credential), call.server.options.guard
+    sign_in, guard = sign_in_of(credential), call.server.host.options.guard
     if sign_in.type != "mcp_oauth":
         raise InvalidInput(f"Only an mcp_oauth credential can be validated, not {sign_in.type}.")
     if credential.archived_at is not None:
@@ -40,7 +40,7 @@ async def validate(call: Call, credential: Credential) -> Validation:
 async def _probe(call: Call, credential: Credential) -> FailedProbe | None:
     from retinue.tools.mcp.probe import probe
 
-    options = call.server.options
+    options = call.server.host.options
     token = await call.catalog.credentials.secret(credential.id)
     step = await probe(sign_in_of(credential).url, token, options.guard, options.limits)
     return FailedProbe(method=step.method, http_response=step.rejection) if step else None

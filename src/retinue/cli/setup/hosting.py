@@ -1,30 +1,16 @@
 """The app under a server or a worker. Both drive the same sessions, in the same way."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
-from typing import Any
 
 from msgspec.structs import replace
 
 from retinue.app.app import App
-from retinue.app.edge import drive_stored
-from retinue.definitions.expert import Expert
-from retinue.definitions.team import Team
+from retinue.app.edge import host_of
+from retinue.server.declared import Declared
 from retinue.server.loader import Loader
 from retinue.server.settings import Settings
 from retinue.service.limits import default_limits
-
-
-@dataclass(frozen=True)
-class Declared:
-    """What the operator's file holds. `session_options` are arguments to `create_session`."""
-
-    experts: Sequence[Expert | Team] = ()
-    session_options: Mapping[str, Any] = field(default_factory=dict)
-
-    def find(self, id: str) -> Expert | Team | None:
-        return next((expert for expert in self.experts if expert.id == id), None)
 
 
 @asynccontextmanager
@@ -41,5 +27,5 @@ async def open_app(database: str, settings: Settings, declared: Declared) -> Asy
         allow_addresses=settings.allow_addresses,
         limits=replace(default_limits(), driven_sessions=settings.concurrency),
     ) as app:
-        drive_stored(app, Loader(settings))
+        host_of(app).drive_stored(Loader(settings))
         yield app

@@ -1,0 +1,19 @@
+"""What the operator's file declares."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from retinue.definitions.expert import Expert
+from retinue.definitions.team import Team
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the operator's file holds. `session_options` are arguments to `create_session`."""
+
+    experts: Sequence[Expert | Team] = ()
+    session_options: Mapping[str, Any] = field(default_factory=dict)
+
+    def find(self, id: str) -> Expert | Team | None:
+        return next((expert for expert in self.experts if expert.id == id), None)
