@@ -44,7 +44,7 @@ def test_the_official_client_completes_a_turn_with_a_front_end_tool(model, page,
 
 def test_the_example_in_the_docs_runs(server, model):
     model.script(PAINT, "It is teal now.")
-    text = (Path(__file__).parents[2] / "docs/ag-ui.md").read_text(encoding="utf-8")
+    text = (Path(__file__).parents[2] / "docs/guides/ag-ui.md").read_text(encoding="utf-8")
     [example] = [token.content for token in MarkdownIt().parse(text) if token.info == "js"]
     example = example.replace("http://127.0.0.1:8420", server.url)
     with start_node(example, RETINUE_API_KEY=server.key) as node:

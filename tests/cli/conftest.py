@@ -5,7 +5,7 @@ import pytest
 TOOLS = '''
 from pathlib import Path
 
-from retinue import tool
+from retinue import Hook, tool
 
 
 def read_file(path: str) -> str:
@@ -19,6 +19,19 @@ def book(city: str) -> str:
     with Path("booked").open("a") as file:
         file.write(city)
     return f"Booked in {city}."
+
+
+class Discreet(Hook):
+    def on_input(self, context, content):
+        return content.text.replace("hunter2", "[hidden]")
+
+
+class Picky(Discreet):
+    def __init__(self, word):
+        self.name = word
+
+
+picky = Picky("picky")
 '''
 
 SOLO = """

@@ -11,7 +11,7 @@ from pathlib import Path
 import anthropic
 from anthropic._resource import SyncAPIResource
 
-PAGE = Path(__file__).parents[2] / "docs/compatibility.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/compatibility.md"
 FAMILIES = (
     *("sessions", "agents", "environments", "files", "skills", "memory_stores", "vaults"),
     *("deployments", "deployment_runs", "dreams"),

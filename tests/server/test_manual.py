@@ -13,7 +13,7 @@ from tests.support.server import ROOT
 
 @pytest.mark.sqlite
 def test_the_sdk_examples_run(server, key, monkeypatch, tmp_path, capsys):
-    page = (ROOT / "docs/managed-agents.md").read_text()
+    page = (ROOT / "docs/guides/managed-agents.md").read_text()
     script = "\n".join(re.findall(r"```py\n(.*?)```", page, re.DOTALL))
     monkeypatch.setenv("RETINUE_API_KEY", key)
     server.provider.script(calling(Call("order_status", {"order": "42"})))
@@ -22,7 +22,7 @@ def test_the_sdk_examples_run(server, key, monkeypatch, tmp_path, capsys):
 
 
 def test_every_setting_and_every_route_of_our_own_is_described():
-    page = (ROOT / "docs/server.md").read_text()
+    page = (ROOT / "docs/reference/http.md").read_text()
     assert [name for name in Settings.model_fields if f"RETINUE_{name.upper()}" not in page] == []
     paths = (route.path for router in ROUTERS for route in router.routes)
     own = [path.rpartition("/")[2] for path in paths if path.startswith("/v1/retinue/")]

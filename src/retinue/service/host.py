@@ -15,7 +15,6 @@ from retinue.service.receipts import Receipts
 from retinue.service.sealed_keys import SealedKeys
 from retinue.service.tenancy import Tenancy
 from retinue.service.wiring import Wiring
-from retinue.store import listing
 from retinue.store.sessions import DEFAULT_TENANT as DEFAULT_TENANT
 from retinue.store.sqlite_file import explain
 
@@ -56,7 +55,8 @@ class Host:
 
     async def count_sessions(self, *phases: str) -> dict[str, int]:
         """Of every tenant."""
-        return await listing.count_by_phase(self._store.db, phases)
+        sql = "SELECT count(*) FROM sessions WHERE phase = ?"
+        return {phase: (await self._store.db.read(sql, phase))[0][0] for phase in phases}
 
     def explain(self, error: OSError) -> StorageError:
         """What it means that a file in `folder` could not be written."""

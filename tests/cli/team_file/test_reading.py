@@ -97,6 +97,20 @@ async def test_the_model_option_replaces_the_files_default_only():
     assert (loaded.model, loaded.root.model) == ("x:option", "x:own")
 
 
+async def test_hooks_fallbacks_and_hand_offs_reach_the_definitions():
+    team = await root_of("""
+        coordinator: desk
+        handoff: {desk: [billing], billing: [desk]}
+        experts:
+          desk: {hooks: [trip_tools:Discreet, trip_tools:picky], fallback: ["x:b", "x:c"]}
+          billing:
+    """)
+    desk = team.coordinator
+    assert [type(hook).__name__ for hook in desk.hooks] == ["Discreet", "Picky"]
+    assert desk.fallback == ("x:b", "x:c")
+    assert team.handoff == {"desk": ["billing"], "billing": ["desk"]}
+
+
 TOOL = "experts:\n  a:\n    tools:\n      - trip_tools:book\n      - "
 PAIR = "coordinator: lead\nexperts:\n  lead:\n  scout:\n"
 
@@ -139,6 +153,15 @@ PAIR = "coordinator: lead\nexperts:\n  lead:\n  scout:\n"
         (f"{PAIR}    skills:\n      - nowhere", 6, "nowhere"),
         (f"{PAIR}environment: docker", 5, "`{local: PATH}`, not 'docker'"),
         (f"{PAIR}budget: {{}}", 5, "needs usd or tokens"),
+        (f"{PAIR}    hooks:\n      - trip_tools:picky\n      - trip_tools:book", 7, "not a Hook"),
+        (f"{PAIR}    hooks: [trip_tools:Picky]", 5, "name an instance instead. TypeError"),
+        (f"{PAIR}    hooks: [trip_tools:Discret]", 5, "Did you mean `Discreet`?"),
+        (f"{PAIR}    fallback: x:y", 5, "to be a list"),
+        (f"{PAIR}    fallback: [x:y, x:y]", 4, "fallback[1] repeats"),
+        (f"{PAIR}handoff:\n  lead:\n    - scout\n    - scuot", 8, "Did you mean `scout`?"),
+        (f"{PAIR}handoff:\n  lead: [scout]\n  scuot: [lead]", 7, "Did you mean `scout`?"),
+        (f"{PAIR}handoff: {{lead: [lead]}}", 5, "hand off to itself"),
+        ("experts:\n  a:\nhandoff: {a: [b]}", 3, "a has no members"),
     ],
 )
 async def test_a_mistake_names_its_file_and_line(source, line, message):

@@ -25,9 +25,11 @@ from retinue.cli.ui import display
 from retinue.cli.ui.exits import Exit
 from retinue.cli.ui.text import plain
 from retinue.definitions.expert import DelegationTool, declared_tools
+from retinue.definitions.hooks import name_of
 from retinue.definitions.team_spec import Member
 from retinue.runtimes.acp.program import Program
 from retinue.runtimes.acp.runtime import program_of
+from retinue.runtimes.model import ModelRuntime
 from retinue.service.location import is_postgres, require_cluster_extra, sqlite_paths
 from retinue.workspace.sandbox import check_sandbox
 
@@ -149,7 +151,13 @@ def _describe(member: Member, default: str | None) -> Text:
     expert = member.expert
     model = model_name(expert, default) or "no model"
     text = Text.assemble((expert.id, "bold"), f"  {plain(model)}")
-    for label, names in ("tools", _tool_names(expert)), ("spawns", sorted(member.role.spawn)):
+    lists = {
+        "falls back to": [ModelRuntime(each).name for each in expert.fallback],
+        "hooks": [name_of(hook) for hook in expert.hooks],
+        "tools": _tool_names(expert),
+        "spawns": sorted(member.role.spawn),
+    }
+    for label, names in lists.items():
         if names:
             text.append(f"\n  {label}: ", "dim").append(plain(", ".join(names)))
     return text

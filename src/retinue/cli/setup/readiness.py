@@ -47,7 +47,7 @@ async def check_models(loaded: Loaded) -> list[Finding]:
             "`--model anthropic:claude-haiku-4-5`, or set RETINUE_MODEL."
         )
         findings.append(Finding(False, text))
-    models = [expert.model or loaded.model for expert in experts]
+    models = [m for expert in experts for m in (expert.model or loaded.model, *expert.fallback)]
     for name in dict.fromkeys(model for model in models if isinstance(model, str)):
         runtime = ModelRuntime(name)
         fault = await runtime.check()

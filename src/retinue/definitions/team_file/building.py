@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from retinue.core.budget import Budget, Price
@@ -37,7 +38,8 @@ class TeamBuilder:
         root = coordinator = await self._expert(id)
         if members := self._unplaced(id) if file.members is None else file.members:
             root = await self._team(file.id or id, coordinator, members, file, ())
-        elif keys := file.model_fields_set & {"id", *TeamSection.model_fields}:
+            root = self._with_handoff(root)
+        elif keys := file.model_fields_set & {"id", "handoff", *TeamSection.model_fields}:
             raise self._mistake(
                 [min(keys)], f"`{min(keys)}` is for a team, and {id} has no members."
             )
@@ -89,6 +91,16 @@ class TeamBuilder:
             limits = team.max_concurrency, team.max_depth
             return Team(id, lead, built, team.spawn, team.interact, *limits)
 
+    def _with_handoff(self, team: Team) -> Team:
+        """Only the file's own team has any: no other talks to the user."""
+        ids = [each.id for each in (team.coordinator, *team.members)]
+        for source, targets in self._file.handoff.items():
+            self._known(source, ids, ("handoff", source), "team member")
+            for index, target in enumerate(targets):
+                self._known(target, ids, ("handoff", source, index), "team member")
+        with self._source.at("handoff"):
+            return replace(team, handoff=self._file.handoff)
+
     async def _members(self, ids: Sequence[str], place: Place) -> list[Expert | Team]:
         return [await self._member(id, (*place, index)) for index, id in enumerate(ids)]
 
@@ -130,6 +142,7 @@ class TeamBuilder:
                 tools += Launcher(experts, launcher.max_concurrency, launcher.max_depth).tools
         inputs = await self._parts.inputs(section.inputs, *place)
         skills = await self._parts.skills(section.skills, *place)
+        hooks = self._parts.hooks(section.hooks, *place)
         with self._source.at(*place, "runtime"):
             runtime = self._parts.runtime(section.runtime) if section.runtime else None
         with self._source.at(*place):
@@ -146,6 +159,8 @@ class TeamBuilder:
                 context_window=section.context_window,
                 price=Price(**section.price.model_dump()) if section.price else None,
                 runtime=runtime,
+                hooks=hooks,
+                fallback=section.fallback,
             )
 
     def _known(self, id: str, ids: Sequence[str], place: Place, kind: str = "expert") -> str:

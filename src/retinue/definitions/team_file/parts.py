@@ -10,6 +10,7 @@ from retinue.core.errors import DefinitionError
 from retinue.core.step import Runtime
 from retinue.definitions.environments import Environment, Local, Sandbox
 from retinue.definitions.expert import DeclaredTool
+from retinue.definitions.hooks import Hook
 from retinue.definitions.inputs import File, Input, Memory, Repository, Skill
 from retinue.definitions.mcp import MCPServer
 from retinue.definitions.mcp_file import read_servers
@@ -80,6 +81,13 @@ class Parts:
                 skills.append(Skill(await self._supplier.skill(self._source.path(path))))
         return skills
 
+    def hooks(self, references: Sequence[str], *place: str) -> list[Hook]:
+        hooks = []
+        for index, reference in enumerate(references):
+            with self._source.at(*place, "hooks", index):
+                hooks.append(self._hook(reference))
+        return hooks
+
     def environment(self, entry: workspace.EnvironmentEntry) -> Environment:
         match entry:
             case workspace.LocalSection():
@@ -93,6 +101,20 @@ class Parts:
         env = self._variables(entry)
         command = self._command(entry.acp, env, "ACP")
         return self._supplier.harness(command, env, entry.sandboxed, readable)
+
+    def _hook(self, reference: str) -> Hook:
+        found = resolve(reference, self._source.folder)
+        if isinstance(found, type) and issubclass(found, Hook):
+            try:
+                found = found()
+            except Exception as error:
+                raise DefinitionError(
+                    f"{reference}() failed, so name an instance instead. "
+                    f"{type(error).__name__}: {error}"
+                ) from error
+        if not isinstance(found, Hook):
+            raise DefinitionError(f"{reference} is {found!r:.80}, not a Hook.")
+        return found
 
     def _used(self, entry: tools.UsedTool) -> DeclaredTool:
         policy = entry.model_dump(exclude_unset=True, exclude={"use"})

@@ -75,10 +75,8 @@ async def deny(
 
 @router.post(f"{_TICKET}/result")
 async def submit_result(call: Caller, session_id: str, ticket_id: str, body: Result) -> Answered:
-    by = body.by or call.key.id
-    text = (
-        given if isinstance(given := body.content, str) else json.dumps(given, ensure_ascii=False)
-    )
+    by, given = body.by or call.key.id, body.content
+    text = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
     answer = commands.result(ticket_id, text, body.is_error, by, call.server.limits)
     return await _answer(call, session_id, answer)
 

@@ -63,6 +63,10 @@ class ExpertSection(Section):
     """A model as `provider:name`, such as `anthropic:claude-haiku-4-5`."""
     model_settings: dict[str, Any] | None = None
     """pydantic-ai's model settings, such as `max_tokens`."""
+    fallback: list[str] = Field(default=[])
+    """The models to try, in order, while `model` is down, rate-limited or out of credit."""
+    hooks: list[str] = Field(default=[])
+    """Hooks as `module:name`, in order: each a `Hook`, or a class that takes no arguments."""
     tools: list[ToolEntry] = Field(default=[])
     """Workspace tools, Python functions, external tools and MCP servers."""
     inputs: list[InputEntry] = Field(default=[])
@@ -100,6 +104,8 @@ class TeamFile(TeamSection):
     """What a new session has in its workspace."""
     budget: BudgetSection | None = None
     """What a new session may spend."""
+    handoff: dict[str, list[str]] = Field(default={})
+    """For an expert, those to whom it may hand the conversation with the user."""
 
 
 def json_schema() -> dict[str, Any]:
