@@ -163,3 +163,36 @@ async def test_one_runtime_serves_many_conversations_at_once(provider, runtime):
     provider.script(lambda request: f"You said {request.prompt}")
     replies = await asyncio.gather(*(Conversation(str(n)).step(runtime) for n in range(10)))
     assert [reply.parts[0].text for reply in replies] == [f"You said {n}" for n in range(10)]
+
+
+async def test_a_note_ends_one_request_and_is_not_kept(provider, runtime):
+    provider.script(Call("get_weather"), "Mild.", "Bye.")
+    chat = Conversation("Go")
+    chat.note = "It is Monday."
+    await chat.step(runtime)
+    chat.answer("ok")
+    chat.note = "It is Tuesday."
+    await chat.step(runtime)
+    chat.say("Thanks")
+    chat.note = ""
+    await chat.step(runtime)
+    first, second, third = (json.dumps(request.body) for request in provider.requests)
+    assert provider.requests[0].items[-1].text.endswith("It is Monday.")
+    assert provider.requests[1].items[-1].text == "It is Tuesday."
+    assert ('"Go' in first, "Monday" in second, "It is" in third) == (True, False, False)
+
+
+@pytest.mark.parametrize(("cache", "ttl"), [(True, "5m"), ("1h", "1h"), (False, None)])
+async def test_what_precedes_a_note_is_cached(provider, cache, ttl):
+    provider.script(Call("get_weather"), "Mild.")
+    runtime, chat = ModelRuntime(MODELS["anthropic"], {"cache": cache}), Conversation("Go")
+    chat.note = "It is Monday."
+    await chat.step(runtime)
+    chat.answer("ok")
+    await chat.step(runtime)
+    await runtime.aclose()
+    for request in provider.requests:
+        before, note = request.body["messages"][-1]["content"][-2:] if ttl else ({}, None)
+        assert before.get("cache_control", {}).get("ttl") == ttl
+        assert note is None or note == {"type": "text", "text": "It is Monday."}
+    assert cache or "cache_control" not in json.dumps(provider.requests[-1].body)

@@ -16,7 +16,7 @@ class Conversation:
     def __init__(self, prompt=None, *, instructions="Be brief.", tools=(WEATHER,), schema=None):
         self.instructions, self.tools, self.output_schema = instructions, tools, schema
         self.messages, self.memo = [], None
-        self.shown, self.usage = [], None
+        self.shown, self.usage, self.note = [], None, ""
         if prompt is not None:
             self.say(prompt)
 

@@ -72,15 +72,14 @@ class Client:
     ) -> Reply | Fault:
         """With a `schema`, the provider is asked to hold the answer to it."""
         model, meter = self._model, Meter(self._unpriced)
+        merged = cast(ModelSettings, {**self._settings, **settings})
         try:
-            messages = await ProviderHistory.build(transcript, model)
+            cached = self._served[0].resolve_cache_retention(merged) if host.note else None
+            messages = await ProviderHistory.build(transcript, model, host.note, cached)
             host.progress(meter.read())
             with listening(self._sdks, host.progress):
-                async with model.request_stream(
-                    messages,
-                    cast(ModelSettings, {**self._settings, **settings}),
-                    _parameters(host.instructions, tool_list, schema),
-                ) as stream:
+                parameters = _parameters(host.instructions, tool_list, schema)
+                async with model.request_stream(messages, merged, parameters) as stream:
                     note_answer(model.base_url)
                     meter.watch(stream)
                     chunks = Chunks.of(stream)

@@ -8,6 +8,7 @@ files must make room for new ones.
 import hashlib
 import re
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from pydantic_ai import messages as ai
@@ -48,8 +49,13 @@ class ProviderHistory:
         self._open_calls: dict[str, ai.ToolCallPart] = {}
 
     @staticmethod
-    async def build(transcript: TranscriptView, model: Model) -> list[ai.ModelMessage]:
-        """The whole transcript, prepared. Only what is new since the last step is converted."""
+    async def build(
+        transcript: TranscriptView, model: Model, note: str = "", cached: timedelta | None = None
+    ) -> list[ai.ModelMessage]:
+        """The whole transcript, prepared. Only what is new since the last step is converted.
+
+        `note` ends this request alone. What precedes it is cached for as long as `cached` says.
+        """
         history = transcript.memo
         if not isinstance(history, ProviderHistory) or history._model is not model:
             history = transcript.memo = ProviderHistory(model)
@@ -60,7 +66,10 @@ class ProviderHistory:
             else:
                 history._add(message, await history._items(message))
             history._count += 1
-        return history._preparation.of(history._converted.copy())
+        messages = history._converted.copy()
+        if note.strip():
+            _add_note(messages, note, cached)
+        return history._preparation.of(messages)
 
     async def _items(self, message: Message) -> list[Item]:
         """Blank text is left out, because Anthropic refuses it."""
@@ -164,6 +173,25 @@ class ProviderHistory:
             theirs = "call_" + hashlib.sha256(ours.encode()).hexdigest()[:24]
         self._call_ids.add(theirs)
         return theirs
+
+
+def _add_note(messages: list[ai.ModelMessage], note: str, cached: timedelta | None) -> None:
+    """It joins a prompt that it follows, as some chat templates want roles to alternate."""
+    parts: list[ai.ModelRequestPart] = []
+    sources: list[Message] = []
+    content: list[ai.UserContent] = []
+    if messages and isinstance(last := messages[-1], ai.ModelRequest):
+        parts, sources = list(last.parts), (last.metadata or {})[SOURCES]
+        messages.pop()
+    if parts and isinstance(prompt := parts[-1], ai.UserPromptPart):
+        content = [prompt.content] if isinstance(prompt.content, str) else list(prompt.content)
+        parts.pop()
+    if cached:  # The next request will not have the note, so it can only reuse what is before it.
+        content.append(ai.CachePoint(ttl="1h" if cached >= timedelta(hours=1) else "5m"))
+    texts = [item for item in content if isinstance(item, str)]
+    whole = "\n\n".join([*texts, note]) if texts == content else [*content, note]
+    metadata = {SOURCES: [*sources, Message("user", (Text(note),))]}
+    messages.append(ai.ModelRequest([*parts, ai.UserPromptPart(whole)], metadata=metadata))
 
 
 def _content(items: list[Item]) -> str | list[Item]:

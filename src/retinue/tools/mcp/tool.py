@@ -1,15 +1,18 @@
 """One tool of an MCP server."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from jsonschema import ValidationError
 from mcp import Client
 from mcp.types import CallToolResult, Tool
+from referencing.exceptions import Unresolvable
 
 from retinue.core.commands import Execute, OpenTicket, Plan
 from retinue.core.content import Content, ToolCall, storable, text_of
 from retinue.core.decision import INDETERMINATE
+from retinue.core.errors import DefinitionError
 from retinue.core.step import ToolSpec
 from retinue.definitions.mcp import MCPServer, tool_name
 from retinue.tools.approval import as_approved
@@ -19,6 +22,7 @@ from retinue.tools.mcp.attachment import Attachment
 from retinue.tools.mcp.connection import MCPConnection, Unreachable, explain
 from retinue.tools.mcp.failures import exchanging, hint_from
 from retinue.tools.mcp.results import content_of
+from retinue.tools.schema import Schema
 from retinue.tools.user_code import call_user
 
 
@@ -46,6 +50,13 @@ class MCPTool:
         if rule:
             return OpenTicket("approval", self._idempotent, arguments=self._filled(call))
         return Execute(self._idempotent)
+
+    def shown(self, call: ToolCall) -> dict[str, Any]:
+        """Where the server's schema is broken, only the server can judge the arguments."""
+        with suppress(DefinitionError, Unresolvable, RecursionError):
+            if problem := Schema(self._parameters, self._name).problem_with(call.arguments):
+                raise ToolError(f"Invalid arguments. {problem}. Correct them and call again.")
+        return self._filled(call)
 
     def _filled(self, call: ToolCall) -> dict[str, Any]:
         return with_defaults(call.arguments, self._parameters)

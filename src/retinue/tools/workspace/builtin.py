@@ -48,6 +48,9 @@ class Builtin:
             return OpenTicket("approval", action.idempotent, arguments=_show(action, call))
         return Execute(action.idempotent)
 
+    def shown(self, call: ToolCall) -> dict[str, Any]:
+        return _show(self._parse(call), call)
+
     async def run(self, call: ToolCall, context: RunContext) -> Content:
         action = as_approved(call, context, self._parse, _show)
         try:
