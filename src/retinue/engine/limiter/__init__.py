@@ -1,0 +1,1 @@
+"""Keeping every process on a database within the limits of a model or a provider."""
