@@ -98,12 +98,8 @@ def _part(part: object, role: str, limits: Limits) -> Part:
         case ToolCall(id=str(id), name=str(name), arguments_json=str(arguments)):
             name = accept_name(name, "tool's name")
             return ToolCall(id, name, storable(arguments), _opaque(part.opaque))
-        case ToolResult(call_id=str(id)) if part.outcome in get_args(CallOutcome):
-            result = ToolResult(
-                id, "", accept_content(part.content, limits, "result"), part.outcome
-            )
-            most = limits.shown_output_bytes
-            return replace(result, shown=most) if len(result.text.encode()) > most else result
+        case ToolResult(call_id=str(), shown=int() | None) if part.outcome in get_args(CallOutcome):
+            return replace(part, content=accept_content(part.content, limits, "result"))
     raise InvalidInput(f"A field of {part!r:.200} has the wrong type or value.")
 
 

@@ -34,6 +34,8 @@ def from_anthropic(messages: reading.Messages) -> list[Message]:
 
 def _add(conversation: Conversation, message: Any) -> None:
     match message:
+        case {"tool_calls": [_, *_]}:
+            raise InvalidInput("It has OpenAI's tool_calls. Read it with from_openai.")
         case {"role": "user" | "assistant" as role, "content": str(text)}:
             conversation.add(Message(role, (Text(text),)))
         case {"role": "assistant", "content": blocks}:

@@ -38,7 +38,9 @@ def read_export(data: bytes, name: str) -> Export:
                 if isinstance(fact, f.ThreadOpened):
                     threads[fact.thread.id] = fact.thread
                     root = root or fact.thread
-                if fact.thread_id not in threads and (not root or fact.run_id or message_in(fact)):
+                if fact.thread_id not in threads and (
+                    fact.cursor == 1 or fact.run_id or message_in(fact)
+                ):
                     raise InvalidInput(f"No earlier line opens its thread, {fact.thread_id!r:.80}.")
             lines.append(number)
             if root and fact.thread_id == root.id:

@@ -17,6 +17,8 @@ def at(position: str) -> Iterator[None]:
     except InvalidInput as error:
         joint = "" if str(error).startswith(".") else ": "
         raise type(error)(f"{position}{joint}{error}", code=error.code) from None
+    except UnicodeEncodeError as error:
+        raise InvalidInput(f"{position}: A field is not Unicode: {error.reason}.") from None
 
 
 def each(name: str, items: object, read: Callable[[Any], T]) -> list[T]:

@@ -49,7 +49,7 @@ def _message(given: Any) -> ai.ModelMessage:
     if isinstance(given, ai.ModelRequest | ai.ModelResponse):
         return given
     try:
-        return ai.ModelMessagesTypeAdapter.validate_python([given])[0]
+        return ai.ModelMessagesTypeAdapter.validate_python([reading.as_json(given)])[0]
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"][2:]))

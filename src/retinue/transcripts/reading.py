@@ -21,7 +21,9 @@ Messages = Iterable[object] | str | bytes
 def listed(messages: Messages) -> list[Any]:
     if isinstance(messages, str | bytes):
         try:
-            messages = json.loads(messages)
+            messages = json.loads(
+                messages.removeprefix("\ufeff") if isinstance(messages, str) else messages
+            )
         except (ValueError, RecursionError) as error:
             raise InvalidInput(f"The messages are not JSON: {error}.") from None
     if isinstance(messages, Mapping | str) or not isinstance(messages, Iterable):
