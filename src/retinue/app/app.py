@@ -142,6 +142,7 @@ class App:
         inputs: Sequence[Input] = (),
         metadata: Mapping[str, Any] | None = None,
         budget: Budget | None = None,
+        history=(),
     ) -> Session[Output]:
         """A new session, durable on return. Raises `SessionExists` if the id is taken.
 
@@ -153,6 +154,8 @@ class App:
         team = await tenancy.wiring.loader.load(expert, runtime)
         id = session_id_from(session_id)
         opening = await tenancy.prepare(id, team, environment, inputs, metadata, budget)
+        from retinue.app.history import imported
+        opening.facts[:0] = await imported(history, team, self._options.limits)
         return Session(tenancy, await tenancy.begin(opening, team), team, opening.manifest)
 
     async def resume_session(

@@ -1,11 +1,11 @@
-"""`retinue sessions`: reading and answering sessions. None of these needs their definitions."""
+"""`retinue sessions`: reading and answering sessions. Only `import` needs a definition."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from retinue.cli.setup.options import DEFAULT_DATABASE, Database, Json
+from retinue.cli.setup.options import DEFAULT_DATABASE, Database, Json, OptionalFile
 from retinue.cli.ui.exits import execute
 
 commands = typer.Typer(help="List, read, answer, branch and delete sessions.", no_args_is_help=True)
@@ -137,6 +137,23 @@ def export(
     from retinue.cli.commands.session_export import export_session
 
     execute(export_session(db, session, format, output))
+
+
+@commands.command("import")
+def import_(
+    export: Annotated[
+        str, typer.Argument(metavar="EXPORT", help="What `export` wrote as jsonl, or - for stdin.")
+    ],
+    file: OptionalFile = None,
+    session: Annotated[
+        str | None, typer.Option(metavar="ID", help="The new session's id. By default, a new one.")
+    ] = None,
+    db: Database = DEFAULT_DATABASE,
+) -> None:
+    """Start a session of FILE's expert from an exported conversation, and print its id."""
+    from retinue.cli.commands.session_import import import_session
+
+    execute(import_session(db, export, file, session))
 
 
 @commands.command()
