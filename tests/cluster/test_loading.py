@@ -13,9 +13,9 @@ CHAT = Expert("chat", model=ScriptedModel(lambda _: "ok"), context_window=1000)
 async def test_a_worker_reads_a_thread_from_its_last_summary_on(url, monkeypatch, seen_before):
     read, decode = [], Facts.decode
 
-    async def counted(self, session_id, row):
+    async def counted(self, session_id, row, *rest):
         read.append(row[0])
-        return await decode(self, session_id, row)
+        return await decode(self, session_id, row, *rest)
 
     async with App(url) as worker:
         async with App(url) as other:

@@ -54,7 +54,7 @@ async def test_the_database_goes_away_in_mid_commit_for_longer_than_a_heartbeat(
         gate.opened.set()
         await until(lambda: proxy.cuts)
         turns.append(await prompted(front, a))
-        stale = f"{JOBS} WHERE entrypoint = 'b' AND now() - heartbeat > '3 s'"
+        stale = f"{JOBS} WHERE entrypoint LIKE 'b%' AND now() - heartbeat > '3 s'"
         await until(lambda: sql(stale) == "3")
         proxy.come_back()
         await until(lambda: sql(stale) == "0")

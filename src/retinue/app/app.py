@@ -4,12 +4,16 @@ import os
 from asyncio import CancelledError
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
+from retinue.app.history import imported
 from retinue.app.resources import Credentials, Files, Memories, Skills
 from retinue.app.session import Session
 from retinue.core.acceptance import PromptContent, accept_prompt
 from retinue.core.budget import Budget
+from retinue.core.content import Message
 from retinue.core.errors import AppClosed, InvalidInput, RetinueError
 from retinue.core.facts import Ticket
 from retinue.core.limits import Limits
@@ -17,6 +21,7 @@ from retinue.core.status import RestartPolicy, SessionPhase
 from retinue.core.step import Runtime
 from retinue.definitions.environments import Environment
 from retinue.definitions.expert import Expert, Output
+from retinue.definitions.hooks import Hook
 from retinue.definitions.inputs import Input
 from retinue.definitions.team import Definition, Team
 from retinue.engine.clock import Clock, SystemClock
@@ -25,9 +30,10 @@ from retinue.service.listing import (
     Page,
     SessionInfo,
 )
-from retinue.service.options import Options
+from retinue.service.options import Options, accept_retention
 from retinue.service.tenancy import Tenancy, session_id_from
 from retinue.service.wiring import wire
+from retinue.store.database import Statement
 from retinue.store.sessions import DEFAULT_TENANT
 
 if TYPE_CHECKING:
@@ -53,6 +59,9 @@ class App:
         allow_addresses: Private hosts, addresses and networks that untrusted URLs may lead to.
         limits: Other limits than the defaults.
         clock: Another clock than the system's, such as `retinue.testing.ManualClock`.
+        hooks: Hooks for every expert that it drives. They run before the expert's own.
+        retention: While it is open, it deletes each session of the database that has been idle for
+            this long, whoever created it, unless the session has a retention of its own.
     """
 
     def __init__(
@@ -70,6 +79,8 @@ class App:
         allow_addresses: Sequence[str] = (),
         limits: Limits | None = None,
         clock: Clock | None = None,
+        hooks: Sequence[Hook] = (),
+        retention: timedelta | None = None,
     ) -> None:
         self._options = Options(
             database=database,
@@ -84,6 +95,8 @@ class App:
             allow_addresses=allow_addresses,
             limits=limits or default_limits(),
             clock=clock or SystemClock(),
+            hooks=hooks,
+            retention=retention,
         )
         self._opened: Tenancy | None = None
 
@@ -142,21 +155,47 @@ class App:
         inputs: Sequence[Input] = (),
         metadata: Mapping[str, Any] | None = None,
         budget: Budget | None = None,
-        history=(),
+        history: Sequence[Message] = (),
+        retention: timedelta | None = None,
     ) -> Session[Output]:
         """A new session, durable on return. Raises `SessionExists` if the id is taken.
 
         `inputs` join its experts' own in the manifest; if they cannot, no session is created.
         `environment` binds the session, and `runtime` the root thread, for good. `metadata` is
-        JSON: tools can read it, and `list_sessions` can filter by it.
+        JSON: tools can read it, and `list_sessions` can filter by it. `history` is a conversation
+        to go on with: `retinue.transcripts` converts other libraries'. Once it has been idle for
+        `retention` it is deleted, by any app that drives.
         """
-        tenancy = self._tenancy
-        team = await tenancy.wiring.loader.load(expert, runtime)
         id = session_id_from(session_id)
-        opening = await tenancy.prepare(id, team, environment, inputs, metadata, budget)
-        from retinue.app.history import imported
-        opening.facts[:0] = await imported(history, team, self._options.limits)
-        return Session(tenancy, await tenancy.begin(opening, team), team, opening.manifest)
+        return await self._create(
+            expert, runtime, environment, inputs, metadata, budget, history, retention, id, ()
+        )
+
+    async def open_session(
+        self,
+        expert: Expert[Output] | Team[Output],
+        key: str,
+        *,
+        runtime: Runtime | None = None,
+        environment: Environment | None = None,
+        inputs: Sequence[Input] = (),
+        metadata: Mapping[str, Any] | None = None,
+        budget: Budget | None = None,
+        history: Sequence[Message] = (),
+        retention: timedelta | None = None,
+    ) -> Session[Output]:
+        """Resume the session that a key stands for, such as a customer's id, or create it.
+
+        Callers in any processes get the same session. Once that is deleted, the key gives a new one
+        with a new id. The options are `create_session`'s, and all but `runtime` apply only if it
+        creates. Raises `BindingMismatch` if the key's session is another expert's.
+        """
+        accept_retention(retention)
+        resume = partial(self.resume_session, expert, runtime=runtime)
+        create = partial(
+            self._create, expert, runtime, environment, inputs, metadata, budget, history, retention
+        )
+        return await self._tenancy.by_key(key, resume, create)
 
     async def resume_session(
         self,
@@ -212,6 +251,27 @@ class App:
     async def delete_session(self, session_id: str) -> None:
         """Stop a session's work, and remove its facts and its files. Its id stays taken."""
         await self._tenancy.delete(session_id)
+
+    async def _create(
+        self,
+        expert: Expert[Output] | Team[Output],
+        runtime: Runtime | None,
+        environment: Environment | None,
+        inputs: Sequence[Input],
+        metadata: Mapping[str, Any] | None,
+        budget: Budget | None,
+        history: Sequence[Message],
+        retention: timedelta | None,
+        id: str,
+        also: Sequence[Statement],
+    ) -> Session[Output]:
+        tenancy = self._tenancy
+        team = await tenancy.wiring.loader.load(expert, runtime)
+        inherited = await imported(history, team, self._options.limits)
+        opening = await tenancy.prepare(
+            id, team, environment, inputs, metadata, budget, inherited, retention
+        )
+        return Session(tenancy, await tenancy.begin(opening, team, also), team, opening.manifest)
 
     @property
     def _tenancy(self) -> Tenancy:

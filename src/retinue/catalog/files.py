@@ -14,6 +14,7 @@ from retinue.core.acceptance import accept_name
 from retinue.core.content import storable
 from retinue.core.errors import InvalidInput, NotFound
 from retinue.store.database import Conflict
+from retinue.store.deletion import FILES
 from retinue.store.ids import new_id
 from retinue.threads import to_thread
 
@@ -87,7 +88,7 @@ class FileCatalog:
 
     def path(self, id: str) -> Path:
         """Where the bytes are, for the id of a file that `get` has returned."""
-        return self._tenancy.folder / "files" / id
+        return self._tenancy.folder / FILES / id
 
     async def delete(self, id: str, *, also: Also[StoredFile] = ()) -> StoredFile:
         file = await self.records.delete(id, also=also)

@@ -41,8 +41,11 @@ def insertion(tenant: str, session_id: str, manifest: Manifest) -> list[Statemen
     return [Statement(sql, (tenant, session_id, manifest.revision, body))] * (manifest != PLAIN)
 
 
-def removal(session_id: str) -> list[Statement]:
-    return [
-        Statement(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
-        for table in ("manifests", "workspaces")
-    ]
+async def has_workspace(db: Database, session_id: str) -> bool:
+    """Whether one has been built, so that a missing one is lost."""
+    return bool(await db.read("SELECT 1 FROM workspaces WHERE session_id = ?", session_id))
+
+
+async def note_workspace(db: Database, tenant: str, session_id: str) -> None:
+    sql = "INSERT INTO workspaces (session_id, tenant) VALUES (?, ?) ON CONFLICT DO NOTHING"
+    await db.write([Statement(sql, (session_id, tenant))])

@@ -150,7 +150,7 @@ class Tokens:
                 continue
             leased = amended(old, renewing_until=now() + 2 * self._tenancy.limits.mcp_answer)
             with suppress(Conflict):
-                swap = records.swap(old, replace(leased, revision=old.revision + 1))
+                swap = await records.swap(old, replace(leased, revision=old.revision + 1))
                 await self._tenancy.db.write([swap])
                 break
         task = asyncio.create_task(self._renew(old.id, sign_in.generation, sign_in.renewal))

@@ -15,6 +15,7 @@ from retinue.core.acceptance import is_name
 from retinue.core.errors import InvalidInput, NotFound
 from retinue.core.limits import Limits
 from retinue.store.database import Conflict, Database, Statement
+from retinue.store.versions import Unknown, encode_with, unknown_in
 
 T = TypeVar("T")
 
@@ -85,7 +86,7 @@ class RecordStore(Generic[R]):
         self._db, self._now = tenancy.db, tenancy.now
         self._place = (tenancy.tenant, type.kind)
         self._kind = type.kind
-        self._decode = msgspec.msgpack.Decoder(type).decode
+        self._type = type
 
     async def get(self, id: str) -> R:
         if not is_name(id) or not (found := await self._select("id = ?", id)):
@@ -153,7 +154,7 @@ class RecordStore(Generic[R]):
             old = await self.get(id)
             new = replace(edit(old), revision=old.revision + 1, updated_at=self._now())
             try:
-                await self._db.write([self.swap(old, new), *extras(also, new)])
+                await self._db.write([await self.swap(old, new), *extras(also, new)])
             except Conflict:
                 if (await self.get(id)).revision == old.revision:
                     raise
@@ -193,11 +194,15 @@ class RecordStore(Generic[R]):
             ),
         )
 
-    def swap(self, old: R, new: R) -> Statement:
+    async def swap(self, old: R, new: R) -> Statement:
+        """It keeps the fields that a newer release has stored."""
+        sql = "SELECT body FROM records WHERE id = ? AND revision = ?"
+        rows = await self._db.read(sql, old.id, old.revision)
+        unknown = unknown_in(rows[0][0], old) if rows else None
         return Statement(
             "UPDATE records SET revision = ?, archived_at = ?, expires_at = ?, body = ? "
             "WHERE id = ? AND revision = ?",
-            (*_changeable(new), old.id, old.revision),
+            (*_changeable(new, unknown), old.id, old.revision),
             guard=True,
         )
 
@@ -218,14 +223,17 @@ class RecordStore(Generic[R]):
     def not_found(self, id: str) -> NotFound:
         return NotFound(f"There is no {self._kind} {id!r:.220}. It may have been deleted.")
 
+    def _decode(self, body: bytes) -> R:
+        return msgspec.msgpack.decode(body, type=self._type)
+
     async def _select(self, condition: str, *parameters: object) -> list[R]:
         sql = f"SELECT body FROM records WHERE tenant = ? AND kind = ? AND {condition}"
         rows = await self._db.read(sql, *self._place, *parameters)
         return [self._decode(body) for (body,) in rows]
 
 
-def _changeable(record: Record) -> tuple[object, ...]:
-    return record.revision, record.archived_at, record.expires_at, msgspec.msgpack.encode(record)
+def _changeable(record: Record, unknown: Unknown | None = None) -> tuple[object, ...]:
+    return record.revision, record.archived_at, record.expires_at, encode_with(record, unknown)
 
 
 def _digest(handle: str) -> bytes:

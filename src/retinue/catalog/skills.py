@@ -120,7 +120,7 @@ class SkillCatalog:
                 )
             new = replace(_led_by(old, others[-1]), updated_at=self._tenancy.now())
             removal = Statement("DELETE FROM records WHERE id = ?", (doomed.id,))
-            swap = self.records.swap(old, replace(new, revision=old.revision + 1))
+            swap = await self.records.swap(old, replace(new, revision=old.revision + 1))
             try:
                 await self._tenancy.db.write([swap, removal, *extras(also, doomed)])
             except Conflict:

@@ -77,7 +77,7 @@ class Vaults:
             return vault
         now = self._tenancy.now()
         statements = [
-            self._credentials.swap(
+            await self._credentials.swap(
                 old, replace(old, revision=old.revision + 1, updated_at=now, archived_at=now)
             )
             for old in await self._credentials.children(id)

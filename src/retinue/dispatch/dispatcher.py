@@ -74,7 +74,7 @@ class Dispatcher(Protocol):
         """Whether sessions that the host may drive are waiting because it has no room."""
 
     def hand_on(
-        self, session_id: str, tenant: str, route: str, held: Lease, *, runnable: bool
+        self, session_id: str, tenant: str, route: str, reader: int, held: Lease, *, runnable: bool
     ) -> tuple[str | None, Sequence[Statement]]:
         """For a commit that would leave no holder: whom to name instead, and what else to write."""
 

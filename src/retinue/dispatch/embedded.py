@@ -65,7 +65,7 @@ class Embedded:
         return bool(self._slots.waiting)
 
     def hand_on(
-        self, session_id: str, tenant: str, route: str, held: Lease, *, runnable: bool
+        self, session_id: str, tenant: str, route: str, reader: int, held: Lease, *, runnable: bool
     ) -> tuple[str | None, Sequence[Statement]]:
         return None, ()
 

@@ -24,11 +24,13 @@ from retinue.engine.experts.registry import ExpertRegistry, TeamSource
 from retinue.engine.inbox import Inbox
 from retinue.engine.live import WITHIN_RUN, LiveSession
 from retinue.engine.reconciler import Reconciler
+from retinue.engine.retention import Retention
 from retinue.engine.run_loop import run_loop
 from retinue.engine.tasks import Tasks
 from retinue.store.database import Statement
 from retinue.store.sessions import not_found
 from retinue.store.store import LogCommit, Store
+from retinue.store.versions import Version
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,7 @@ class Engine:
         registry: ExpertRegistry,
         *,
         drive: bool,
+        retention: float | None = None,
     ) -> None:
         self.store = store
         self.dispatcher = dispatcher
@@ -64,11 +67,14 @@ class Engine:
         self._crowding = Crowding(clock, limits.driven_sessions)
         self._damage = Damage()
         self._reconciler = Reconciler(clock, self._reconcile)
+        self.retention = Retention(store, clock, retention, self._forget)
 
     async def start(self) -> None:
         await self.dispatcher.start(self, drives=self.drives)
         self._watchers.start(supervise("reconciler", self._reconciler.run))
         self._watchers.start(supervise("dispatcher", self.dispatcher.run))
+        if self.drives or self.retention.default is not None:
+            self._watchers.start(supervise("sweep of expired sessions", self.retention.run))
 
     async def drain(self, timeout: float) -> None:
         """Start nothing more, and give started calls and streaming replies some time to finish."""
@@ -79,6 +85,8 @@ class Engine:
         for session in list(self._open.values()):
             session.feed.wake()
         await self._drivers.finish(timeout)
+        if not self._halted:
+            await self.retention.finish(max(timeout, CANCELLATION_GRACE))
 
     def halt(self) -> None:
         """Stop at once, as a crash would."""
@@ -110,9 +118,11 @@ class Engine:
         d = Decision(State(session_id, root), Moment(binding.created_at))
         for fact in (ThreadOpened(root), *opening):
             d.emit_at("", root.id, "", fact)
-        commit = LogCommit(d.facts, d.state, Lease(), Lease(), d.now, also)
+        version = Version().after(d.facts)
+        commit = LogCommit(d.facts, d.state, Lease(), Lease(), d.now, also, version)
         await self.store.create(tenant, binding, commit)
-        session = LiveSession(self, tenant, binding, Lease(), d.state)
+        session = LiveSession(self, tenant, binding, Lease(), d.state, version)
+        self.retention.expect(binding.retention)
         if self.drives:
             session.begin_transcript(d.facts)
         return self._keep(session)
@@ -123,19 +133,14 @@ class Engine:
         if (session := self._open.get(session_id)) is None:
             with self._damage.reading(session_id):
                 record, state = await self.store.load(session_id)
-            session = LiveSession(self, record.tenant, record.binding, record.lease, state)
+            session = LiveSession(
+                self, record.tenant, record.binding, record.lease, state, record.version
+            )
         session = self._keep(session)
-        session.check()
+        if session.gone:
+            with self._damage.reading(session_id):
+                session.check()
         return session
-
-    async def delete(self, session_id: str, also: Sequence[Statement] = ()) -> None:
-        await self.store.delete(session_id, also)
-        self.dispatcher.tell(Moved(session_id))
-        self.registry.forget(session_id)
-        self._damage.sessions.discard(session_id)
-        self._warm.pop(session_id, None)
-        if session := self._open.pop(session_id, None):
-            session.end(not_found(session_id))
 
     def retire(self, session_id: str) -> None:
         """Nobody has a handle on the session, so it need not keep its definition alive if idle."""
@@ -288,6 +293,15 @@ class Engine:
     async def _refresh(self, session: LiveSession) -> None:
         with self._damage.reading(session.id):
             await session.refresh()
+
+    def _forget(self, session_id: str) -> None:
+        """The session has been deleted."""
+        self.dispatcher.tell(Moved(session_id))
+        self.registry.forget(session_id)
+        self._damage.sessions.discard(session_id)
+        self._warm.pop(session_id, None)
+        if session := self._open.pop(session_id, None):
+            session.end(not_found(session_id))
 
     def _keep(self, session: LiveSession) -> LiveSession:
         """Two callers may have loaded it at once; both get the same one."""

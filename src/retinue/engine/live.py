@@ -1,8 +1,7 @@
 """One session in this process: its state, and the path by which commands become facts."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from functools import reduce
 from typing import Protocol
@@ -30,7 +29,9 @@ from retinue.engine.clock import Clock
 from retinue.engine.feed import Feed
 from retinue.engine.tasks import Tasks
 from retinue.store.database import Conflict, Statement
+from retinue.store.sessions import SessionRecord
 from retinue.store.store import LogCommit, Store
+from retinue.store.versions import Version, is_too_new
 
 FAR_BEHIND = 200  # facts
 
@@ -73,13 +74,20 @@ class SessionOwner(Protocol):
 
 class LiveSession:
     def __init__(
-        self, process: SessionOwner, tenant: str, binding: Binding, lease: Lease, state: State
+        self,
+        process: SessionOwner,
+        tenant: str,
+        binding: Binding,
+        lease: Lease,
+        state: State,
+        version: Version,
     ) -> None:
         self.id = state.session_id
         self.tenant = tenant
         self.binding = binding
         self.lease = lease
         self.state = state
+        self.version = version
         self.feed = Feed()
         self.requests: dict[TakeStep, Callable[[], Usage]] = {}  # under way, and their usage so far
         self.last_ended: TurnState | None = None  # spares those who wait for it a replay
@@ -128,9 +136,14 @@ class LiveSession:
 
         Cancelling the caller does not cancel the commit, which may already be on its way to disk.
         """
-        self.check()
-        committing = self._commit(command, epoch=epoch, also=also)
-        return await self._process.commits.start_shielded(committing)
+        try:
+            self.check()
+            committing = self._commit(command, epoch=epoch, also=also)
+            return await self._process.commits.start_shielded(committing)
+        except StorageError as error:
+            if epoch is not None and is_too_new(error):
+                raise Fenced from error
+            raise
 
     def is_moot(self, command: Command) -> bool:
         """Whether the driver's command would change nothing, with no commit on its way that could
@@ -176,7 +189,7 @@ class LiveSession:
 
     def check(self) -> None:
         if self.gone is not None:
-            raise type(self.gone)(str(self.gone))
+            raise type(self.gone)(str(self.gone), code=self.gone.code)
 
     def end(self, why: RetinueError) -> None:
         """From now on, everyone who uses or waits on this session gets `why`."""
@@ -210,7 +223,10 @@ class LiveSession:
         abandoned: Lease | None = None,
         also: Also | None = None,
     ) -> list[Fact]:
-        async with self._lock, self._may_take():
+        """Room is reserved before a decision, and given back unless that took the session."""
+        await self._lock.acquire()
+        self.committing = True
+        try:
             while True:
                 self.check()
                 if epoch is not None and epoch != self.lease.epoch:
@@ -229,15 +245,9 @@ class LiveSession:
                 else:
                     if facts is not None or epoch is not None or not await self._catch_up():
                         return facts or []
-
-    @asynccontextmanager
-    async def _may_take(self) -> AsyncIterator[None]:
-        """Room is reserved before a decision, and given back unless that took the session."""
-        self.committing = True
-        try:
-            yield
         finally:
             self.committing = False
+            self._lock.release()
             self._process.release(self)
 
     async def _attempt(
@@ -258,7 +268,7 @@ class LiveSession:
         if holding and self._gives_way(decision.state):
             decision = decide(self.state, command, replace(moment, driving=False))
 
-        lease = held
+        lease, version = held, self.version.after(decision.facts)
         keeping = holder is not None and bool(self.due(decision.state))
         if keeping != holding or (claim and held.holder is not None):
             lease = Lease(holder if keeping else None, held.epoch + 1)
@@ -268,6 +278,7 @@ class LiveSession:
                 self.id,
                 self.tenant,
                 self.binding.route,
+                version.reader,
                 held,
                 runnable=needs_driver(decision.state),
             )
@@ -275,7 +286,7 @@ class LiveSession:
             beside = [*beside, *dispatching]
         if not decision.facts and lease == held and not beside:
             return None
-        commit = LogCommit(decision.facts, decision.state, held, lease, now, beside)
+        commit = LogCommit(decision.facts, decision.state, held, lease, now, beside, version)
         await self._append(commit, keeping=keeping, taking=keeping and not holding)
         return decision.facts
 
@@ -287,6 +298,7 @@ class LiveSession:
                 self._in_doubt.add(commit.id)
             raise
         self.epoch = commit.lease.epoch if keeping else None
+        self.version = commit.version
         self.publish(commit.facts, commit.state, commit.lease)
         self._process.committed(self, taken=taking)
 
@@ -313,11 +325,7 @@ class LiveSession:
         successor's calls for its own.
         """
         self.check()
-        try:
-            record = await self.store.sessions.get(self.id)
-        except SessionNotFound as deleted:
-            self.end(deleted)
-            raise
+        record = await self._record()
         head, changed = record.checkpoint.head, record.lease != self.lease
         if head == self.state.head and not changed:
             return False
@@ -329,17 +337,33 @@ class LiveSession:
         for fact in facts:
             state = apply(state, fact)
         taken = await self._was_taken(record.lease)
+        self.version = record.version
         self.publish(facts, state, record.lease)
         if taken and self._process.holder_for(self) == record.lease.holder:
             self.epoch = record.lease.epoch
             self._process.committed(self, taken=True)
         return True
 
+    async def _record(self) -> SessionRecord:
+        """A session that is deleted, or that only a newer release can read, ends here."""
+        try:
+            return await self.store.sessions.get(self.id)
+        except SessionNotFound as deleted:
+            self.end(deleted)
+            raise
+        except StorageError as error:
+            if is_too_new(error):
+                if self.holding:  # Nobody would take it from a process that is alive.
+                    await self.store.sessions.let_go(self.id, self.lease.epoch)
+                self.end(error)
+            raise
+
     async def _reload(self) -> None:
         """Skip the turns that other processes have finished, as a first load would."""
         record, state = await self.store.load(self.id)
         self._transcripts.clear()
         self.feed.drafts.clear()
+        self.version = record.version
         self.publish([], state, record.lease)
 
     async def _was_taken(self, lease: Lease) -> bool:

@@ -2,8 +2,11 @@
 
 import asyncio
 import contextvars
+import logging
 from collections.abc import Coroutine
 from typing import Any, TypeVar
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -17,7 +20,7 @@ class Tasks:
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work, context=self._context.copy())
         self._running[task] = None
-        task.add_done_callback(self._running.pop)
+        task.add_done_callback(self._ended)
         return task
 
     def start_shielded(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
@@ -38,6 +41,12 @@ class Tasks:
     def cancel(self) -> None:
         for task in self._running:
             task.cancel()
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        """Loops are supervised, and the reconciler makes up for any other task that fails."""
+        del self._running[task]
+        if not task.cancelled() and (fault := task.exception()):
+            log.error("A background task failed", exc_info=fault)
 
 
 async def _report(work: Coroutine[Any, Any, T], outcome: asyncio.Future[T]) -> None:

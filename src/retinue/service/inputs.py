@@ -25,7 +25,6 @@ from retinue.store.ids import new_id
 from retinue.threads import to_thread
 from retinue.workspace.layout import Layout
 from retinue.workspace.outputs import OutputFile, Outputs
-from retinue.workspace.tree import unlock
 
 
 class _Published(Record, frozen=True):
@@ -88,17 +87,6 @@ class Inputs:
             if latest.setdefault(file.name, file) is not file:
                 with suppress(NotFound):
                     await files.delete(file.id)
-
-    async def release(self, session_id: str) -> list[Statement]:
-        """Ready a closed session for deletion. The statements belong in that transaction."""
-        files = self.catalog.files
-        for file in await files.records.children(session_id):
-            with suppress(NotFound):
-                await files.delete(file.id)
-        await self.forget_tokens(session_id)
-        await to_thread(unlock, self.wiring.store.blobs.folder_of(session_id))
-        marks = "DELETE FROM records WHERE parent = ? AND kind = ?"
-        return [*manifests.removal(session_id), Statement(marks, (session_id, _Published.kind))]
 
     async def forget_tokens(self, session_id: str) -> None:
         """Delete the credentials that came with a session's repositories, and are its alone."""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -10,6 +11,7 @@ from retinue.core.errors import DefinitionError, InvalidInput
 from retinue.core.limits import Limits
 from retinue.core.status import RestartPolicy
 from retinue.definitions.expert import Expert, check_model
+from retinue.definitions.hooks import Hook, check_hooks
 from retinue.definitions.team import Team, check_definition
 from retinue.engine.clock import Clock
 
@@ -17,6 +19,17 @@ if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
     from retinue.workspace.addresses import AddressGuard
+
+
+def accept_retention(given: timedelta | None) -> float | None:
+    """In seconds. A bare number is refused, since days taken for seconds would cost the data."""
+    if given is None:
+        return None
+    if not isinstance(given, timedelta) or given <= timedelta(0):
+        raise InvalidInput(
+            f"retention must be a positive timedelta, such as timedelta(days=30), not {given!r:.80}."
+        )
+    return given.total_seconds()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +46,8 @@ class Options:
     clock: Clock
     heartbeat_timeout: float
     folder: str | os.PathLike[str] | None
+    hooks: Sequence[Hook]
+    retention: timedelta | None
 
     def __post_init__(self) -> None:
         if not isinstance(self.database, str | os.PathLike):
@@ -52,7 +67,9 @@ class Options:
             raise InvalidInput(f"limits must be a Limits(...), not {self.limits!r:.80}.")
         if isinstance(self.clock, type) or not hasattr(self.clock, "call_at"):
             raise InvalidInput(f"clock must be such as ManualClock(), not {self.clock!r:.80}.")
+        accept_retention(self.retention)
         check_model("App", self.model)
+        object.__setattr__(self, "hooks", check_hooks("App", self.hooks))
         if not isinstance(self.experts, list | tuple):
             raise DefinitionError("experts must be a list of experts and teams.")
         by_id: dict[str, Expert | Team] = {}

@@ -1,8 +1,9 @@
 """One tenant's share of an open app: the sessions that it may create, open and delete."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from datetime import timedelta
+from typing import Any, TypeVar, get_args
 
 from retinue.catalog import manifests
 from retinue.core.acceptance import accept_metadata, accept_name, is_name
@@ -12,6 +13,7 @@ from retinue.core.commands import Batch, Close, Command, Interrupt
 from retinue.core.errors import (
     BindingMismatch,
     InvalidInput,
+    SessionExists,
     SessionNotFound,
     StorageError,
     is_damage,
@@ -34,10 +36,16 @@ from retinue.service.listing import (
     page_of,
     session_info,
 )
+from retinue.service.options import accept_retention
 from retinue.service.wiring import Wiring
+from retinue.store import session_keys
 from retinue.store.database import Statement
 from retinue.store.ids import new_id
 from retinue.store.sessions import not_found
+
+T = TypeVar("T")
+
+RACES = 5  # for a key. Each one that is lost means that its session was just made, or just deleted.
 
 
 def session_id_from(given: str | None) -> str:
@@ -71,13 +79,16 @@ class Tenancy:
         inputs: Sequence[Input],
         metadata: Mapping[str, Any] | None,
         budget: Budget | None,
+        inherited: Sequence[Fact] = (),
+        retention: timedelta | None = None,
     ) -> Opening:
         options = self.wiring.options
         accepted = accept_metadata(metadata, options.limits)
-        binding = Binding(team.definition.id, options.on_restart, options.clock.now(), accepted)
+        now, seconds = options.clock.now(), accept_retention(retention)
+        binding = Binding(team.definition.id, options.on_restart, now, accepted, retention=seconds)
         await team.check_budget(accept_budget(budget))
         manifest = await self.inputs.resolve(id, team, environment, inputs)
-        facts = [BudgetSet(budget)] if budget else []
+        facts = [*inherited, BudgetSet(budget)] if budget else inherited
         state = State(id, team.root_thread(), head=1 + len(facts), budget=budget)
         return Opening(binding, manifest, facts, state)
 
@@ -136,6 +147,38 @@ class Tenancy:
             await engine.drive(session_id)
         return live
 
+    async def by_key(
+        self,
+        key: str,
+        resume: Callable[[str], Awaitable[T]],
+        create: Callable[[str, Sequence[Statement]], Awaitable[T]],
+    ) -> T:
+        """`resume` the id that a key stands for, or `create` a new id along with some statements."""
+        accept_name(key, "session key")
+        attempts = 0
+        while True:
+            try:
+                if (id := await self._id_for(key)) is not None:
+                    return await resume(id)
+                id = session_id_from(None)
+                return await create(id, [session_keys.assignment(id, key)])
+            except (SessionExists, SessionNotFound):
+                if (attempts := attempts + 1) == RACES:
+                    raise
+
+    async def _id_for(self, key: str) -> str | None:
+        """Never that of an expired session, which the sweep would take from under its caller."""
+        db, retention = self.wiring.store.db, self.wiring.engine.retention
+        now = self.wiring.options.clock.now()
+        match await session_keys.find(db, self.tenant, key, retention.default, now):
+            case (id, True):
+                await retention.expire(id)
+                retention.nudge()
+                return await self._id_for(key)
+            case (id, _):
+                return id
+        return None
+
     async def list_sessions(
         self,
         status: SessionPhase | None,
@@ -176,13 +219,11 @@ class Tenancy:
         try:
             await self.close(session_id)
         except SessionNotFound:
-            await self.wiring.store.sweep(session_id)
+            await self.wiring.store.erase_if_deleted(session_id)
             raise
         except StorageError as error:  # One that cannot be loaded is deleted without closing it.
             if not is_damage(error):
                 raise
             if (await self.wiring.store.sessions.get(session_id)).tenant != self.tenant:
                 raise not_found(session_id) from None
-        details = Statement("DELETE FROM session_details WHERE id = ?", (session_id,))
-        released = await self.inputs.release(session_id)
-        await self.wiring.engine.delete(session_id, [*released, details])
+        await self.wiring.engine.retention.delete(session_id)

@@ -12,7 +12,7 @@ from retinue.engine.engine import Engine
 from retinue.engine.experts.registry import ExpertRegistry
 from retinue.service.loader import ExpertLoader
 from retinue.service.location import is_postgres, require_cluster_extra, shared_folder, sqlite_paths
-from retinue.service.options import Options
+from retinue.service.options import Options, accept_retention
 from retinue.service.workplaces import open_workplace
 from retinue.store.sqlite import SQLite
 from retinue.store.store import Store
@@ -44,7 +44,13 @@ async def wire(options: Options) -> Wiring:
             registry.assign_route(await loader.load(expert))
         store, dispatcher = await _open_store(options)
         engine = Engine(
-            store, dispatcher, options.clock, options.limits, registry, drive=options.drive
+            store,
+            dispatcher,
+            options.clock,
+            options.limits,
+            registry,
+            drive=options.drive,
+            retention=accept_retention(options.retention),
         )
         closing.push_async_callback(engine.close)
         await engine.start()

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -33,14 +34,6 @@ class Blobs:
         except OSError as error:
             raise explain(path, error) from error
 
-    async def remove_all(self, session_id: str) -> None:
-        folder = self.folder_of(session_id)
-        try:
-            with suppress(FileNotFoundError):
-                await to_thread(shutil.rmtree, folder)
-        except OSError as error:
-            raise explain(folder, error) from error
-
     def _get(self, session_id: str, path: Path) -> bytes:
         try:
             data = path.read_bytes()
@@ -69,6 +62,33 @@ class Blobs:
                 draft.unlink()
             raise explain(folder, error) from error
         return name
+
+
+async def remove(paths: Iterable[Path]) -> None:
+    """Files and whole folders, which another process may be removing too."""
+    for path in paths:
+        try:
+            await to_thread(_remove, path)
+        except OSError as error:
+            raise explain(path, error) from error
+
+
+def _remove(path: Path) -> None:
+    unlock(path)
+    while os.path.lexists(path):
+        with suppress(FileNotFoundError):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def unlock(root: Path) -> None:
+    """Make a tree removable: commands leave read-only folders behind, as Go's cache does."""
+    if sys.platform == "win32":  # It has no workspaces.
+        return
+    with suppress(FileNotFoundError, NotADirectoryError, RecursionError):
+        for _, names, _, folder in os.fwalk(root):
+            for name in names:
+                with suppress(OSError, NotImplementedError, ValueError):  # It is a link.
+                    os.chmod(name, 0o700, dir_fd=folder, follow_symlinks=False)
 
 
 def _lost(session_id: str, path: Path, state: str) -> StorageError:

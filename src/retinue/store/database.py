@@ -34,4 +34,8 @@ class Database(Protocol):
     async def write(self, statements: Sequence[Statement]) -> None:
         """Run the statements as one transaction, and return once it is durable."""
 
+    async def scrub(self, now: float) -> bool:
+        """Remove what deleted rows have left in its files, as far as a client can. Says whether
+        that is done; if not, ask again later."""
+
     async def close(self) -> None: ...

@@ -15,7 +15,3 @@ def saving(session_id: str, revision: int, body: bytes) -> Statement:
         return Statement(sql, (session_id, revision, body))
     sql = "UPDATE session_details SET revision = ?, body = ? WHERE id = ? AND revision = ?"
     return Statement(sql, (revision, body, session_id, revision - 1), guard=True)
-
-
-def removal(session_id: str) -> Statement:
-    return Statement("DELETE FROM session_details WHERE id = ?", (session_id,))

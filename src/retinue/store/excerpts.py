@@ -6,6 +6,7 @@ from retinue.core.facts import Fact
 from retinue.store.facts import COLUMNS, SESSION_KEY
 from retinue.store.index import RunEntry
 from retinue.store.store import Store
+from retinue.store.versions import READER
 
 # Walks the thread's facts backwards, so `runs` needs no index by position for every turn to write.
 _LAST_RUNS = f"""SELECT runs.id, runs.thread, request_id, opened, ended FROM facts CROSS JOIN runs
@@ -24,8 +25,9 @@ async def last_runs(
 
 
 async def first_facts(store: Store, keys: Sequence[int], until: int) -> list[tuple[int, Fact]]:
-    """Each session's facts up to a cursor, by its key. Those kept as blobs are left out."""
+    """Each session's facts up to a cursor, by its key. Blobs and newer sessions are left out."""
     sql = f"""SELECT session, {COLUMNS} FROM facts WHERE session IN ({", ".join("?" * len(keys))})
-        AND position <= ? AND body IS NOT NULL ORDER BY position"""
+        AND position <= ? AND body IS NOT NULL
+        AND (SELECT reader FROM sessions WHERE key = session) <= {READER} ORDER BY position"""
     rows = await store.db.read(sql, *keys, until)
     return [(row[0], await store.facts.decode("", row[1:])) for row in rows]

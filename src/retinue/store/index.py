@@ -17,8 +17,6 @@ from retinue.store.sessions import labelling
 
 log = logging.getLogger(__name__)
 
-TABLES = ("threads", "runs", "tickets")
-
 _ONE = f"session = {SESSION_KEY} AND id = ?"
 _OPEN_THREAD = f"INSERT INTO threads (session, id, opened, thread) VALUES ({SESSION_KEY}, ?, ?, ?)"
 _SET_TASK = f"UPDATE threads SET task = ? WHERE {_ONE}"

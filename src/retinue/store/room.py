@@ -1,12 +1,14 @@
 """Room on the disk. Deleting is a write too, so some is set aside for it."""
 
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
 RESERVE_FILE = "reserve"
 PROBE_BYTES = 2**18
+AMPLE_ROOM = 2**30
 
 
 def probe(folder: Path) -> None:
@@ -30,3 +32,9 @@ class Reserve:
     def release(self) -> None:
         with suppress(OSError):
             os.truncate(self._path, 0)
+
+    def release_if_needless(self) -> None:
+        """A database that nobody has open keeps its reserve only on a disk that is filling up."""
+        with suppress(OSError):
+            if shutil.disk_usage(self._path).free > AMPLE_ROOM:
+                self.release()

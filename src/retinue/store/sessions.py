@@ -17,17 +17,19 @@ from retinue.core.state import State
 from retinue.core.status import SessionPhase
 from retinue.store.database import Database, Row, Statement
 from retinue.store.facts import SESSION_KEY
+from retinue.store.versions import READER, Version, encode_with, too_new, unknown_in
 
 DEFAULT_TENANT = "default"
 
-_COLUMNS = "key, tenant, binding, holder, epoch, floor, checkpoint, phase, updated_at"
-_SUMMARY = "head, floor, checkpoint, phase, wake_at, updated_at"
-_INSERT = f"""INSERT INTO sessions (id, tenant, route, root, binding, epoch, {_SUMMARY})
-    VALUES (?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?)"""
-_SWAP = f"""UPDATE sessions SET ({_SUMMARY}, holder, epoch) = (?, ?, ?, ?, ?, ?, ?, ?)
-    WHERE id = ? AND head = ? AND epoch = ?"""
-_BURY = """UPDATE sessions SET phase = 'deleted', binding = ?, checkpoint = ?, wake_at = NULL,
-    holder = NULL, epoch = epoch + 1 WHERE id = ? AND phase != 'deleted'"""
+_COLUMNS = "key, tenant, binding, holder, epoch, floor, state, reader, phase, updated_at"
+_SUMMARY = "head, floor, state, reader, phase, wake_at, updated_at"
+_INSERT = f"""INSERT INTO sessions (id, tenant, route, root, binding, retention, idle_from, epoch,
+    {_SUMMARY}) VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?)"""
+_SWAP = f"""UPDATE sessions SET ({_SUMMARY}, holder, epoch) = (?, ?, ?, ?, ?, ?, ?, ?, ?)
+    WHERE id = ? AND head = ? AND epoch = ? AND reader <= {READER}"""
+_BURY = f"""UPDATE sessions SET phase = 'deleted', binding = ?, state = ?, wake_at = NULL,
+    holder = NULL, epoch = epoch + 1, key_digest = NULL, retention = NULL, idle_from = NULL
+    WHERE id = ? AND phase != 'deleted' AND reader <= {READER}"""
 _LABEL = f"INSERT INTO labels (session, name, digest) VALUES ({SESSION_KEY}, ?, ?)"
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -46,6 +48,12 @@ class SessionRecord(Struct, frozen=True):
     checkpoint: State
     phase: SessionPhase
     updated_at: float
+    version: Version
+
+    @property
+    def is_too_new(self) -> bool:
+        """If so, it can be listed and no more."""
+        return self.version.reader > READER
 
 
 class Due(Struct, frozen=True):
@@ -55,10 +63,11 @@ class Due(Struct, frozen=True):
     tenant: str
 
 
-def insertion(tenant: str, binding: Binding, state: State) -> list[Statement]:
-    id, summary = state.session_id, _summary(state, binding.created_at)
+def insertion(tenant: str, binding: Binding, state: State, version: Version) -> list[Statement]:
+    id, now = state.session_id, binding.created_at
+    fixed = id, tenant, binding.route, state.root.id, _encode(binding), binding.retention
     return [
-        Statement(_INSERT, (id, tenant, binding.route, state.root.id, _encode(binding), *summary)),
+        Statement(_INSERT, (*fixed, now, *_summary(state, version, now))),
         *labelling(id, binding.metadata),
     ]
 
@@ -67,15 +76,18 @@ def labelling(session_id: str, metadata: Mapping[str, Any]) -> list[Statement]:
     return [Statement(_LABEL, (session_id, name, _digest(v))) for name, v in metadata.items()]
 
 
-def swap(head: int, held: Lease, state: State, lease: Lease, now: float) -> Statement:
+def swap(
+    head: int, held: Lease, state: State, version: Version, lease: Lease, now: float
+) -> Statement:
     """Moves the row on, unless its head or its epoch is no longer the one that was decided on."""
-    parameters = (*_summary(state, now), lease.holder, lease.epoch, state.session_id, head)
+    parameters = (*_summary(state, version, now), lease.holder, lease.epoch, state.session_id, head)
     return Statement(_SWAP, (*parameters, held.epoch), guard=True, makes_room=state.closed)
 
 
-def burial(session_id: str) -> Statement:
+def burial(session_id: str, condition: str = "TRUE", *parameters: object) -> Statement:
     """Leaves a tombstone, whose raised epoch fences every later commit."""
-    return Statement(_BURY, (b"", b"", session_id), guard=True, makes_room=True)
+    sql = f"{_BURY} AND {condition}"
+    return Statement(sql, (b"", b"", session_id, *parameters), guard=True, makes_room=True)
 
 
 def not_found(session_id: str) -> SessionNotFound:
@@ -84,11 +96,12 @@ def not_found(session_id: str) -> SessionNotFound:
     )
 
 
-def _summary(state: State, now: float) -> Row:
+def _summary(state: State, version: Version, now: float) -> Row:
     floor = state.turn.root.cursor - 1 if state.turn else state.head
     phase = session_phase(state)
     wake_at = 0.0 if needs_driver(state) else next_deadline(state)
-    return state.head, floor, _encode(replace(state, turns={})), phase, wake_at, now
+    checkpoint = encode_with(replace(state, turns={}), version.unknown)
+    return state.head, floor, checkpoint, version.reader, phase, wake_at, now
 
 
 def _digest(value: object) -> bytes:
@@ -96,9 +109,10 @@ def _digest(value: object) -> bytes:
 
 
 def _record(row: Row) -> SessionRecord:
-    key, tenant, binding, holder, epoch, floor, checkpoint, phase, updated_at = row
+    key, tenant, binding, holder, epoch, floor, checkpoint, reader, phase, updated_at = row
     bound, state = _decode_binding(binding), _decode_checkpoint(checkpoint)
-    return SessionRecord(key, tenant, bound, Lease(holder, epoch), floor, state, phase, updated_at)
+    lease, version = Lease(holder, epoch), Version(reader, unknown_in(checkpoint, state))
+    return SessionRecord(key, tenant, bound, lease, floor, state, phase, updated_at, version)
 
 
 def _marks(values: Collection[object]) -> str:
@@ -113,10 +127,28 @@ class Sessions:
         sql = f"SELECT {_COLUMNS} FROM sessions WHERE id = ? AND phase != 'deleted'"
         if not is_name(session_id) or not (rows := await self._db.read(sql, session_id)):
             raise not_found(session_id)
+        *_, reader, _, _ = rows[0]
+        if reader > READER:
+            raise too_new(session_id, reader)
         return _record(rows[0])
 
+    async def let_go(self, session_id: str, epoch: int) -> None:
+        """End a lease without a commit, for a driver that can no longer read the session."""
+        sql = "UPDATE sessions SET holder = NULL, epoch = epoch + 1 WHERE id = ? AND epoch = ?"
+        await self._db.write([Statement(sql, (session_id, epoch))])
+
+    async def count(self, phases: Collection[SessionPhase]) -> dict[SessionPhase, int]:
+        """Of every tenant."""
+        sql = f"""SELECT phase, count(*) FROM sessions WHERE phase IN ({_marks(phases)})
+            GROUP BY phase"""
+        found = {phase: count for phase, count in await self._db.read(sql, *phases)}
+        return {phase: found.get(phase, 0) for phase in phases}
+
+    async def is_taken(self, session_id: str) -> bool:
+        return bool(await self._db.read("SELECT 1 FROM sessions WHERE id = ?", session_id))
+
     async def is_deleted(self, session_id: str) -> bool:
-        sql = "SELECT 1 FROM sessions WHERE id = ? AND phase = 'deleted'"
+        sql = f"SELECT 1 FROM sessions WHERE id = ? AND phase = 'deleted' AND reader <= {READER}"
         return is_name(session_id) and bool(await self._db.read(sql, session_id))
 
     async def versions(self, session_ids: list[str]) -> dict[str, tuple[int, int]]:

@@ -54,6 +54,10 @@ class SQLite:
             self._flusher = self._loop.create_task(self._flush())
         await durable
 
+    async def scrub(self, now: float) -> bool:
+        self._check_open()
+        return await self._write_thread.run(self._writer.scrub, now)
+
     async def watch(self, changed: Callable[[], None]) -> None:
         """Until cancelled, call `changed` soon after another process has written."""
         # A connection's data version moves only when another one commits, so ask the writer's.
@@ -74,7 +78,7 @@ class SQLite:
         if self._flusher is not None:
             await self._flusher
         await self._read_thread.run(self._reader.close)
-        await self._write_thread.run(self._writer.connection.close)
+        await self._write_thread.run(self._writer.close)
         self._read_thread.stop()
         self._write_thread.stop()
 
@@ -87,9 +91,11 @@ class SQLite:
         """Whatever arrives during one sync shares the next."""
         while self._waiting:
             group, self._waiting = self._waiting, []
-            outcomes = await self._write_thread.run(
-                self._writer.commit, [statements for statements, _ in group]
-            )
+            writes = [statements for statements, _ in group]
+            try:
+                outcomes = await self._write_thread.run(self._writer.commit, writes)
+            except Exception as fault:  # Its writers hear of it, and later ones are still served.
+                outcomes = [fault] * len(group)
             for (_, durable), error in zip(group, outcomes, strict=True):
                 if durable.cancelled():
                     continue

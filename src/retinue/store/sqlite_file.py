@@ -16,7 +16,7 @@ LONGEST_LOG = 4 * 2**20  # bytes of write-ahead log that call for a checkpoint
 
 # On macOS a plain fsync stops at the cache. The writer makes the checkpoints, and can tell from the
 # log's size when one is due, because a log that starts over is cut back to its limit.
-_SETTINGS = f"""PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+_SETTINGS = f"""PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
     PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {LONGEST_LOG}"""
 _IDENTITY = """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
     FROM pragma_application_id, pragma_user_version"""
@@ -42,6 +42,11 @@ def connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
         db.executescript(_SETTINGS)
         on_failure.pop_all()
     return db
+
+
+def size_of(db: sqlite3.Connection) -> int:
+    [(size,)] = db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+    return int(size)
 
 
 def is_full(error: sqlite3.Error | OSError) -> bool:

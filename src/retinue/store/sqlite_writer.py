@@ -8,7 +8,8 @@ from pathlib import Path
 from retinue.store.database import Conflict, Statement
 from retinue.store.forks import OwnedConnection
 from retinue.store.room import Reserve
-from retinue.store.sqlite_file import LONGEST_LOG, connect, explain, is_full, open_writer
+from retinue.store.sqlite_file import LONGEST_LOG, connect, explain, is_full, open_writer, size_of
+from retinue.store.sqlite_scrub import scrub
 
 LARGEST_RESERVE = 2 * LONGEST_LOG  # for a checkpoint, and then a deletion
 LOOK_EVERY = 8  # commits: asking for the log's size at each one slows them measurably
@@ -45,6 +46,18 @@ class Writer:
                 return [self._commit_when_full(db, write) for write in group]
         except sqlite3.Error as error:
             return [explain(self._path, error) for _ in group]
+
+    def scrub(self, now: float) -> bool:
+        try:
+            with self.connection as db:
+                return scrub(db, self._log, self._checkpoint, now)
+        except (sqlite3.Error, OSError) as error:
+            raise explain(self._path, error) from error
+
+    def close(self) -> None:
+        self.connection.close()
+        if not self._log.exists():  # The last connection to close removes it.
+            self._reserve.release_if_needless()
 
     def _connect(self) -> sqlite3.Connection:
         self._filled_at = None
@@ -91,10 +104,8 @@ class Writer:
 
     def _refill(self, db: sqlite3.Connection) -> bool:
         """While the reserve is short the database may not grow, or it would use up the rest."""
-        sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-        [(size,)] = db.execute(sql)
         try:
-            self._reserve.fill(min(size, LARGEST_RESERVE))
+            self._reserve.fill(min(size_of(db), LARGEST_RESERVE))
             short = False
         except OSError as error:
             short = is_full(error)

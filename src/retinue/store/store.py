@@ -2,9 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from sys import maxsize
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -13,28 +11,27 @@ from retinue.core.apply import apply_to_turns
 from retinue.core.binding import Binding, Lease
 from retinue.core.context.transcript import Transcript
 from retinue.core.errors import SessionExists, StorageError
-from retinue.core.facts import Fact
+from retinue.core.facts import Fact, MessageInherited
 from retinue.core.state import State, TurnState
 from retinue.store import index, sessions
-from retinue.store.blobs import Blobs
+from retinue.store.blobs import Blobs, remove
 from retinue.store.database import Conflict, Database, Statement
-from retinue.store.facts import SESSION_KEY, Facts
+from retinue.store.deletion import Deletions
+from retinue.store.facts import Facts
 from retinue.store.room import probe
 from retinue.store.sessions import SessionRecord
 from retinue.store.sqlite_file import explain
+from retinue.store.versions import Version
 from retinue.threads import to_thread
 
 SENDS = 3
 SHORT_LOG = 50  # facts: quicker to replay than to look for a summary in
-SWEPT = 50  # facts that are deleted at a time on a full disk
-
-_FIRST_FACT = f"SELECT position FROM facts WHERE session = {SESSION_KEY} ORDER BY position LIMIT 1"
 
 _random = random.SystemRandom()
 
 
 class LogCommit(Struct, frozen=True):
-    """Facts that were decided under `held`, with the state and the lease that follow from them.
+    """Facts that were decided under `held`, with the state, lease and version that follow.
 
     `also` is whatever else must be written with them or not at all.
     """
@@ -45,6 +42,7 @@ class LogCommit(Struct, frozen=True):
     lease: Lease
     at: float
     also: Sequence[Statement] = ()
+    version: Version = Version()
     id: int = field(default_factory=lambda: _random.getrandbits(63))
 
     @property
@@ -60,23 +58,36 @@ class Store:
         self.sessions = sessions.Sessions(db)
         self.facts = Facts(db, self.blobs)
         self.index = index.Index(db, self.facts)
+        self.deletions = Deletions(db, self.blobs, folder)
 
     async def create(self, tenant: str, binding: Binding, commit: LogCommit) -> None:
+        id = commit.state.session_id
+        inherits = any(isinstance(fact, MessageInherited) for fact in commit.facts)
+        if inherits and await self.sessions.is_taken(id):  # Its blobs would land in that session.
+            raise _taken(id)
+        insertion = sessions.insertion(tenant, binding, commit.state, commit.version)
         try:
-            await self._send(sessions.insertion(tenant, binding, commit.state), commit)
+            await self._send(insertion, commit)
         except Conflict:
-            raise SessionExists(
-                f"The session id {commit.state.session_id!r} is taken, or was once. "
-                "Resume that session, or choose another id."
-            ) from None
+            if inherits and not await self.sessions.is_taken(id):  # It was `also` that conflicted.
+                await remove([self.blobs.folder_of(id)])
+            raise _taken(id) from None
 
     async def append(self, commit: LogCommit) -> None:
         """Raises `Conflict` if there are newer facts, or a newer epoch."""
-        swap = sessions.swap(commit.decided_at, commit.held, commit.state, commit.lease, commit.at)
+        state, version = commit.state, commit.version
+        swap = sessions.swap(
+            commit.decided_at, commit.held, state, version, commit.lease, commit.at
+        )
         try:
             await self._send([swap], commit)
         except Conflict:
-            await self.sweep(commit.state.session_id)  # Its blobs may have followed a deletion.
+            await self.erase_if_deleted(state.session_id)  # Its blobs may have followed a deletion.
+            raise
+        except StorageError as error:
+            folder_gone = isinstance(error.__cause__, FileNotFoundError)
+            if folder_gone and await self.erase_if_deleted(state.session_id):
+                raise Conflict from error
             raise
 
     async def load(self, session_id: str) -> tuple[SessionRecord, State]:
@@ -96,28 +107,22 @@ class Store:
             transcript.add(fact)
         return transcript
 
-    async def delete(self, session_id: str, also: Sequence[Statement] = ()) -> None:
-        removals = [
-            Statement(f"DELETE FROM {table} WHERE session = {SESSION_KEY}", (session_id,))
-            for table in ("labels", "client_ids", *index.TABLES)
-        ]
-        statements = [sessions.burial(session_id), *removals, *also]
-        with suppress(Conflict):
-            try:
-                await self.db.write([*statements, _facts_removal(session_id, maxsize)])
-            except StorageError as error:
-                if error.code != "storage_full":
-                    raise
-                await self.db.write(statements)  # The sweep needs less room for the facts.
-        await self.sweep(session_id)
+    async def delete(self, session_id: str, *, scrub: bool = False) -> None:
+        await self.bury(session_id, sessions.burial(session_id), scrub=scrub)
+        await self.erase_if_deleted(session_id)
 
-    async def sweep(self, session_id: str) -> None:
-        """Remove what is left of a session, if it is deleted: a crash can come between the two."""
-        if not await self.sessions.is_deleted(session_id):
-            return
-        await self.blobs.remove_all(session_id)
-        while rows := await self.db.read(_FIRST_FACT, session_id):
-            await self.db.write([_facts_removal(session_id, rows[0][0] + SWEPT)])
+    async def bury(self, session_id: str, burial: Statement, *, scrub: bool) -> bool:
+        """Says whether this call began the session's deletion."""
+        try:
+            await self.deletions.begin(session_id, burial, scrub=scrub)
+        except Conflict:
+            return False
+        return True
+
+    async def erase_if_deleted(self, session_id: str) -> bool:
+        if deleted := await self.sessions.is_deleted(session_id):
+            await self.deletions.erase(session_id)
+        return deleted
 
     async def check_writable(self) -> None:
         """Raises `StorageError` unless the database takes writes, and the folder has room."""
@@ -149,6 +154,8 @@ class Store:
         return None
 
 
-def _facts_removal(session_id: str, before: int) -> Statement:
-    sql = f"DELETE FROM facts WHERE session = {SESSION_KEY} AND position < ?"
-    return Statement(sql, (session_id, before), makes_room=True)
+def _taken(session_id: str) -> SessionExists:
+    return SessionExists(
+        f"The session id {session_id!r} is taken, or was once. "
+        "Resume that session, or choose another id."
+    )

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from filelock import AsyncFileLock
 from msgspec.structs import replace
 
+from retinue.catalog import manifests
 from retinue.catalog.catalog import Catalog
 from retinue.core.errors import Refused
 from retinue.core.facts import RepositoryCheckedOut
 from retinue.core.manifest import Manifest, PinnedFile, PinnedMemory, PinnedRepository, PinnedSkill
 from retinue.core.resolver import OUTPUTS, SKILLS
-from retinue.store.database import Statement
 from retinue.threads import to_thread
 from retinue.workspace import mounting
 from retinue.workspace.checkout import check_out
@@ -59,8 +59,7 @@ class WorkspaceBuilder:
 
     async def _found(self) -> Ledger:
         """Make the empty workspace, unless there has been one before."""
-        tenancy = self.catalog.tenancy
-        if await tenancy.db.read("SELECT 1 FROM workspaces WHERE session_id = ?", self.session_id):
+        if await manifests.has_workspace(self.catalog.tenancy.db, self.session_id):
             raise Refused(
                 f"The session's workspace at {self.layout.root} is missing. Restore it, or branch "
                 "the session to go on in a fresh one.",
@@ -91,8 +90,7 @@ class WorkspaceBuilder:
             for entry in wanted.values():
                 if entry.id not in present:
                     await self._add(entry)
-            sql = "INSERT INTO workspaces VALUES (?, ?) ON CONFLICT DO NOTHING"
-            await tenancy.db.write([Statement(sql, (self.session_id, tenancy.tenant))])
+            await manifests.note_workspace(tenancy.db, tenancy.tenant, self.session_id)
             self._ledger = replace(self._ledger, revision=manifest.revision)
         finally:
             await to_thread(self._settle)

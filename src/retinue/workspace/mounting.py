@@ -11,9 +11,10 @@ from pathlib import Path
 from retinue.catalog.contents import copy, discard
 from retinue.core.errors import Refused
 from retinue.core.manifest import PinnedFile, PinnedSkill
+from retinue.store.blobs import unlock
 from retinue.store.ids import new_id
 from retinue.workspace.layout import Layout, Mounted
-from retinue.workspace.tree import PathRefused, Spot, unlock
+from retinue.workspace.tree import PathRefused, Spot
 
 
 def mount_file(layout: Layout, entry: PinnedFile, source: Path) -> bool:

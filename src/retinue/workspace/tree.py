@@ -7,7 +7,6 @@ follow a link: we read it, and follow it ourselves if it stays inside.
 import errno
 import os
 import stat
-import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -184,14 +183,3 @@ def _below(spot: Spot, depth: int, hidden: Sequence[str]) -> Iterator[Spot]:
                 yield from _below(child, depth - 1, hidden)
     finally:
         os.close(folder)
-
-
-def unlock(root: Path) -> None:
-    """Make a tree removable: commands leave read-only folders behind, as Go's cache does."""
-    if sys.platform == "win32":  # It has no workspaces.
-        return
-    with suppress(FileNotFoundError, NotADirectoryError, RecursionError):
-        for _, names, _, folder in os.fwalk(root):
-            for name in names:
-                with suppress(OSError, NotImplementedError, ValueError):  # It is a link.
-                    os.chmod(name, 0o700, dir_fd=folder, follow_symlinks=False)

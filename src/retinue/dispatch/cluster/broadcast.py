@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from retinue.core.errors import StorageError
 from retinue.dispatch.notices import Fragment, Moved, Notice
 from retinue.store.ids import new_id
+from retinue.store.postgres.listener import notify
 from retinue.store.postgres.pool import Pool
 
 CHANNEL = "retinue_notices"
@@ -55,9 +56,7 @@ class Broadcast:
         lines = (_encode(p) for each in outbox.values() for notice in each for p in _pieces(notice))
         if payloads := list(_packed(self._sender.encode(), lines)):
             try:
-                async with self._pool.connection() as connection:
-                    sql = "SELECT pg_notify($1, payload) FROM unnest($2::text[]) AS payload"
-                    await connection.execute(sql, CHANNEL, payloads)
+                await notify(self._pool, CHANNEL, payloads)
             except StorageError:
                 pass
             except asyncio.CancelledError:  # The app is closing, and will flush once more.

@@ -8,7 +8,7 @@ from math import inf
 
 from retinue.core.binding import Lease
 from retinue.core.errors import StorageError
-from retinue.dispatch.cluster import broadcast, jobs
+from retinue.dispatch.cluster import broadcast
 from retinue.dispatch.cluster.worker import Worker
 from retinue.dispatch.dispatcher import DispatchHost
 from retinue.dispatch.notices import Notice
@@ -16,6 +16,7 @@ from retinue.dispatch.supervision import supervise
 from retinue.dispatch.sweeping import sweep
 from retinue.store.database import Statement
 from retinue.store.ids import new_id
+from retinue.store.postgres import jobs
 from retinue.store.postgres.database import Postgres
 from retinue.store.postgres.listener import listen
 from retinue.store.postgres.pool import Pool
@@ -74,14 +75,14 @@ class Cluster:
         return await self._worker.is_crowded()
 
     def hand_on(
-        self, session_id: str, tenant: str, route: str, held: Lease, *, runnable: bool
+        self, session_id: str, tenant: str, route: str, reader: int, held: Lease, *, runnable: bool
     ) -> tuple[str | None, Sequence[Statement]]:
         job = self._worker.job_named(held.holder)
         finished = [jobs.completion(job)] if job else []
         if not runnable:
             return None, finished
         holder = new_id("job", 16)
-        return holder, [*finished, jobs.enqueuing(tenant, route, holder, session_id)]
+        return holder, [*finished, jobs.enqueuing(tenant, route, reader, holder, session_id)]
 
     async def is_alive(self, session_id: str, holder: str) -> bool:
         return await self._jobs.is_attended(holder, session_id)

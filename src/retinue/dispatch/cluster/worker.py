@@ -6,10 +6,11 @@ from collections.abc import AsyncIterator, Awaitable, Collection
 from contextlib import aclosing, asynccontextmanager, suppress
 
 from retinue.core.errors import AppClosed, SessionNotFound, StorageError, is_damage
-from retinue.dispatch.cluster.jobs import Job, Jobs
 from retinue.dispatch.cluster.outages import Outages
 from retinue.dispatch.dispatcher import DispatchHost
 from retinue.dispatch.supervision import supervise
+from retinue.store.postgres.jobs import Job, Jobs
+from retinue.store.versions import is_too_new
 
 log = logging.getLogger(__name__)
 
@@ -150,7 +151,11 @@ class Worker:
             return await self._drive(job)
         except StorageError as error:
             if is_damage(error):
-                return True  # The job goes stale, and a newer worker may be able to read it.
+                if is_too_new(
+                    error
+                ):  # A newer worker will give it a job that this one cannot pick.
+                    await self._jobs.discard(job)
+                return True  # Otherwise the job goes stale, and comes again.
             if first:
                 log.warning("Session %s is waiting for storage: %s", job.session_id, error)
             return False

@@ -1,4 +1,4 @@
-"""Hearing NOTIFY, on one connection that is opened again whenever it breaks."""
+"""Sending NOTIFY, and hearing it on one connection that is opened again whenever it breaks."""
 
 import asyncio
 import logging
@@ -13,6 +13,12 @@ log = logging.getLogger(__name__)
 
 PROBE_INTERVAL = 10.0
 RETRY_PAUSE = 0.25
+
+
+async def notify(pool: Pool, channel: str, payloads: list[str]) -> None:
+    async with pool.connection() as connection:
+        sql = "SELECT pg_notify($1, payload) FROM unnest($2::text[]) AS payload"
+        await connection.execute(sql, channel, payloads)
 
 
 async def listen(

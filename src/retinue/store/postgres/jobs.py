@@ -4,6 +4,9 @@ A job is enqueued by the commit that names it as the session's holder, and compl
 that lets the session go. Both are guarded by the epoch, so a fenced driver cannot complete a job
 under its successor. That is why this uses PgQueuer's queries and not its `QueueManager`, which
 completes a job whenever a handler returns.
+
+A job's entrypoint is its route and the reader that its session needs, so no older worker picks it.
+A tab parts the two, since no id holds one.
 """
 
 from collections.abc import AsyncGenerator, AsyncIterator, Collection
@@ -23,6 +26,7 @@ from retinue.store.database import Row, Statement
 from retinue.store.postgres.database import Postgres
 from retinue.store.postgres.installation import exclusively
 from retinue.store.postgres.pool import Connection, Pool
+from retinue.store.versions import FIRST_READER, READER
 
 CHANNEL = "retinue_jobs"
 PAGE = 100
@@ -75,8 +79,8 @@ class Job(Struct, frozen=True):
     session_id: str
 
 
-def enqueuing(tenant: str, route: str, holder: str, session_id: str) -> Statement:
-    return Statement(_ENQUEUE, (route, _payload(holder, session_id), tenant))
+def enqueuing(tenant: str, route: str, reader: int, holder: str, session_id: str) -> Statement:
+    return Statement(_ENQUEUE, (f"{route}\t{reader}", _payload(holder, session_id), tenant))
 
 
 def completion(job: Job) -> Statement:
@@ -112,7 +116,7 @@ class Jobs:
 
     async def dequeue(self, routes: Collection[str], most: int, stale_after: float) -> list[Job]:
         """The jobs whose turn it is, of those that are queued or whose worker has fallen silent."""
-        unlimited = {QueueEntrypoint(name): EntrypointExecutionParameter(0) for name in routes}
+        unlimited = {name: EntrypointExecutionParameter(0) for name in _entrypoints(routes)}
         async with self._queue() as queue:
             jobs = await queue.dequeue(
                 most, unlimited, self._worker, None, timedelta(seconds=stale_after)
@@ -124,8 +128,9 @@ class Jobs:
         sql = f"""{_JOBS} WHERE entrypoint = ANY(?) AND {_UNATTENDED} AND id > ?
             ORDER BY id LIMIT {PAGE}"""
         after: int | None = 0
+        names = _entrypoints(routes)
         while after is not None:
-            rows = await self._db.read(sql, list(routes), timedelta(seconds=stale_after), after)
+            rows = await self._db.read(sql, names, timedelta(seconds=stale_after), after)
             for row in rows:
                 yield _job(*row)
             after = rows[-1][0] if len(rows) == PAGE else None
@@ -145,7 +150,7 @@ class Jobs:
             await queue.update_heartbeat([JobId(job.id) for job in jobs])
 
     async def discard(self, job: Job) -> None:
-        """For a job that its session's record no longer names."""
+        """If its session still needs a driver, a reconciler will find it without a job."""
         await self._db.write([completion(job)])
 
     async def release(self) -> None:
@@ -188,10 +193,16 @@ def _release_of(name: str) -> list[int]:
     return [int(number) for number in name.split(".")[:2]]
 
 
+def _entrypoints(routes: Collection[str]) -> list[QueueEntrypoint]:
+    """Those that this process can read. A job from format 4 has only its route."""
+    endings = ["", *(f"\t{reader}" for reader in range(FIRST_READER, READER + 1))]
+    return [QueueEntrypoint(route + ending) for route in routes for ending in endings]
+
+
 def _payload(holder: str, session_id: str) -> bytes:
     return f"{holder} {session_id}".encode()
 
 
-def _job(id: int, route: str, payload: bytes) -> Job:
+def _job(id: int, entrypoint: str, payload: bytes) -> Job:
     holder, _, session_id = payload.decode().partition(" ")
-    return Job(id, route, holder, session_id)
+    return Job(id, entrypoint.partition("\t")[0], holder, session_id)
