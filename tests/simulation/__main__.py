@@ -5,8 +5,12 @@ import sys
 import time
 import traceback
 from collections import Counter
+from contextlib import ExitStack, closing
 
+from tests.simulation.postgres import Postgres
+from tests.simulation.sqlite import SQLiteFile
 from tests.simulation.world import simulate
+from tests.support.postgres import Server
 
 
 def main():
@@ -14,14 +18,19 @@ def main():
     parser.add_argument("--seeds", type=int, default=200, help="how many seeds to run")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--replay", type=int, metavar="SEED", help="run this seed alone")
+    parser.add_argument("--postgres", action="store_true", help="on a server that it starts")
     options = parser.parse_args()
-    if options.replay is not None:
-        return replay(options.replay)
-    return sweep(range(options.first, options.first + options.seeds))
+    with ExitStack() as stack:
+        databases = SQLiteFile
+        if options.postgres:
+            databases = stack.enter_context(closing(Postgres(stack.enter_context(Server()).url())))
+        if options.replay is not None:
+            return replay(options.replay, databases)
+        return sweep(range(options.first, options.first + options.seeds), databases)
 
 
-def replay(seed):
-    outcome = simulate(seed)
+def replay(seed, databases):
+    outcome = simulate(seed, databases)
     for facts in outcome.commits:
         print(*facts, "", sep="\n")
     if outcome.failure:
@@ -30,10 +39,10 @@ def replay(seed):
     return bool(outcome.failure)
 
 
-def sweep(seeds):
+def sweep(seeds, databases):
     seen, failed, commits, began = Counter(), 0, 0, time.process_time()
     for done, seed in enumerate(seeds, start=1):
-        outcome = simulate(seed)
+        outcome = simulate(seed, databases)
         seen += outcome.seen
         commits += len(outcome.commits)
         if outcome.failure:

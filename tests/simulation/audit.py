@@ -1,6 +1,5 @@
-"""Reads each commit back from the file, and holds what the engine believes against the ledger."""
+"""Reads each commit back from the database, and holds what the engine believes against the ledger."""
 
-import sqlite3
 from collections import Counter
 from hashlib import sha256
 
@@ -14,27 +13,21 @@ SESSION = "simulated"
 
 
 class Audit:
-    def __init__(self, path, ledger):
+    def __init__(self, database, ledger):
         self.ledger = ledger
         self.commits = []
-        self._db = sqlite3.connect(path, isolation_level=None)
-        self._store = Store(self, path.with_name(f"{path.name}-files"))
+        self._database = database
+        self._store = Store(database, database.folder)
         self._version = None
         self._replayed = {}  # the state as of each commit
         self._compared = {}
-
-    async def read(self, sql, *parameters):
-        return self._db.execute(sql, parameters).fetchall()
-
-    def close(self):
-        self._db.close()
 
     def digest(self):
         return sha256(repr(self.commits).encode()).hexdigest()[:16]
 
     def catch_up(self):
-        """Called after every job on a database thread, so it finds one commit at most."""
-        version = self._db.execute("PRAGMA data_version").fetchone()
+        """Called after every transaction, so it finds one commit at most."""
+        version = self._database.version()
         if version == self._version:
             return
         self._version = version
@@ -69,6 +62,10 @@ class Audit:
         """What a process would load if it started now."""
         self.compare(_at_once(self._store.load(SESSION))[1])
 
+    def holder(self):
+        """Who holds the session, if anyone does."""
+        return _at_once(self._store.sessions.get(SESSION)).lease.holder
+
     async def compare_api(self, session):
         """What a user reads, while nothing moves."""
         ledger = self.ledger
@@ -89,19 +86,25 @@ class Audit:
             once = read[instruction] == (fate == "delivered")
             require(once, "a steer is delivered once", f"{instruction!r} is {fate}")
         for history in histories:
-            check_pairing(history.messages)
+            stateful = self.ledger.threads[history.thread_id].stateful
+            check_pairing(history.messages, in_order=not stateful)
 
 
-def check_pairing(messages):
-    """What providers insist on: each reply's results come right behind it, in call order."""
+def check_pairing(messages, *, in_order):
+    """What providers insist on: each reply's results come right behind it, in call order.
+
+    A harness's calls overlap, so for those it is enough that each gets its result.
+    """
     owed = []
     for message in messages:
         if message.role == "tool":
-            in_order = owed and owed.pop(0) == message.parts[0].call_id
-            require(in_order, "a call has one result", f"{message} is out of place")
+            id = message.parts[0].call_id
+            due = owed[:1] if in_order else owed
+            require(id in due, "a call has one result", f"{message} is out of place")
+            owed.remove(id)
         else:
-            require(not owed, "a call has one result", f"{owed} have none")
-            owed = [part.id for part in message.parts if hasattr(part, "arguments_json")]
+            require(not (owed and in_order), "a call has one result", f"{owed} have none")
+            owed += [part.id for part in message.parts if hasattr(part, "arguments_json")]
     require(not owed, "a call has one result", f"{owed} have none")
 
 

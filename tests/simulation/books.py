@@ -29,6 +29,7 @@ class Thread:
     id: str
     expert: str
     steerable: bool
+    stateful: bool
     owner: "Thread | None" = None
     runs: list = field(default_factory=list)
     texts: dict = field(default_factory=dict)  # what its model should read, by cursor
@@ -62,14 +63,18 @@ class Run:
     over_budget: bool = False  # as of that fact
     answered: bool = False  # its last reply made no call
     answer: str = ""
-    retry_at: float | None = None
+    in_step: bool = False  # its harness has been prompted, and has not answered
+    asking: bool = False  # a request of its was seen under way, and has yet to be counted
+    cut: bool = False  # its latest request was counted as cut short
+    faults: list = field(default_factory=list)  # since its last reply
+    parked_until: float | None = None
     refused: bool = False  # a request was, since its last reply
     recoveries: int = 0
     lapsed: bool = False
     usage: Counter = field(default_factory=Counter)
     children: list = field(default_factory=list)
     untold: list = field(default_factory=list)
-    calls: dict = field(default_factory=dict)  # made, ticketed, approved, started or joined
+    calls: dict = field(default_factory=dict)  # the stage of each that is open
     joins: dict = field(default_factory=dict)
     steers: dict = field(default_factory=dict)  # accepted and not yet delivered, by cursor
 
@@ -102,6 +107,12 @@ class Run:
     def has(self, *stages):
         return any(stage in stages for stage in self.calls.values())
 
+    def at_a_request(self):
+        return self.status == "running" and not (self.calls or self.parked_until or self.in_step)
+
+    def needs_a_process(self):
+        return self.in_step or (self.status == "running" and not self.parked_until)
+
     def stuck(self):
         """Whether only a ticket can move it."""
         if self.status == "queued":
@@ -117,6 +128,8 @@ class Books:
         self.threads = {}
         self.runs = {}
         self.calls = {}  # every call ever made
+        self.results = {}
+        self.isolated = set()
         self.tickets = {}  # the open ones
         self.approved = set()
         self.steers = {}  # by instruction: accepted, delivered or undelivered

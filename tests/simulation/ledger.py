@@ -3,10 +3,13 @@
 import json
 from collections import Counter
 
+from retinue import Limits
 from retinue.core.context.notes import REMOVED
+from retinue.core.step import OVERFLOW, REFUSAL, REJECTED
 from tests.simulation.books import Books, Join, Run, Thread, require, tally
 from tests.simulation.verdicts import ARGUMENTS, check_listing, verdict
 
+OUTAGES = ("model_unavailable", "model_rate_limited", "model_stalled")
 BOUNDARIES = (
     "run.started",
     "run.moved",
@@ -40,6 +43,7 @@ class Ledger(Books):
             if (usage := getattr(fact, "usage", None)) is not None:
                 self.usage.update(tally(usage))
                 run.usage.update(tally(usage))
+                run.asking = False
             if handler := getattr(self, "_" + fact.type.replace(".", "_"), None):
                 handler(fact, run)
             if fact.type in BOUNDARIES:
@@ -54,11 +58,13 @@ class Ledger(Books):
         require(not run.reaches(run), "no deadlock", f"{run} waits on itself")
         require(not run.has("made"), "a call has one result", f"{run} left a call undecided")
         if run.has("started"):
-            due = ["running"]
-        elif run.has("approved") or not (run.calls or run.joins):
+            due = ["running", "ready"] if run.in_step else ["running"]
+        elif run.has("approved") or not (run.has("ticketed") or run.joins):
             due = ["running", "ready", "queued"]
         else:
             due = ["awaiting" if run.has("ticketed") else "joining"]
+        if run.has("allowed"):  # It was woken to be told so, and goes back at the next commit.
+            due.append("running")
         require(run.status in due, "slots come back", f"{run} should be {due}")
 
     def _check_join(self, run, key, join):
@@ -73,7 +79,8 @@ class Ledger(Books):
     def _thread_opened(self, fact, _):
         given = fact.thread
         require((given.id in self.threads) == fact.restored, "threads", f"{fact} is misplaced")
-        self.threads.setdefault(given.id, Thread(given.id, given.expert_id, given.steerable))
+        thread = Thread(given.id, given.expert_id, given.steerable, given.stateful)
+        self.threads.setdefault(given.id, thread)
 
     def _run_queued(self, fact, twin):
         require(twin is None, "a request is one turn", f"{twin} was queued twice")
@@ -103,12 +110,15 @@ class Ledger(Books):
             woken = (r for r in self.unfinished() if r.status == "ready" and self.could_start(r))
             first = min(woken, key=lambda other: other.moved, default=run)
             require(first is run, "oldest first", f"{run} took the slot of {first}")
-        run.status, run.moved = str(status), fact.cursor
+        early = fact.at < (run.parked_until or 0)
+        require(not early, "outages are waited out", f"{run} woke before {run.parked_until}")
+        run.status, run.moved, run.parked_until = str(status), fact.cursor, None
 
     def _run_ended(self, fact, run):
         require(not run.calls, "a call has one result", f"{run} ended with {run.calls}")
         require(not run.steers, "a steer is delivered once", f"{run} ended with {run.steers}")
         require(all(c.ended for c in run.children), "no orphans", f"{run} left a child behind")
+        require(not run.asking, "usage sums exactly", f"{run}'s last request was not counted")
         begun = run.status != "queued"
         require(begun != (fact.status == "cancelled"), "statuses", f"{run} ended {fact.status}")
         if fact.status == "succeeded":
@@ -119,32 +129,68 @@ class Ledger(Books):
         run.status, run.joins = str(fact.status), {}
         run.error = fact.error and fact.error.code
         require(run.error != "budget_reached" or self.over_budget(), "limits hold", fact)
+        if run.error == "retries_exhausted":
+            require(self._exhausted(run), "outages are waited out", f"{run} gave up too soon")
         self.seen[f"ended: {run.error or 'succeeded'}"] += 1
         if run.parent and fact.by == run.parent.id:
             run.parent.untold.remove(run)
 
     # Steps and calls
 
+    def _model_step_opened(self, fact, run):
+        require(run.at_a_request(), "steps", f"{run} opened a step out of turn")
+        run.in_step, run.asking = True, False
+
     def _model_replied(self, fact, run):
-        require(run.status == "running" and not run.calls, "steps", f"{run} replied out of turn")
-        require(fact.model not in self._replies, "usage sums exactly", f"{fact} is a repeat")
-        self._replies.add(fact.model)
+        if fact.interim:
+            require(run.in_step, "steps", f"{run} made a call outside its step")
+        else:
+            require(run.status == "running" and not run.calls, "steps", f"{run} replied out of turn")
+            require(fact.model not in self._replies, "usage sums exactly", f"{fact} is a repeat")
+            self._replies.add(fact.model)
+            run.in_step, run.faults = False, []
         run.answered, run.refused = not fact.calls, False
         run.answer = run.thread.texts[fact.cursor] = fact.message.text
         for call in fact.calls:
+            require(call.id not in self.calls, "a call has one result", f"{call} was made twice")
             self.calls[call.id] = call
-            run.calls[call.id] = "made"
+            run.calls[call.id] = "observed" if call.observed else "made"
         self._next_call(run)
 
     def _model_failed(self, fact, run):
-        run.retry_at = fact.retry_at
-        run.refused = run.refused or fact.error.code != "provider_error"
+        if run.in_step:
+            final = fact.error.code == "step_indeterminate" and fact.retry_at is None
+            require(final, "effects are bracketed", f"{run}'s open step is to be taken again")
+        run.faults.append(fact)
+        run.refused = run.refused or fact.error.code in (OVERFLOW, REJECTED, REFUSAL)
+
+    def _exhausted(self, run):
+        first, last = run.faults[0], run.faults[-1]
+        if last.error.code in OUTAGES and self.limits.model_attempts is Limits().model_attempts:
+            self.seen["outage: given up"] += 1
+            return last.at >= first.at + self.limits.model_outage
+        return len(run.faults) >= self.limits.model_attempts
+
+    def _model_request_cut(self, fact, run):
+        require(run.at_a_request(), "usage sums exactly", f"{run} had no request to cut")
+        require(not run.cut, "usage sums exactly", f"{run}'s request was cut twice")
+        run.cut = True
 
     def _run_recovered(self, fact, run):
+        require(run.needs_a_process(), "steps", f"{run} had nothing to recover")
+        require(run.cut == run.at_a_request(), "usage sums exactly", f"{run}'s request is lost")
+        if run.in_step:
+            require(not run.calls, "a call has one result", f"nobody waits for {run.calls}")
+            self.seen["harness: recovered"] += 1
         run.recoveries += 1
+        run.in_step = run.cut = False
 
     def _run_parked(self, fact, run):
-        require(run.status == "running" and not run.calls, "steps", f"{run} parked out of turn")
+        require(run.at_a_request(), "steps", f"{run} parked out of turn")
+        require(fact.until <= fact.at + 120, "outages are waited out", f"{fact} is too long")
+        run.parked_until = fact.until
+        if len(run.faults) >= self.limits.model_attempts:
+            self.seen["outage: outlasts the attempts"] += 1
 
     def _thread_content_withheld(self, fact, run):
         texts = run.thread.texts
@@ -154,7 +200,11 @@ class Ledger(Books):
     def _model_note_added(self, fact, run):
         run.thread.texts[fact.cursor] = fact.text
 
+    def _thread_summary_drafted(self, fact, run):
+        run.faults = []
+
     def _thread_summarised(self, fact, run):
+        run.faults = []
         kept = {at: text for at, text in run.thread.texts.items() if at > fact.covers}
         run.thread.texts = {fact.covers: fact.text, **kept}
         forgotten = [child for child in run.untold if child.id not in fact.text]
@@ -179,8 +229,15 @@ class Ledger(Books):
             self._next_call(run)
 
     def _call_started(self, fact, run):
-        gated = self.calls[fact.call_id].name.startswith("gated")
-        self._advance(run, fact.call_id, "started", after=["approved" if gated else "made"])
+        call = self.calls[fact.call_id]
+        gated = call.observed or call.name.startswith("gated")
+        stage = "allowed" if call.observed else "started"
+        self._advance(run, call.id, stage, after=["approved" if gated else "made"])
+
+    def _call_isolated(self, fact, run):
+        suspect = run.recoveries >= 2 and fact.call_id not in self.isolated
+        require(suspect, "crash loops end", f"{fact.call_id} is isolated for nothing")
+        self.isolated.add(fact.call_id)
 
     def _call_finished(self, fact, run):
         result, id = fact.result, fact.result.call_id
@@ -189,7 +246,12 @@ class Ledger(Books):
                 self._check_verb(run, self.calls[id], result)
             elif run.calls.get(id) == "joined":
                 self._check_report(json.loads(result.text))
-        self._advance(run, id, "done", after=["made", "approved", "started", "joined", "answered"])
+        stages = ["made", "observed", "allowed", "approved", "started", "joined", "answered"]
+        self._advance(run, id, "done", after=stages)
+        self.results[id] = result
+        if "given up" in result.text:
+            require(id in self.isolated, "crash loops end", f"{id} never ran alone")
+            self.seen["call: given up"] += 1
         del run.calls[id]
         run.thread.texts[fact.cursor] = result.text
 
@@ -225,7 +287,7 @@ class Ledger(Books):
 
     def _ticket_opened(self, fact, run):
         self.tickets[fact.ticket.id] = fact.ticket
-        self._advance(run, fact.ticket.id, "ticketed", after=["made"])
+        self._advance(run, fact.ticket.id, "ticketed", after=["made", "observed"])
 
     def _ticket_closed(self, fact, run):
         stage = "approved" if fact.outcome == "approved" else "answered"
@@ -277,6 +339,8 @@ class Ledger(Books):
             overdue = join.deadline is not None and join.deadline <= fact.at
             require(overdue, "waiting is free", f"{run} timed out before its time")
             self.seen["barrier: timed out" if fact.call_id is None else "wait: timed out"] += 1
+        elif run.in_step and not fact.told:  # Its harness may have stopped waiting.
+            return
         else:
             require(join.satisfied() or run.steers, "a parent wakes", f"{run} woke for nothing")
         run.untold = [child for child in run.untold if not (child in join.runs and child.ended)]

@@ -6,8 +6,6 @@ import selectors
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from retinue.store import sqlite
-
 
 class _Jump(selectors.SelectSelector):
     """Where a real selector would sleep, this one moves the time on."""
@@ -46,13 +44,19 @@ class SeededLoop(asyncio.SelectorEventLoop):
         except Exception as error:
             settle, outcome = future.set_exception, error
         self.after_job()
-        start = max(self.time(), self._busy_until.get(executor, 0))  # A thread keeps its order.
-        self._busy_until[executor] = done = start + self._rng.uniform(0.0001, 0.002)
-        self.call_at(done, lambda: future.cancelled() or settle(outcome))
+        self.call_at(self.answer_time(executor), lambda: future.cancelled() or settle(outcome))
         return future
 
+    def answer_time(self, channel):
+        """A random moment from now. A thread, or a connection, keeps its order."""
+        start = max(self.time(), self._busy_until.get(channel, 0))
+        self._busy_until[channel] = done = start + self._rng.uniform(0.0001, 0.002)
+        return done
 
-class _JobsOnTheLoop:
+
+class JobsOnTheLoop:
+    """In place of the store's thread."""
+
     def __init__(self, name):
         pass
 
@@ -61,11 +65,6 @@ class _JobsOnTheLoop:
 
     def stop(self):
         pass
-
-
-def no_store_threads():
-    """The store's jobs go through the loop, like all else that is meant for a thread."""
-    return patch.object(sqlite, "JobThread", _JobsOnTheLoop)
 
 
 @contextmanager

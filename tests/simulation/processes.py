@@ -1,4 +1,4 @@
-"""One app on the shared file, with a database connection that fails and a way to die."""
+"""One app on the shared database, with a database connection that fails and a way to die."""
 
 from retinue import App, StorageError
 from retinue.app.edge import wiring_of
@@ -10,18 +10,20 @@ class Process:
     @classmethod
     async def start(cls, world, *, drives):
         process = cls()
-        process.drives = drives
-        process.app = await App.open(
-            world.path,
-            experts=[world.definition] if drives else [],
-            drive=drives,
-            deps=world.actors,
-            on_restart=world.policy,
-            drain_timeout=0.03,
-            limits=world.limits,
-            clock=world.clock,
-        )
-        process._world, process._crash, process._outage = world, Crash(process.app), 0
+        process.world, process.drives, process.live = world, drives, None
+        with world.database.linking() as process.link:
+            process.app = await App.open(
+                world.database.location,
+                experts=[world.definition] if drives else [],
+                drive=drives,
+                deps=process,
+                on_restart=world.policy,
+                drain_timeout=0.03,
+                limits=world.limits,
+                clock=world.clock,
+                **world.database.options,
+            )
+        process._crash, process._outage = Crash(process.app), 0
         return process
 
     async def attach(self):
@@ -36,12 +38,13 @@ class Process:
         return self._crash.happened
 
     def crash(self):
-        self._world.ledger.seen["crash"] += 1
+        self.world.ledger.seen["crash"] += 1
+        self.link.up = False
         self._crash.now()
 
     def _failing_reads(self, read):
         async def failing(*args):
-            if self._outage and self._world.stormy and self._world.rng.random() < 0.3:
+            if self._outage and self.world.stormy and self.world.rng.random() < 0.3:
                 raise StorageError("A simulated read failed.")
             return await read(*args)
 
@@ -49,7 +52,7 @@ class Process:
 
     def _failing_writes(self, write):
         """A write fails, or its process dies, either before it lands or after."""
-        world, rng = self._world, self._world.rng
+        world, rng = self.world, self.world.rng
 
         async def failing(*args):
             if not self._outage and rng.random() < world.failure_rate:

@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
+from math import inf
 from pathlib import Path
 
 from retinue import AppClosed, Budget, Limits, Refused, RetinueError, StorageError, TicketError
@@ -16,12 +17,13 @@ from tests.simulation.actors import Actors, schemas_built_once
 from tests.simulation.audit import SESSION, Audit
 from tests.simulation.books import require
 from tests.simulation.ledger import Ledger
-from tests.simulation.loop import SeededLoop, no_store_threads, seeded_entropy
+from tests.simulation.loop import SeededLoop, seeded_entropy
 from tests.simulation.processes import Process
+from tests.simulation.sqlite import SQLiteFile
 from tests.simulation.teams import RandomTeam
 
 IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None  # where a sync costs nothing
-LONGEST_RUN = 120  # seconds of the loop's time; a seed takes a few
+LONGEST_RUN = 900  # seconds of the loop's time; a seed takes a few
 
 
 @dataclass
@@ -33,10 +35,14 @@ class Outcome:
     seen: Counter
 
 
-def simulate(seed):
-    scratch = tempfile.TemporaryDirectory(dir=IN_MEMORY)
-    with scratch as folder, seeded_entropy(seed), schemas_built_once(), no_store_threads():
-        world = World(seed, Path(folder) / "simulated.db")
+def simulate(seed, databases=SQLiteFile):
+    with (
+        tempfile.TemporaryDirectory(dir=IN_MEMORY) as folder,
+        databases.fresh(Path(folder)) as database,
+        seeded_entropy(seed),
+        schemas_built_once(),
+    ):
+        world = World(seed, database)
         with asyncio.Runner(loop_factory=lambda: SeededLoop(world.rng)) as runner:
             runner.run(world.run())
     audit = world.audit
@@ -46,16 +52,16 @@ def simulate(seed):
 class World(logging.Handler):
     """It is a log handler too: an error that the engine survives and logs is still a failure."""
 
-    def __init__(self, seed, path):
+    def __init__(self, seed, database):
         super().__init__(logging.WARNING)
-        self.path = path
+        self.database = database
         self.rng = rng = random.Random(seed)
         self.clock = ManualClock()
         self.policy = rng.choice(["continue", "continue", "interrupt"])
         self.limits = Limits(
             runs_per_turn=rng.choice([4, 12, 500, 500]),
             model_calls_per_run=rng.choice([5, 200, 200, 200]),
-            model_attempts=3,
+            model_attempts=rng.choice([3, Limits().model_attempts]),
         )
         self.failure_rate = rng.choice([0, 0.03, 0.1])
         self.crash_rate = rng.choice([0, 0.01, 0.03])
@@ -96,7 +102,6 @@ class World(logging.Handler):
             for process in self.processes:
                 await process.app.aclose()
             asyncio.get_running_loop().after_job = lambda: None
-            self.audit.close()
             log.removeHandler(self)
             log.propagate = True
 
@@ -105,7 +110,7 @@ class World(logging.Handler):
         await first.app.create_session(self.definition, session_id=SESSION)
         await first.attach()
         self.processes.append(first)
-        self.audit = Audit(self.path, self.ledger)
+        self.audit = Audit(self.database, self.ledger)
         asyncio.get_running_loop().after_job = self._after_job
         await self._start(drives=False)
         if self.rng.random() < 0.3:
@@ -116,12 +121,16 @@ class World(logging.Handler):
             with self.checking():
                 self.audit.catch_up()
                 for process in self.processes:
-                    self.audit.compare(process.live.state)
+                    if process.live:
+                        self.audit.compare(process.live.state)
 
     async def _start(self, *, drives):
         process = await Process.start(self, drives=drives)
-        await process.attach()
         self.processes.append(process)
+        with suppress(AppClosed, StorageError):  # What it recovers may kill it at once.
+            await process.attach()
+        if process.crashed:
+            await self._bury(replace=False)
 
     async def _storm(self):
         actions = {
@@ -132,6 +141,7 @@ class World(logging.Handler):
             self._set_budget: 0.4,
             self._let_time_pass: 4,
             self._stop_a_process: 0.5,
+            self._cut_off_a_process: 1 if self.database.is_remote else 0,
             self._check_at_rest: 2,
         }
         self.stormy = True
@@ -153,7 +163,8 @@ class World(logging.Handler):
             if self.failure or not self.ledger.unfinished():
                 break
             for _ in list(self.ledger.tickets):
-                await self._answer(late=False)
+                with suppress(StorageError, AppClosed):
+                    await self._answer(late=False)
             self.clock.advance(250)
         require(not self.ledger.unfinished(), "every turn ends", self.ledger.unfinished())
         session = self._anyone().session
@@ -230,6 +241,16 @@ class World(logging.Handler):
             self.processes.remove(process)
         return None
 
+    async def _cut_off_a_process(self):
+        """It lives on, and may come back to find that another has its session."""
+        process = self._anyone()
+        self.ledger.seen["cut off"] += 1
+        process.link.up = False
+        if self.rng.random() < 0.5 and sum(other.drives for other in self.processes) < 2:
+            await self._start(drives=True)
+        await asyncio.sleep(self.rng.uniform(0, 1.5) * self.database.slowest_takeover)
+        process.link.up = not process.crashed
+
     async def _bury(self, *, replace):
         while dead := next((process for process in self.processes if process.crashed), None):
             await dead.app.aclose()
@@ -242,24 +263,32 @@ class World(logging.Handler):
         stormy, self.stormy = self.stormy, False
         await asyncio.sleep(0.01)  # A write that is to be fatal may be under way.
         head = None
-        while head != self.ledger.head and not self.failure:
+        while not self.failure and (head != self.ledger.head or self._any_dead()):
             await self._bury(replace=True)
             head = self.ledger.head
             self.clock.advance(2)  # This is how long a dead driver may go unnoticed.
-            await asyncio.sleep(0.12)
+            await asyncio.sleep(self.database.slowest_takeover)
         if not self.failure:
             self.audit.compare_cold()
             for run in self.ledger.unfinished():
                 self._check_not_neglected(run)
+            if not any(run.needs_a_process() for run in self.ledger.unfinished()):
+                require(not self.audit.holder(), "waiting is free", "an idle session is held")
         self.stormy = stormy
+
+    def _any_dead(self):
+        return any(process.crashed for process in self.processes)
 
     def _check_not_neglected(self, run):
         ledger, now = self.ledger, self.clock.now()
         require(not ledger.could_start(run), "no wake-up is lost", f"{run} has a free slot")
-        if run.status == "running":
-            busy = self.actors.in_flight[run] or (run.retry_at or 0) > now
+        require(now < (run.parked_until or inf), "no wake-up is lost", f"{run} is still parked")
+        run.asking = run.at_a_request()
+        if run.needs_a_process():
+            busy = self.actors.in_flight[run]
             busy = busy or (run.recoveries >= 2 and self.actors.in_flight.total())  # In isolation.
-            require(busy and not run.has("approved"), "no wake-up is lost", f"{run} is neglected")
+            stalled = run.status == "running" and run.has("approved")
+            require(busy and not stalled, "no wake-up is lost", f"{run} is neglected")
         for join in run.joins.values():
             if not all(child.ended or child.stuck() for child in join.runs):
                 ticking = (join.deadline or 0) > now

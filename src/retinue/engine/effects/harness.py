@@ -1,13 +1,14 @@
 """The engine, as a runtime sees it once it has opened its step."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from msgspec.structs import replace
 
 from retinue.core import commands as c
 from retinue.core.content import CallOutcome, Text, Thinking, ToolCall, ToolResult
+from retinue.core.errors import AppClosed, SessionNotFound
 from retinue.core.state import Run, Started
 from retinue.core.status import Status
 from retinue.engine.driver import Driver
@@ -72,6 +73,9 @@ class OpenedStep:
 
     async def close(self) -> None:
         """Leave the run as a reply expects to find it: running, with a result for every call."""
+        with self._waiting(), suppress(SessionNotFound, AppClosed):
+            # A call that was cancelled in mid-commit may still land.
+            await self._driver.persist(self._driver.session.refresh)
         for call_id in (await self._until(lambda run: True)).calls:
             await self.abandon(call_id)
         await self._until(lambda run: not run.calls and run.status is Status.RUNNING)
