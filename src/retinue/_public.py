@@ -1,8 +1,7 @@
 """The names that `retinue` exports."""
 
 from retinue.app.app import App
-from retinue.app.history import ThreadHistory
-from retinue.app.session import Session, SessionStatus
+from retinue.app.session import Session
 from retinue.app.turn import Turn
 from retinue.catalog.credentials import Credential
 from retinue.catalog.entries import MemoryEntry
@@ -37,19 +36,22 @@ from retinue.core.manifest import Manifest
 from retinue.core.output import OutputItem
 from retinue.core.run_tree import RunNode
 from retinue.core.scope import Scope
-from retinue.core.status import Status
+from retinue.core.status import SessionStatus, Status
 from retinue.core.usage import Usage
 from retinue.definitions.environments import Local, Sandbox
 from retinue.definitions.expert import Expert
 from retinue.definitions.hooks import Ask, Hook, Reject, Retry
 from retinue.definitions.inputs import File, Memory, Repository, Skill
 from retinue.definitions.mcp import MCPServer
+from retinue.definitions.model_limit import ModelLimit
 from retinue.definitions.team import Launcher, Team
 from retinue.definitions.tools import ExternalTool, ToolContext, tool
 from retinue.definitions.workspace_tools import workspace_tools
 from retinue.events import Event
 from retinue.runtimes.acp import ACP
+from retinue.service.history import ThreadHistory
 from retinue.service.listing import Page, SessionInfo
+from retinue.views.requests import SentRequest
 from retinue.workspace.outputs import OutputFile
 
 __all__ = [
@@ -79,6 +81,7 @@ __all__ = [
     "MemoryEntry",
     "MemoryStore",
     "Message",
+    "ModelLimit",
     "NotFound",
     "OutputFile",
     "OutputItem",
@@ -94,6 +97,7 @@ __all__ = [
     "RunNode",
     "Sandbox",
     "Scope",
+    "SentRequest",
     "Session",
     "SessionClosed",
     "SessionExists",

@@ -1,4 +1,4 @@
-"""Reads each commit back from the database, and holds what the engine believes against the ledger."""
+"""What must hold of a session's log, whatever happened to it."""
 
 from collections import Counter
 from hashlib import sha256

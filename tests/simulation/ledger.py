@@ -145,7 +145,9 @@ class Ledger(Books):
         if fact.interim:
             require(run.in_step, "steps", f"{run} made a call outside its step")
         else:
-            require(run.status == "running" and not run.calls, "steps", f"{run} replied out of turn")
+            require(
+                run.status == "running" and not run.calls, "steps", f"{run} replied out of turn"
+            )
             require(fact.model not in self._replies, "usage sums exactly", f"{fact} is a repeat")
             self._replies.add(fact.model)
             run.in_step, run.faults = False, []

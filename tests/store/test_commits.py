@@ -75,7 +75,7 @@ async def test_what_is_loaded_is_what_was_decided(store):
         state, facts = commit.state, [*facts, *commit.facts]
         assert (await store.load("s"))[1] == state
     assert (await log(store))[1:] == facts
-    assert (await store.index.request("s", "a")).ended == 4
+    assert (await store.index.run("s", (await store.index.request("s", "a")).run_id)).ended == 4
 
 
 async def test_a_scan_crosses_pages_without_a_gap(store):

@@ -21,7 +21,7 @@ from retinue import (
     TurnFailed,
     workspace_tools,
 )
-from retinue.app.edge import as_tenant, live_of, wiring_of
+from retinue.app.edge import as_tenant, wiring_of
 from tests.workspace.bench import (
     briefing,
     data_folder,
@@ -245,7 +245,7 @@ async def test_outputs_are_listed_saved_published_and_deleted_with_the_session(a
     assert (copy, copy.read_text()) == (tmp_path / "saved/a/report.md", "Fine.")
 
     async def published():
-        await app._tenancy.inputs.publish_outputs(await live_of(session))
+        await app._tenancy.inputs.publish_outputs(await app._tenancy.current(session.id))
         return [file for file in await app.files.list() if file.parent == session.id]
 
     [first] = await published()

@@ -8,7 +8,6 @@ from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from retinue.app.history import imported
 from retinue.app.resources import Credentials, Files, Memories, Skills
 from retinue.app.session import Session
 from retinue.core.acceptance import PromptContent, accept_prompt
@@ -23,8 +22,10 @@ from retinue.definitions.environments import Environment
 from retinue.definitions.expert import Expert, Output
 from retinue.definitions.hooks import Hook
 from retinue.definitions.inputs import Input
+from retinue.definitions.model_limit import ModelLimit, checked_limits
 from retinue.definitions.team import Definition, Team
 from retinue.engine.clock import Clock, SystemClock
+from retinue.service.history import imported
 from retinue.service.limits import default_limits
 from retinue.service.listing import (
     Page,
@@ -62,6 +63,8 @@ class App:
         hooks: Hooks for every expert that it drives. They run before the expert's own.
         retention: While it is open, it deletes each session of the database that has been idle for
             this long, whoever created it, unless the session has a retention of its own.
+        model_limits: For a model such as `openai:gpt-5`, or a provider such as `openai`, what the
+            processes on this database may send it together. Give each of them the same.
     """
 
     def __init__(
@@ -81,6 +84,7 @@ class App:
         clock: Clock | None = None,
         hooks: Sequence[Hook] = (),
         retention: timedelta | None = None,
+        model_limits: Mapping[str, ModelLimit] | None = None,
     ) -> None:
         self._options = Options(
             database=database,
@@ -97,6 +101,7 @@ class App:
             clock=clock or SystemClock(),
             hooks=hooks,
             retention=retention,
+            model_limits=checked_limits(model_limits),
         )
         self._opened: Tenancy | None = None
 

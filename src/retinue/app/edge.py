@@ -3,8 +3,6 @@
 from copy import copy
 
 from retinue.app.app import App, tenancy_of
-from retinue.app.session import Session
-from retinue.engine.live import LiveSession
 from retinue.service.host import Host
 from retinue.service.reading import SessionReader
 from retinue.service.tenancy import Tenancy
@@ -28,8 +26,3 @@ def as_tenant(app: App, tenant: str) -> App:
     view = copy(app)
     view._opened = Tenancy(wiring_of(app), tenant)
     return view
-
-
-async def live_of(session: Session) -> LiveSession:
-    """The session, up to date."""
-    return await session._current()

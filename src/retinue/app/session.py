@@ -1,65 +1,41 @@
 """`Session`: a conversation that outlives connections and processes."""
 
 import os
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from copy import deepcopy
 from math import inf
 from pathlib import Path
-from typing import Any, Generic, Self
+from typing import Any, Generic
 
-from msgspec.structs import replace
-
-from retinue.app.history import ThreadHistory, accept_scope, inheritance, read_history
-from retinue.app.requests import answer_ticket, send_prompt
 from retinue.app.turn import Turn
 from retinue.core.acceptance import (
     PromptContent,
+    accept_metadata,
     accept_name,
     accept_prompt,
     accept_text,
 )
 from retinue.core.budget import Budget, accept_budget
-from retinue.core.commands import Answer, SetBudget
-from retinue.core.errors import Refused, TurnNotFound
-from retinue.core.facts import BudgetSet, Fact, Ticket
+from retinue.core.commands import Command, SetBudget
+from retinue.core.facts import Fact, Ticket
 from retinue.core.manifest import PLAIN, Manifest
 from retinue.core.output import Delta
-from retinue.core.rules.scheduling import parked, session_phase
-from retinue.core.rules.tickets import overdue
 from retinue.core.scope import Scope
+from retinue.core.status import OnBusy, SessionStatus
 from retinue.core.usage import Usage
 from retinue.definitions.expert import Output
 from retinue.definitions.inputs import Input
-from retinue.definitions.returns import accept_result
 from retinue.engine.experts.loaded import LoadedTeam
-from retinue.engine.following import follow
 from retinue.engine.live import LiveSession
+from retinue.service import commands
+from retinue.service.history import ThreadHistory, accept_scope, read_history
 from retinue.service.listing import accept_cursor, accept_limit
+from retinue.service.session import SessionService
 from retinue.service.tenancy import Tenancy, session_id_from
-from retinue.store.database import Statement
-from retinue.store.ids import new_id
 from retinue.store.index import RunEntry
 from retinue.threads import to_thread
 from retinue.workspace.outputs import OutputFile, Outputs
-
-
-class SessionStatus(str):
-    """`idle`, `running`, `awaiting` or `closed`.
-
-    `waiting_for` says what a running session needs before it can go on, such as a process to drive
-    it or a model that is down. `waiting_until` is the time of its next attempt, if it has one.
-    """
-
-    waiting_for: str | None
-    waiting_until: float | None
-
-    def __new__(
-        cls, name: str, waiting_for: str | None = None, waiting_until: float | None = None
-    ) -> Self:
-        status = super().__new__(cls, name)
-        status.waiting_for, status.waiting_until = waiting_for, waiting_until
-        return status
 
 
 class Session(Generic[Output]):
@@ -77,6 +53,7 @@ class Session(Generic[Output]):
         self._limits = tenancy.wiring.options.limits
         self._binding = live.binding
         self._metadata = live.binding.metadata_at(live.state)
+        self._title = live.state.title
         self._team = team
         self._manifest = manifest
         self.id = live.id
@@ -95,18 +72,23 @@ class Session(Generic[Output]):
         return deepcopy(self._metadata)
 
     @property
+    def title(self) -> str | None:
+        """Its title, as of the last time that this handle read the session."""
+        return self._title
+
+    @property
     def manifest(self) -> Manifest:
         """Its inputs as resolved, as of the last time that this handle read the session."""
         return self._manifest
 
     async def attach(self, input: Input) -> Manifest:
         """Store a revision of the manifest with one more input. It applies from the next run."""
-        self._manifest = await self._tenancy.inputs.attach(await self._open(), input)
+        self._manifest = await self._tenancy.inputs.attach((await self._open()).live, input)
         return self._manifest
 
     async def detach(self, mount: str) -> Manifest:
         """Store a revision without the input, or the skill, at a mount. As `attach`."""
-        self._manifest = await self._tenancy.inputs.detach(await self._open(), mount)
+        self._manifest = await self._tenancy.inputs.detach((await self._open()).live, mount)
         return self._manifest
 
     async def list_outputs(self) -> list[OutputFile]:
@@ -123,52 +105,80 @@ class Session(Generic[Output]):
 
     async def get_status(self) -> SessionStatus:
         """A summary of where it stands."""
-        live = await self._current()
-        phase = session_phase(live.state)
-        if (wait := parked(live.state)) and wait.until > live.clock.now():
-            return SessionStatus(phase, wait.waiting_for, wait.until)
-        if phase == "running":
-            return SessionStatus(phase, await self._tenancy.wiring.engine.waiting_for(live))
-        return SessionStatus(phase)
+        return await (await self._current()).status()
+
+    async def get_speaker(self) -> str:
+        """The id of the expert who takes the next prompt. A hand-off changes it."""
+        return (await self._current()).state.speaker
+
+    async def update(
+        self, *, metadata: Mapping[str, Any] | None = None, title: str | None = None
+    ) -> None:
+        """Change the given keys of its metadata, and its title. Tools see that at once.
+
+        A key whose value is None is removed, and so is the title if it is empty.
+        """
+        changes = accept_metadata(metadata, self._limits)
+        if title is not None and title != "":
+            accept_name(title, "title")
+        await (await self._open()).update(changes, title)
+        await self._current()
 
     async def prompt(
-        self, content: PromptContent, *, request_id: str | None = None
+        self,
+        content: PromptContent,
+        *,
+        request_id: str | None = None,
+        context: Mapping[str, Any] | None = None,
+        on_busy: OnBusy = "queue",
     ) -> Turn[Output]:
-        """Returns the turn once the prompt is durable. On a busy session it queues.
+        """Returns the turn once the prompt is durable. Raises `Rejected` if a hook stops it.
 
         The same `request_id` and content give the same turn, from any process, at any later time.
         The same id with other content raises `RequestConflict`.
+
+        Args:
+            context: JSON for this turn, which tools, hooks and instructions read as `context.turn`.
+            on_busy: If a turn is under way: `queue` behind it, `interrupt` it, `steer` it, which
+                returns that turn and leaves its context as it is, or `refuse`.
         """
-        accepted = accept_prompt(content, self._limits)
-        if request_id is not None:
-            accept_name(request_id, "request id")
-        return self._turn(await send_prompt(await self._open(), accepted, request_id))
+        prompt = commands.prompt(accept_prompt(content, self._limits), request_id)
+        if context is not None or on_busy != "queue":
+            prompt = commands.with_options(prompt, context, on_busy, self._limits)
+        session = await self._open()
+        return self._turn(await session.prompt(prompt, may_repeat=request_id is not None))
+
+    async def rewind(self, *, before: str | Turn[Any]) -> None:
+        """Hide a turn and later ones from the model. The log keeps them, and no effect is undone.
+
+        Raises `Refused` while a turn is unfinished.
+        """
+        await (await self._current()).rewind(_id_of(before))
 
     async def get_turn(self, turn_id: str) -> Turn[Output]:
         """Raises `TurnNotFound` if the session has no such turn."""
-        return self._turn(await self._find_turn(await self._current(), turn_id))
+        return self._turn(await (await self._current()).find_turn(turn_id))
 
     async def list_turns(self) -> list[Turn[Output]]:
         """Every turn, oldest first."""
-        live = await self._current()
-        return [self._turn(entry) for entry in await live.store.index.turns(self.id)]
+        return [self._turn(entry) for entry in await (await self._current()).turns()]
 
     async def get_message_history(self, scope: Scope | None = None) -> list[ThreadHistory]:
         """The completed messages of each thread in the scope: by default, the root thread."""
-        return await read_history(await self._current(), accept_scope(scope))
+        return await read_history((await self._current()).live, accept_scope(scope))
 
     async def list_events(
         self, *, after: int | None = None, limit: int | None = None
     ) -> list[Fact]:
         """The committed events past a cursor, in order."""
-        cursor, live = accept_cursor(after), await self._current()
-        head = live.state.head
+        cursor, session = accept_cursor(after), await self._current()
+        head = session.state.head
         until = head if limit is None else min(head, cursor + accept_limit(limit, inf))
-        return [fact async for fact in live.store.facts.scan(self.id, cursor, until)]
+        return [fact async for fact in session.facts(cursor, until)]
 
     async def subscribe_events(self, *, after: int | None = None) -> AsyncGenerator[Fact]:
         """The events past a cursor, and then new ones, each once, until the session is closed."""
-        async with aclosing(follow(await self._open(), accept_cursor(after))) as facts:
+        async with aclosing((await self._open()).follow_facts(accept_cursor(after))) as facts:
             async for fact in facts:
                 if not isinstance(fact, Delta):
                     yield fact
@@ -186,25 +196,29 @@ class Session(Generic[Output]):
         accept_budget(budget)
         if self._team is not None:
             await self._team.check_budget(budget)
-        await (await self._open()).commit(SetBudget(budget))
+        await self._submit(SetBudget(budget))
 
     async def list_tickets(self) -> list[Ticket]:
         """The open tickets of every thread."""
-        live = await self._current()
-        now = live.clock.now()
-        return [deepcopy(ticket) for ticket in live.state.tickets() if not overdue(ticket, now)]
+        return deepcopy((await self._current()).tickets())
 
-    async def approve(self, id: str, *, by: str | None = None) -> None:
+    async def approve(
+        self, id: str, *, by: str | None = None, arguments: Mapping[str, Any] | None = None
+    ) -> None:
         """Let exactly the call that the ticket shows run. Repeating an answer is harmless.
+
+        With `arguments`, it runs with those in place of all of the ticket's, and the model is told.
+        They must suit the tool and pass `before_tool`, or the ticket stays open.
 
         Raises `TicketError` if the ticket is not this session's, has another answer, has expired
         or was revoked.
         """
-        await self._answer(Answer(id, "approved", by))
+        await self._submit(commands.verdict(id, True, None, by, self._limits, arguments))
 
     async def deny(self, id: str, reason: str = "", *, by: str | None = None) -> None:
         """The call never runs, and the model reads the reason."""
-        await self._answer(Answer(id, "denied", by, accept_text(reason, self._limits, "reason")))
+        reason = accept_text(reason, self._limits, "reason")
+        await self._submit(commands.verdict(id, False, reason, by, self._limits))
 
     async def submit_result(
         self, id: str, content: object, *, is_error: bool = False, by: str | None = None
@@ -213,8 +227,7 @@ class Session(Generic[Output]):
 
         That is content, as in a prompt, or anything that a tool may return.
         """
-        result = accept_result(content, self._limits)
-        await self._answer(Answer(id, "submitted", by, content=result, is_error=bool(is_error)))
+        await self._submit(commands.result(id, content, is_error, by, self._limits))
 
     async def branch(self, *, after_turn: str | Turn[Any] | None = None) -> "Session[Output]":
         """A new session with the root thread's messages as of an ended turn: by default, the last.
@@ -222,65 +235,36 @@ class Session(Generic[Output]):
         It has the same expert, metadata, budget and manifest, a fresh workspace, none of the
         members, and no usage.
         """
-        return await self._branch(after_turn, session_id_from(None), ())
-
-    async def _branch(
-        self, after_turn: str | Turn[Any] | None, id: str, also: Sequence[Statement]
-    ) -> "Session[Output]":
-        live = await self._current()
-        if live.state.root.stateful:
-            why = f"The {live.state.root.runtime} runtime keeps its own conversation, which cannot"
-            raise Refused(f"{why} be branched. Start a new session.", code="runtime_unsupported")
-        until = live.state.head
-        if after_turn is not None:
-            turn_id = after_turn.id if isinstance(after_turn, Turn) else after_turn
-            if (ended := (await self._find_turn(live, turn_id)).ended) is None:
-                message = f"Turn {turn_id} has not ended. Wait for it, or interrupt it."
-                raise Refused(message, code="turn_not_ended")
-            until = ended
-        binding = replace(
-            live.binding,
-            created_at=live.clock.now(),
-            branched_from=self.id,
-            metadata=self._metadata,
-        )
-        root = replace(live.state.root, id=new_id("thr"))
-        opening = await inheritance(live, until)
-        if live.state.budget is not None:
-            opening.append(BudgetSet(live.state.budget))
-        manifest = replace(self._manifest, revision=0)
-        branch = await self._tenancy.create(id, binding, root, self._team, opening, also, manifest)
-        return Session(self._tenancy, branch, self._team, manifest)
+        tenancy, turn_id = self._tenancy, None if after_turn is None else _id_of(after_turn)
+        source = await self._current()
+        live = await tenancy.branch(source, turn_id, session_id_from(None), self._team)
+        return Session(tenancy, live, self._team, await tenancy.inputs.manifest(live))
 
     async def close(self) -> None:
         """Stop its work, for good. Its history stays readable."""
         await self._tenancy.close(self.id)
 
-    async def _open(self) -> LiveSession:
-        return await self._tenancy.open(self.id)
+    async def _open(self) -> SessionService:
+        return self._tenancy.service(await self._tenancy.open(self.id))
 
-    async def _current(self) -> LiveSession:
-        live = await self._tenancy.current(self.id)
-        self._metadata = live.binding.metadata_at(live.state)
-        if live.state.revision != self._manifest.revision:
-            self._manifest = await self._tenancy.inputs.manifest(live)
-        return live
+    async def _current(self) -> SessionService:
+        session = await self._tenancy.session(self.id)
+        self._metadata = session.binding.metadata_at(session.state)
+        self._title = session.state.title
+        if session.state.revision != self._manifest.revision:
+            self._manifest = await self._tenancy.inputs.manifest(session.live)
+        return session
+
+    async def _submit(self, command: Command) -> None:
+        await (await self._open()).submit([command])
 
     async def _outputs(self) -> Outputs:
-        return await self._tenancy.inputs.outputs(await self._current())
-
-    async def _answer(self, answer: Answer) -> None:
-        accept_name(answer.ticket_id, "ticket id")
-        if answer.by is not None:
-            accept_name(answer.by, "name of who answers")
-        await answer_ticket(await self._open(), answer)
-
-    async def _find_turn(self, live: LiveSession, turn_id: str) -> RunEntry:
-        entry = await live.store.index.run(self.id, turn_id)
-        if entry is None or entry.request_id is None:
-            raise TurnNotFound(f"Session {self.id} has no turn {turn_id!r:.80}. List its turns.")
-        return entry
+        return await self._tenancy.inputs.outputs((await self._current()).live)
 
     def _turn(self, entry: RunEntry) -> Turn[Output]:
         structure = self._team.root.structure if self._team else None
         return Turn(self._tenancy, self.id, entry, structure)
+
+
+def _id_of(turn: str | Turn[Any]) -> str:
+    return turn.id if isinstance(turn, Turn) else turn

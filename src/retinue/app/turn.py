@@ -4,18 +4,14 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing
-from copy import deepcopy
 from math import isnan
-from typing import TYPE_CHECKING, Any, Generic, Literal, cast, get_args
+from typing import TYPE_CHECKING, Any, Generic, Literal, cast
 
-from retinue.app.history import accept_scope
-from retinue.core.acceptance import accept_text
-from retinue.core.apply import apply_to_turn
-from retinue.core.commands import Interrupt, Steer
+from retinue.core.commands import Interrupt
 from retinue.core.errors import InvalidInput, TurnFailed, TurnInterrupted
-from retinue.core.facts import RunEnded, TicketOpened
-from retinue.core.output import OutputItem, OutputProjection
-from retinue.core.rules.scheduling import has_work, turn_status
+from retinue.core.facts import RunEnded
+from retinue.core.output import OutputItem
+from retinue.core.rules.scheduling import has_work
 from retinue.core.run_tree import RunNode, run_tree, turn_usage
 from retinue.core.scope import Scope
 from retinue.core.serialisable import Serialisable
@@ -23,11 +19,14 @@ from retinue.core.state import State, TurnState
 from retinue.core.status import Delivery, Status
 from retinue.core.usage import Usage
 from retinue.definitions.expert import Output
-from retinue.engine.following import follow, wait_until
+from retinue.engine.following import wait_until
 from retinue.engine.live import LiveSession
+from retinue.service import commands
+from retinue.service.history import accept_scope
+from retinue.service.session import SessionService
 from retinue.service.tenancy import Tenancy
 from retinue.store.index import RunEntry
-from retinue.store.sessions import not_found
+from retinue.views.requests import SentRequest
 
 if TYPE_CHECKING:
     from retinue.engine.experts.structure import Structure
@@ -39,7 +38,7 @@ class Turn(Serialisable, Generic[Output]):
     def __init__(
         self, tenancy: Tenancy, session_id: str, entry: RunEntry, structure: "Structure | None"
     ) -> None:
-        self._parse = structure.parse if structure else json.loads
+        self._structure = structure
         self._tenancy = tenancy
         self._opened = entry.opened
         self.id = entry.id
@@ -54,8 +53,7 @@ class Turn(Serialisable, Generic[Output]):
 
     async def get_status(self) -> Status:
         """Its root run's status, but `awaiting` whenever only a ticket can move it."""
-        live = await self._current()
-        return await self._status(live, live.state)
+        return await (await self._current()).turn_status(self.id)
 
     async def subscribe_output(self, scope: Scope | None = None) -> AsyncGenerator[OutputItem]:
         """What the turn produces, from its start to its end: by default, on the root thread.
@@ -63,19 +61,10 @@ class Turn(Serialisable, Generic[Output]):
         What is already committed comes as values, with only the tickets that are still open. Every
         thread's tickets appear in every scope. A slow reader loses deltas, and nothing else.
         """
-        projection, live = OutputProjection(accept_scope(scope)), await self._open()
-        async with aclosing(follow(live, self._opened - 1, deltas=True)) as sources:
-            async for source in sources:
-                if source.turn_id != self.id:
-                    continue
-                if isinstance(source, TicketOpened):
-                    if all(ticket.id != source.ticket.id for ticket in live.state.tickets()):
-                        continue
-                    source = deepcopy(source)
-                for item in projection.items(source):
-                    yield item
-                if isinstance(source, RunEnded) and source.run_id == self.id:
-                    return
+        scope, session = accept_scope(scope), await self._open()
+        async with aclosing(session.output(self.id, self._opened, scope)) as items:
+            async for item in items:
+                yield item
 
     async def result(self, *, timeout: float | None = None) -> Output:
         """Wait for the end, and return the answer: text, or an instance of the `output_type`.
@@ -86,7 +75,8 @@ class Turn(Serialisable, Generic[Output]):
         """
         root = (await self._ended(timeout)).root
         if root.error is None:
-            return cast(Output, self._parse(root.answer) if root.structured else root.answer)
+            parse = self._structure.parse if self._structure else json.loads
+            return cast(Output, parse(root.answer) if root.structured else root.answer)
         kind = TurnFailed if root.status is Status.FAILED else TurnInterrupted
         raise kind(root.error.message, code=root.error.code)
 
@@ -95,9 +85,11 @@ class Turn(Serialisable, Generic[Output]):
 
         Raises `TimeoutError` after `timeout` seconds, which cancels nothing.
         """
-        live = await self._open()
-        state = await self._wait(live, lambda s: self.id not in s.turns or not has_work(s), timeout)
-        return await self._status(live, state)
+        session = await self._open()
+        state = await self._wait(
+            session.live, lambda s: self.id not in s.turns or not has_work(s), timeout
+        )
+        return await session.turn_status(self.id, state)
 
     async def usage(self) -> Usage:
         """Wait for the end, whichever end, and return what all of its runs used."""
@@ -105,13 +97,11 @@ class Turn(Serialisable, Generic[Output]):
 
     async def get_usage(self) -> Usage:
         """What its runs have used so far."""
-        live = await self._current()
-        return turn_usage(await self._state(live, live.state))
+        return turn_usage(await (await self._current()).turn_state(self.id))
 
     async def get_run_tree(self) -> RunNode:
         """Its root run, with what that delegated nested inside."""
-        live = await self._current()
-        return run_tree(await self._state(live, live.state))
+        return run_tree(await (await self._current()).turn_state(self.id))
 
     async def steer(self, instruction: str, *, delivery: Delivery) -> None:
         """Correct the root run: at its `next_boundary`, or `after_current` answer.
@@ -119,31 +109,38 @@ class Turn(Serialisable, Generic[Output]):
         An accepted instruction is durable, and is delivered at most once. Raises `Refused` if the
         turn has not begun or has ended.
         """
-        if delivery not in get_args(Delivery):
-            raise InvalidInput(
-                f'delivery must be "next_boundary" or "after_current", not {delivery!r:.80}.'
-            )
-        instruction = accept_text(instruction, self._tenancy.wiring.options.limits, "instruction")
-        if not instruction.strip():
-            raise InvalidInput("The instruction is blank.")
-        await (await self._open()).commit(Steer(self.id, instruction, delivery))
+        steer = commands.steer(self.id, instruction, delivery, self._tenancy.wiring.options.limits)
+        await (await self._open()).submit([steer])
+
+    async def retry(self, *, request_id: str | None = None) -> "Turn[Output]":
+        """A new turn that goes on from where this one failed or was interrupted.
+
+        The prompt is not sent twice, and no finished call runs again. Raises `Refused` unless this
+        is the session's last turn. The same `request_id` gives the same new turn.
+        """
+        entry = await (await self._current()).retry(self.id, commands.prompt((), request_id))
+        return Turn(self._tenancy, self.session_id, entry, self._structure)
+
+    async def list_requests(self) -> list[SentRequest]:
+        """What each of its attempts sent to a model, and what came back, in order."""
+        return await (await self._current()).requests(self.id)
 
     async def interrupt(self) -> Literal["interrupted", "cancelled", "already_terminal"]:
         """Stop all of its runs, and revoke its tickets. A turn that had not begun is cancelled."""
-        for fact in await (await self._open()).commit(Interrupt(self.id)):
+        for fact in await (await self._open()).submit([Interrupt(self.id)]):
             if isinstance(fact, RunEnded) and fact.run_id == self.id:
                 return "cancelled" if fact.status is Status.CANCELLED else "interrupted"
         return "already_terminal"
 
-    async def _open(self) -> LiveSession:
+    async def _open(self) -> SessionService:
         """The session, in a state that knows of this turn."""
         live = await self._tenancy.open(self.session_id)
         if live.state.head < self._opened:
             await live.refresh()
-        return live
+        return self._tenancy.service(live)
 
-    async def _current(self) -> LiveSession:
-        return await self._tenancy.current(self.session_id)
+    async def _current(self) -> SessionService:
+        return await self._tenancy.session(self.session_id)
 
     async def _wait(
         self, live: LiveSession, holds: Callable[[State], bool], timeout: float | None
@@ -166,24 +163,6 @@ class Turn(Serialisable, Generic[Output]):
             raise TimeoutError(f"Turn {self.id} is still going after {timeout:g} s.{why}") from None
 
     async def _ended(self, timeout: float | None) -> TurnState:
-        live = await self._open()
-        state = await self._wait(live, lambda state: self.id not in state.turns, timeout)
-        return await self._state(live, state)
-
-    async def _status(self, live: LiveSession, state: State) -> Status:
-        turn = await self._state(live, state)
-        return turn.root.status if turn.root.status.ended else turn_status(state, turn)
-
-    async def _state(self, live: LiveSession, state: State) -> TurnState:
-        """The turn as of a state: from memory if it is there, or else from its facts."""
-        turn = state.turns.get(self.id) or live.last_ended
-        if turn is not None and turn.id == self.id:
-            return turn
-        turn = None
-        if entry := await live.store.index.run(live.id, self.id):
-            async for fact in live.store.facts.scan(live.id, entry.opened - 1, entry.ended):
-                if fact.turn_id == self.id:
-                    turn = apply_to_turn(turn, fact)
-        if turn is None:
-            raise not_found(live.id)
-        return turn
+        session = await self._open()
+        state = await self._wait(session.live, lambda state: self.id not in state.turns, timeout)
+        return await session.turn_state(self.id, state)

@@ -2,8 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 from urllib.parse import quote, quote_plus
+
+from retinue.core.content import storable
 
 _URL_PASSWORD = re.compile(
     r"""
@@ -17,6 +20,9 @@ _URL_PASSWORD = re.compile(
 )
 _NAMED_PASSWORD = re.compile(
     r"""((?:password|passwd|pwd)=)(?:'[^'\n]*'|"[^"\n]*"|\{[^{}\n]*\}|[^\s&;'"]+)""", re.IGNORECASE
+)
+_SECRET_NAME = re.compile(
+    r"headers|secret|password|credential|authorization|(?:key|token)$", re.IGNORECASE
 )
 
 
@@ -37,3 +43,20 @@ def _forms(secret: str) -> list[str]:
     quoted = json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)
     in_urls = quote_plus(secret, errors="replace"), quote(secret, errors="replace")
     return [secret, *in_urls, *(form[1:-1] for form in quoted)]
+
+
+def mask_settings(value: object) -> Any:
+    """A model's settings as JSON values, less headers and whatever is named like a secret."""
+    match value:
+        case Mapping():
+            return {
+                name: "[secret]" if _SECRET_NAME.search(name) else mask_settings(item)
+                for name, item in zip(map(storable, map(str, value)), value.values(), strict=True)
+            }
+        case list() | tuple():
+            return [mask_settings(item) for item in value]
+        case str():
+            return mask_passwords(storable(value))
+        case None | bool() | int() | float():
+            return value
+    return f"[{type(value).__name__}]"

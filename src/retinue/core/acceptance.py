@@ -97,22 +97,30 @@ def accept_name(given: str, what: str) -> str:
     return given
 
 
-def accept_metadata(given: Mapping[str, Any] | None, limits: Limits) -> dict[str, Any]:
-    if given is None:
-        return {}
+def accept_metadata(
+    given: Mapping[str, Any] | None, limits: Limits, what: str = "Metadata"
+) -> dict[str, Any]:
+    copied = {} if given is None else _json_object(given, limits, what, "metadata_bytes")
+    return {accept_name(key, f"{what.lower()} key"): value for key, value in copied.items()}
+
+
+def accept_arguments(given: Mapping[str, Any], limits: Limits) -> dict[str, Any]:
+    return _json_object(given, limits, "The value of arguments", "prompt_bytes")
+
+
+def _json_object(given: object, limits: Limits, what: str, limit: str) -> dict[str, Any]:
+    """A copy, of at most as many bytes as the limit of that name says."""
     if not isinstance(given, Mapping):
-        raise InvalidInput(f"Metadata must be a mapping, not {type(given).__name__}.")
-    room = limits.metadata_bytes
+        raise InvalidInput(f"{what} must be a mapping, not {type(given).__name__}.")
+    room = most = getattr(limits, limit)
 
     def copy(value: object, depth: int) -> Any:
         nonlocal room
         if depth > limits.nesting and isinstance(value, Mapping | list | tuple):
-            raise LimitExceeded(f"Metadata nests deeper than {limits.nesting} (Limits.nesting).")
+            raise LimitExceeded(f"{what} nests deeper than {limits.nesting} (Limits.nesting).")
         room -= len(value.encode(errors="replace")) + 2 if isinstance(value, str) else 2
         if room < 0:
-            raise LimitExceeded(
-                f"Metadata is over {limits.metadata_bytes:,} bytes (Limits.metadata_bytes)."
-            )
+            raise LimitExceeded(f"{what} is over {most:,} bytes (Limits.{limit}).")
         match value:
             case str():
                 return storable(str.__str__(value))
@@ -122,9 +130,9 @@ def accept_metadata(given: Mapping[str, Any] | None, limits: Limits) -> dict[str
                 return [copy(item, depth + 1) for item in value]
             case None | bool() | int() | float() if value is None or abs(value) < 2**63:
                 return msgspec.to_builtins(value)
-        raise InvalidInput(f"Metadata must be JSON with text keys; {value!r:.80} is not.")
+        raise InvalidInput(f"{what} must be JSON with text keys; {value!r:.80} is not.")
 
-    return {accept_name(key, "metadata key"): value for key, value in copy(given, 1).items()}
+    return dict(copy(given, 1))
 
 
 def nests_deeper(value: object, levels: int) -> bool:

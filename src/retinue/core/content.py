@@ -72,6 +72,10 @@ class ToolCall(_Part, frozen=True, tag="tool_call"):
             return {}
 
 
+def with_arguments(call: ToolCall, arguments: Mapping[str, Any]) -> ToolCall:
+    return replace(call, arguments_json=msgspec.json.encode(arguments).decode())
+
+
 CallOutcome = Literal["ok", "error", "denied", "cancelled", "indeterminate"]
 
 

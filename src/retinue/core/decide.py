@@ -2,10 +2,9 @@
 
 from retinue.core import commands as c
 from retinue.core import facts as f
-from retinue.core import steering
 from retinue.core.commands import Command
 from retinue.core.decision import Decision, Moment
-from retinue.core.errors import LimitExceeded, Refused, SessionClosed
+from retinue.core.errors import SessionClosed
 from retinue.core.facts import Failure
 from retinue.core.rules import calls, harness, hooks, prompts, recovery, replies, threads, tickets
 from retinue.core.rules.scheduling import settle

@@ -12,7 +12,6 @@ from retinue.core.facts import Fact, Failure
 from retinue.core.limits import Limits
 from retinue.core.state import Made, OpenCall, Run, Started, State, Ticketed, TurnState
 from retinue.core.status import Status
-from retinue.core.usage import Usage
 from retinue.core.work import TakeStep
 
 INDETERMINATE = (
@@ -24,7 +23,7 @@ INDETERMINATE = (
 class Moment(Struct, frozen=True):
     """When a command is decided, and whether by the driver: only a driver starts work.
 
-    Only the driver knows the `requests` that are under way: for each step, the fact of its being cut.
+    Only the driver knows the `requests` that are under way, and what to record if one is cut.
     """
 
     now: float

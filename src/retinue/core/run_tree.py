@@ -4,12 +4,13 @@ from msgspec import Struct
 
 from retinue.core.delegation.results import lane_id
 from retinue.core.facts import Failure
+from retinue.core.serialisable import Serialisable
 from retinue.core.state import Run, TurnState
 from retinue.core.status import Status
 from retinue.core.usage import Usage
 
 
-class RunNode(Struct, frozen=True):
+class RunNode(Struct, Serialisable, frozen=True):
     """One run. `usage` is its own, without its children's. The root has no owner and no lane."""
 
     id: str

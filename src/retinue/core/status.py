@@ -1,7 +1,7 @@
 """The states of a run, and the one table of moves between them."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, Self
 
 
 class Status(StrEnum):
@@ -40,3 +40,21 @@ RestartPolicy = Literal["interrupt", "continue"]
 Delivery = Literal["next_boundary", "after_current"]
 OnBusy = Literal["queue", "interrupt", "steer", "refuse"]
 HookPoint = Literal["on_input", "before_model", "after_model", "before_tool", "after_tool"]
+
+
+class SessionStatus(str):
+    """`idle`, `running`, `awaiting` or `closed`.
+
+    `waiting_for` says what a running session needs before it can go on, such as a process to drive
+    it or a model that is down. `waiting_until` is the time of its next attempt, if it has one.
+    """
+
+    waiting_for: str | None
+    waiting_until: float | None
+
+    def __new__(
+        cls, name: str, waiting_for: str | None = None, waiting_until: float | None = None
+    ) -> Self:
+        status = super().__new__(cls, name)
+        status.waiting_for, status.waiting_until = waiting_for, waiting_until
+        return status

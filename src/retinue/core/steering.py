@@ -4,7 +4,7 @@ from retinue.core import facts as f
 from retinue.core.decision import Decision
 from retinue.core.errors import Refused
 from retinue.core.state import Run
-from retinue.core.status import Delivery, Status
+from retinue.core.status import Status
 
 
 def accept(d: Decision, run: Run, thread: f.Thread, steer: f.SteerAccepted) -> None:

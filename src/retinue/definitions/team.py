@@ -17,6 +17,7 @@ SIX_TOOLS = (
     "steer_expert",
     "interrupt_expert",
 )
+HAND_OFF = "hand_off"
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,8 +129,13 @@ def _check_handoff(name: str, team: Team[Any]) -> None:
         if source in targets:
             raise DefinitionError(f"{name}: handoff lets {source!r} hand off to itself.")
         for id in (source, *targets):
-            if isinstance(experts[id], Team):
+            if isinstance(expert := experts[id], Team):
                 raise DefinitionError(f"{name}: handoff names the team {id!r}. Name an expert.")
+            if expert.runtime is not None and expert.runtime.stateful:
+                raise DefinitionError(
+                    f"{name}: handoff names {id!r}, whose runtime keeps its own conversation and "
+                    "so cannot share one. Delegate to it instead."
+                )
     if team.handoff and not team.handoff.get(team.coordinator.id):
         raise DefinitionError(
             f"{name}: the coordinator speaks first, so handoff needs an entry for "

@@ -1,19 +1,20 @@
 """Compiles an expert or a team, and all that it can reach, to one authority table."""
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from retinue.core.delegation.authority import Role
 from retinue.core.errors import DefinitionError
 from retinue.definitions.expert import DelegationTool, Expert
-from retinue.definitions.team import SIX_TOOLS, Launcher, Team, check_definition
+from retinue.definitions.team import HAND_OFF, SIX_TOOLS, Launcher, Team, check_definition
 
 
 @dataclass(frozen=True)
 class Member:
-    """An expert with its authority. `verbs` are those of the six tools that it holds."""
+    """An expert with its authority. `verbs` are the delegation tools that it holds."""
 
     expert: Expert
     role: Role
@@ -22,16 +23,39 @@ class Member:
 
 @dataclass(frozen=True)
 class TeamSpec:
-    """`members` are keyed by the id that spawns them: a nested team's is its coordinator."""
+    """`members` are keyed by the id that spawns them: a nested team's is its coordinator.
+
+    `speakers` are those to whom the root thread may be handed, as they then work.
+    """
 
     root: Member
     members: dict[str, Member]
+    speakers: dict[str, Member] = field(default_factory=dict)
 
 
 def compile_team(definition: Expert | Team) -> TeamSpec:
     members: dict[str, Member] = {}
     root = _member(check_definition(definition), None, members)
-    return TeamSpec(Member(root.expert, replace(root.role, coordinates=True), root.verbs), members)
+    root = Member(root.expert, replace(root.role, coordinates=True), root.verbs)
+    if not isinstance(definition, Team) or not definition.handoff:
+        return TeamSpec(root, members)
+    named = dict.fromkeys(id for targets in definition.handoff.values() for id in targets)
+    speakers = {
+        id: _speaker(definition, members[id], root.role) for id in named if id != root.expert.id
+    }
+    return TeamSpec(_speaker(definition, root, root.role), members, speakers)
+
+
+def _speaker(team: Team, member: Member, authority: Role) -> Member:
+    """It has the coordinator's authority, and owes the user the coordinator's kind of answer."""
+    first, id = team.coordinator, member.expert.id
+    descriptions = {first.id: first.description, **authority.directory}
+    handoff = {to: descriptions[to] for to in sorted(team.handoff.get(id, ()))}
+    expert = dataclasses.replace(
+        member.expert, output_type=first.output_type, output_schema=first.output_schema
+    )
+    role = replace(_merge([authority, member.role]), speaker=id, handoff=handoff)
+    return Member(expert, role, (*SIX_TOOLS, HAND_OFF) if handoff else SIX_TOOLS)
 
 
 def _member(definition: Expert | Team, team: Team | None, members: dict[str, Member]) -> Member:

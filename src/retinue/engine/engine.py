@@ -2,7 +2,7 @@
 
 import logging
 from collections import OrderedDict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from weakref import WeakValueDictionary
 
 from retinue.core.binding import Binding, Lease
@@ -12,6 +12,7 @@ from retinue.core.facts import Fact, Thread, ThreadOpened
 from retinue.core.limits import Limits
 from retinue.core.rules.scheduling import needs_driver, next_deadline
 from retinue.core.state import State
+from retinue.definitions.model_limit import ModelLimit
 from retinue.dispatch.dispatcher import Claim, Dispatcher
 from retinue.dispatch.notices import Moved, Notice
 from retinue.dispatch.supervision import supervise
@@ -22,6 +23,7 @@ from retinue.engine.damage import Damage
 from retinue.engine.driver import Driver
 from retinue.engine.experts.registry import ExpertRegistry, TeamSource
 from retinue.engine.inbox import Inbox
+from retinue.engine.limiter.limiter import ModelLimiter
 from retinue.engine.live import WITHIN_RUN, LiveSession
 from retinue.engine.reconciler import Reconciler
 from retinue.engine.retention import Retention
@@ -47,7 +49,9 @@ class Engine:
         registry: ExpertRegistry,
         *,
         drive: bool,
-        retention: float | None = None,
+        retention: float | None,
+        model_limits: Mapping[str, ModelLimit],
+        heartbeat_timeout: float,
     ) -> None:
         self.store = store
         self.dispatcher = dispatcher
@@ -68,11 +72,14 @@ class Engine:
         self._damage = Damage()
         self._reconciler = Reconciler(clock, self._reconcile)
         self.retention = Retention(store, clock, retention, self._forget)
+        self._limiter = ModelLimiter(model_limits, store.db, clock, heartbeat_timeout, self)
 
     async def start(self) -> None:
         await self.dispatcher.start(self, drives=self.drives)
         self._watchers.start(supervise("reconciler", self._reconciler.run))
         self._watchers.start(supervise("dispatcher", self.dispatcher.run))
+        if self.drives:
+            self._watchers.start(self._limiter.run())
         if self.drives or self.retention.default is not None:
             self._watchers.start(supervise("sweep of expired sessions", self.retention.run))
 
@@ -97,10 +104,13 @@ class Engine:
         self._watchers.cancel()
 
     async def close(self) -> None:
+        halted = self._halted
         self.halt()
         await self._watchers.finish()
         await self._drivers.finish(CANCELLATION_GRACE)
         await self.commits.finish()
+        if not halted:
+            await self._limiter.close()
         await self.dispatcher.close()
         await self.store.db.close()
 
@@ -197,7 +207,8 @@ class Engine:
             self.registry.end_turns(session.id)
         if taken and not self._halted:
             self.dispatcher.reserve(session.id, session.tenant, at_once=True)
-            self._drivers.start(self._drive(Driver(session, self.registry, self.limits)))
+            driver = Driver(session, self.registry, self._limiter, self.limits)
+            self._drivers.start(self._drive(driver))
         self._schedule(session)
 
     # What its dispatcher asks of it (`Host`).

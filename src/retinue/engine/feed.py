@@ -52,7 +52,9 @@ class Feed:
         if self.followers:
             self.recent.append(fact)
         match fact:
-            case f.ModelReplied() | f.ModelFailed() | f.RunRecovered() | f.RunEnded():
+            case f.ModelReplied() | f.ReplyRejected() | f.ModelFailed():
+                self.drafts.pop(fact.run_id, None)
+            case f.RunRecovered() | f.RunEnded():
                 self.drafts.pop(fact.run_id, None)
             case f.CallFinished():
                 self.drafts.pop(fact.result.call_id, None)

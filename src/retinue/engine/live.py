@@ -21,7 +21,6 @@ from retinue.core.limits import Limits
 from retinue.core.output import Delta
 from retinue.core.rules.scheduling import needs_driver
 from retinue.core.state import State, TurnState
-from retinue.core.usage import Usage
 from retinue.core.work import RunCall, TakeStep, Work, work_due
 from retinue.dispatch.dispatcher import Claim, Dispatcher
 from retinue.dispatch.notices import Fragment
@@ -89,7 +88,7 @@ class LiveSession:
         self.state = state
         self.version = version
         self.feed = Feed()
-        self.requests: dict[TakeStep, Callable[[], Usage]] = {}  # under way, and their usage so far
+        self.requests: dict[TakeStep, Callable[[], f.RequestCut]] = {}  # those under way
         self.last_ended: TurnState | None = None  # spares those who wait for it a replay
         self.epoch: int | None = None  # the one at which this process took the session
         self.gone: RetinueError | None = None
@@ -121,9 +120,11 @@ class LiveSession:
 
     def begin_draining(self) -> None:
         """A reply that has begun to stream may finish. A harness's step has no end in sight."""
-        streaming = (r for r in self.state.active() if self.feed.shown(r.id) and not r.in_step)
-        if self.holding:
-            self._finishing = {TakeStep(run.id, run.step) for run in streaming}
+        for step, so_far in self.requests.items():
+            run = self.state.at_step(step.run_id, step.step) if self.holding else None
+            begun = self.feed.shown(step.run_id) or so_far().usage.output_tokens
+            if run and begun and not run.in_step:
+                self._finishing.add(step)
 
     def add_dependent(self) -> None:
         self.dependents += 1
@@ -204,6 +205,8 @@ class LiveSession:
             self.feed.add(fact)
             if isinstance(fact, f.ThreadOpened) and not fact.restored and self.holding:
                 self._transcripts[fact.thread_id] = Transcript()
+            if isinstance(fact, f.Rewound):  # It may hide a summary, which cannot be undone.
+                self._transcripts.pop(fact.thread_id, None)
             if transcript := self._transcripts.get(fact.thread_id):
                 transcript.add(fact)
             if isinstance(fact, f.RunEnded) and fact.run_id == fact.turn_id:

@@ -84,7 +84,7 @@ class Call:
 
     async def session(self, id: str) -> SessionService:
         """Up to date. Another tenant's is not found."""
-        return SessionService(await self.tenancy.current(id))
+        return await self.tenancy.session(id)
 
     async def details(self, session: SessionService) -> Details:
         return Details.decode(await self.directory.details(session.id))

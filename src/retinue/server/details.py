@@ -31,7 +31,7 @@ class Details(Wire):
         return cls.model_validate_json(body) if body else cls()
 
     def title_at(self, state: State) -> str | None:
-        return state.title if self.title is None else self.title
+        return self.title if state.title is None else state.title
 
     def metadata_at(self, binding: Binding, state: State) -> dict[str, Any]:
         return binding.metadata_at(state) if self.metadata is None else self.metadata

@@ -18,7 +18,7 @@ from retinue.service.writes import Conflict
 
 log = logging.getLogger(__name__)
 
-_MISTAKES = "ticket_wrong_kind", "price_unknown"
+_MISTAKES = "ticket_wrong_kind", "price_unknown", "rejected"
 _TYPES = {
     401: "authentication_error",
     403: "permission_error",

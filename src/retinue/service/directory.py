@@ -13,7 +13,7 @@ from retinue.store import details, listing
 from retinue.store.excerpts import first_facts
 from retinue.store.sessions import SessionRecord, not_found
 
-_OPENING_FACTS = 4  # The thread's opening, perhaps a budget and a title, and the first prompt.
+_OPENING_FACTS = 5  # The thread's opening, perhaps hooks, a budget and a title, and a prompt.
 
 
 class Listed(NamedTuple):

@@ -7,8 +7,7 @@ from retinue.catalog.keys import Keys
 from retinue.core.binding import STORED
 from retinue.core.errors import StorageError
 from retinue.definitions.team import Definition
-from retinue.engine.experts.loaded import LoadedTeam
-from retinue.engine.experts.registry import missing
+from retinue.engine.experts.loaded import LoadedTeam, missing
 from retinue.engine.live import LiveSession
 from retinue.service.reading import SessionReader
 from retinue.service.receipts import Receipts

@@ -35,6 +35,7 @@ class SessionInfo(Struct, Serialisable, frozen=True):
     created_at: float
     updated_at: float
     branched_from: str | None
+    title: str | None = None
 
 
 def session_info(record: SessionRecord) -> SessionInfo:
@@ -48,6 +49,7 @@ def session_info(record: SessionRecord) -> SessionInfo:
         created_at=binding.created_at,
         updated_at=record.updated_at,
         branched_from=binding.branched_from,
+        title=state.title,
     )
 
 

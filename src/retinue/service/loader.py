@@ -1,7 +1,8 @@
 """Definitions made ready to run, and the runtimes and toolsets that an app shares among them."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from retinue.core.errors import DefinitionError
@@ -9,6 +10,7 @@ from retinue.core.step import Runtime
 from retinue.definitions.expert import Expert
 from retinue.definitions.team import Definition
 from retinue.engine.experts.loaded import LoadedTeam
+from retinue.engine.hooks.chain import HookChain
 from retinue.runtimes.model import ModelConnection, ModelRuntime
 from retinue.service.mcp import MCPServers
 from retinue.service.options import Options
@@ -16,6 +18,9 @@ from retinue.threads import to_thread
 from retinue.tools.bound import Toolset
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.toolset import InputTools
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model
 
 _NO_MODEL = "(none)"
 
@@ -25,8 +30,7 @@ class ExpertLoader:
         self.limits = options.limits
         self.mcp = MCPServers(options)
         self.access = Access(options.limits, options.clock.now, lambda: options.guard)
-        self._model = options.model
-        self._drives = options.drive
+        self._options = options
         self._named: dict[str, ModelConnection] = {}
         # A model that is given is its owner's to close, so it is kept only while it is in use.
         self._given: WeakValueDictionary[int, ModelConnection] = WeakValueDictionary()
@@ -43,21 +47,25 @@ class ExpertLoader:
                     self._teams[key] = team
         return team
 
-    def runtime_of(self, expert: Expert) -> Runtime:
-        if expert.runtime is not None:
-            return expert.runtime
-        model = expert.model or self._model
-        if model is None and self._drives:
+    def model_of(self, expert: Expert) -> "str | Model":
+        model = expert.model or self._options.model
+        if model is None and self._options.drive:
             raise DefinitionError(
                 f"Expert {expert.id} has no model. Give it one, such as "
                 'model="anthropic:claude-haiku-4-5", or give the app a default with App(model=...).'
             )
-        model = model or _NO_MODEL
+        return model or _NO_MODEL
+
+    def runtime_for(self, model: "str | Model", settings: Mapping[str, Any]) -> Runtime:
         if isinstance(model, str):
             connection = self._named.setdefault(model, ModelConnection(model))
         else:
             connection = self._given.setdefault(id(model), ModelConnection(model))
-        return ModelRuntime(connection, expert.model_settings)
+        return ModelRuntime(connection, settings)
+
+    def hooks_of(self, *experts: Expert) -> HookChain:
+        hooks = (*self._options.hooks, *(hook for expert in experts for hook in expert.hooks))
+        return HookChain(hooks, self._options.clock, self.limits.hook_time)
 
     def toolsets_of(self, expert: Expert) -> Sequence[Toolset]:
         return [InputTools(expert, self.access), *self.mcp.toolsets_of(expert)]

@@ -1,7 +1,7 @@
 """An app's arguments, checked."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
@@ -12,6 +12,7 @@ from retinue.core.limits import Limits
 from retinue.core.status import RestartPolicy
 from retinue.definitions.expert import Expert, check_model
 from retinue.definitions.hooks import Hook, check_hooks
+from retinue.definitions.model_limit import ModelLimit
 from retinue.definitions.team import Team, check_definition
 from retinue.engine.clock import Clock
 
@@ -27,7 +28,7 @@ def accept_retention(given: timedelta | None) -> float | None:
         return None
     if not isinstance(given, timedelta) or given <= timedelta(0):
         raise InvalidInput(
-            f"retention must be a positive timedelta, such as timedelta(days=30), not {given!r:.80}."
+            f"retention must be a positive timedelta such as timedelta(days=30), not {given!r:.80}."
         )
     return given.total_seconds()
 
@@ -48,6 +49,7 @@ class Options:
     folder: str | os.PathLike[str] | None
     hooks: Sequence[Hook]
     retention: timedelta | None
+    model_limits: Mapping[str, ModelLimit]
 
     def __post_init__(self) -> None:
         if not isinstance(self.database, str | os.PathLike):

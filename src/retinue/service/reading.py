@@ -5,21 +5,26 @@ from contextlib import aclosing
 from copy import deepcopy
 from typing import NamedTuple
 
-from retinue.core.apply import apply_to_turns
-from retinue.core.errors import NotFound
+from retinue.core.apply import apply_to_turn, apply_to_turns
+from retinue.core.errors import NotFound, TurnNotFound
 from retinue.core.facts import Fact, Thread, ThreadArchived, Ticket, TicketClosed
 from retinue.core.output import Delta, OutputItem
+from retinue.core.rules.scheduling import turn_status
 from retinue.core.rules.tickets import overdue
 from retinue.core.scope import Scope
 from retinue.core.state import State, TurnState
+from retinue.core.status import Status
 from retinue.engine.following import follow
 from retinue.engine.live import LiveSession
 from retinue.store import listing
 from retinue.store.excerpts import last_runs
 from retinue.store.index import RunEntry
+from retinue.store.sessions import not_found
+from retinue.threads import to_thread
 from retinue.views.events import Event, RunFinished, TicketRaised
 from retinue.views.fold import Fold
 from retinue.views.output import items_of
+from retinue.views.requests import SentRequest, requests_of
 
 
 class Update(NamedTuple):
@@ -150,6 +155,40 @@ class SessionReader:
     async def last_runs(self, thread_id: str, before: int, limit: int) -> list[RunEntry]:
         """Those last queued on a thread before a cursor, newest first."""
         return await last_runs(self._store, self.id, thread_id, before, limit)
+
+    async def turns(self) -> list[RunEntry]:
+        return await self._store.index.turns(self.id)
+
+    async def find_turn(self, turn_id: str) -> RunEntry:
+        entry = await self._store.index.run(self.id, turn_id)
+        if entry is None or entry.request_id is None:
+            raise TurnNotFound(f"Session {self.id} has no turn {turn_id!r:.80}. List its turns.")
+        return entry
+
+    async def turn_state(self, turn_id: str, state: State | None = None) -> TurnState:
+        """The turn as of a state: from memory if it is there, or else from its facts."""
+        turn = (state or self.state).turns.get(turn_id) or self.live.last_ended
+        if turn is not None and turn.id == turn_id:
+            return turn
+        turn = None
+        if entry := await self._store.index.run(self.id, turn_id):
+            async for fact in self.facts(entry.opened - 1, entry.ended):
+                if fact.turn_id == turn_id:
+                    turn = apply_to_turn(turn, fact)
+        if turn is None:
+            raise not_found(self.id)
+        return turn
+
+    async def turn_status(self, turn_id: str, state: State | None = None) -> Status:
+        state = state or self.state
+        turn = await self.turn_state(turn_id, state)
+        return turn.root.status if turn.root.status.ended else turn_status(state, turn)
+
+    async def requests(self, turn_id: str) -> list[SentRequest]:
+        """It costs the session's facts up to the turn's end."""
+        until = (await self.find_turn(turn_id)).ended or self.state.head
+        facts = [fact async for fact in self.facts(0, until)]
+        return await to_thread(requests_of, turn_id, facts)
 
     def tickets(self) -> list[Ticket]:
         """Those that can still be answered."""

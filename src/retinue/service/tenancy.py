@@ -1,32 +1,38 @@
 """One tenant's share of an open app: the sessions that it may create, open and delete."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar, get_args
+
+from msgspec.structs import replace
 
 from retinue.catalog import manifests
 from retinue.core.acceptance import accept_metadata, accept_name, is_name
 from retinue.core.binding import Binding
 from retinue.core.budget import Budget, accept_budget
-from retinue.core.commands import Batch, Close, Command, Interrupt
+from retinue.core.commands import Batch, Close, Command, Interrupt, RequireHooks
 from retinue.core.errors import (
     BindingMismatch,
     InvalidInput,
+    Refused,
     SessionExists,
     SessionNotFound,
     StorageError,
     is_damage,
 )
-from retinue.core.facts import BudgetSet, Fact, Thread, Ticket
+from retinue.core.facts import BudgetSet, Fact, HooksRequired, Thread, Ticket
 from retinue.core.manifest import PLAIN, Manifest
 from retinue.core.rules.tickets import overdue
 from retinue.core.state import State
 from retinue.core.status import SessionPhase
 from retinue.definitions.environments import Environment
 from retinue.definitions.inputs import Input
+from retinue.definitions.tools import ToolContext
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.live import LiveSession
+from retinue.service.history import inheritance
 from retinue.service.inputs import Inputs
 from retinue.service.listing import (
     Page,
@@ -37,6 +43,8 @@ from retinue.service.listing import (
     session_info,
 )
 from retinue.service.options import accept_retention
+from retinue.service.screening import screened_history
+from retinue.service.session import SessionService
 from retinue.service.wiring import Wiring
 from retinue.store import session_keys
 from retinue.store.database import Statement
@@ -87,9 +95,22 @@ class Tenancy:
         now, seconds = options.clock.now(), accept_retention(retention)
         binding = Binding(team.definition.id, options.on_restart, now, accepted, retention=seconds)
         await team.check_budget(accept_budget(budget))
+        root, facts = team.root_thread(), list(inherited)
+        if required := team.input_hooks.names("on_input"):
+            context = ToolContext(
+                session_id=id,
+                thread_id=root.id,
+                run_id="",
+                call_id="",
+                metadata=deepcopy(accepted),
+                deps=options.deps,
+                expert_id=root.expert_id,
+            )
+            facts = await screened_history(facts, team, context, options.limits)
+            facts.append(HooksRequired(required))
+        facts += [BudgetSet(budget)] if budget else []
+        state = State(id, root, head=1 + len(facts), budget=budget, input_hooks=required)
         manifest = await self.inputs.resolve(id, team, environment, inputs)
-        facts = [*inherited, BudgetSet(budget)] if budget else inherited
-        state = State(id, team.root_thread(), head=1 + len(facts), budget=budget)
         return Opening(binding, manifest, facts, state)
 
     async def begin(
@@ -130,6 +151,13 @@ class Tenancy:
         await live.refresh()
         return live
 
+    async def session(self, session_id: str) -> SessionService:
+        """Up to date."""
+        return self.service(await self.current(session_id))
+
+    def service(self, live: LiveSession) -> SessionService:
+        return SessionService(live, self.wiring.engine)
+
     async def resume(self, session_id: str, team: LoadedTeam) -> LiveSession:
         live = await self.current(session_id)
         for what, bound, given in (
@@ -144,8 +172,40 @@ class Tenancy:
         engine = self.wiring.engine
         if not live.state.closed:
             engine.registry.assign(live, team)
+            if not set(required := team.input_hooks.names("on_input")) <= {*live.state.input_hooks}:
+                await live.commit(RequireHooks(required))
             await engine.drive(session_id)
         return live
+
+    async def branch(
+        self,
+        source: SessionService,
+        after_turn: str | None,
+        id: str,
+        team: LoadedTeam | None,
+        also: Sequence[Statement] = (),
+    ) -> LiveSession:
+        state, until = source.state, source.state.head
+        if state.root.stateful:
+            why = f"The {state.root.runtime} runtime keeps its own conversation, which cannot"
+            raise Refused(f"{why} be branched. Start a new session.", code="runtime_unsupported")
+        if after_turn is not None:
+            if (ended := (await source.find_turn(after_turn)).ended) is None:
+                message = f"Turn {after_turn} has not ended. Wait for it, or interrupt it."
+                raise Refused(message, code="turn_not_ended")
+            until = ended
+        binding = replace(
+            source.binding,
+            created_at=source.now(),
+            branched_from=source.id,
+            metadata=source.binding.metadata_at(state),
+        )
+        opening = await inheritance(source.live, until)
+        opening += [HooksRequired(state.input_hooks)] if state.input_hooks else []
+        opening += [BudgetSet(state.budget)] if state.budget else []
+        manifest = replace(await self.inputs.manifest(source.live), revision=0)
+        root = replace(state.root, id=new_id("thr"))
+        return await self.create(id, binding, root, team, opening, also, manifest)
 
     async def by_key(
         self,
@@ -153,7 +213,7 @@ class Tenancy:
         resume: Callable[[str], Awaitable[T]],
         create: Callable[[str, Sequence[Statement]], Awaitable[T]],
     ) -> T:
-        """`resume` the id that a key stands for, or `create` a new id along with some statements."""
+        """`resume` the id that a key stands for, or `create` a new id with some statements."""
         accept_name(key, "session key")
         attempts = 0
         while True:

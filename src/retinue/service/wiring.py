@@ -38,7 +38,8 @@ async def wire(options: Options) -> Wiring:
     async with AsyncExitStack() as closing:
         loader = ExpertLoader(options)
         closing.push_async_callback(loader.aclose)
-        registry = ExpertRegistry(options.deps, partial(open_workplace, loader.access), loader.load)
+        workplace = partial(open_workplace, loader.access)
+        registry = ExpertRegistry(options.deps, loader.hooks_of(), workplace, loader.load)
         registry.admissions.append(loader.access.admit)
         for expert in options.experts:
             registry.assign_route(await loader.load(expert))
@@ -51,6 +52,8 @@ async def wire(options: Options) -> Wiring:
             registry,
             drive=options.drive,
             retention=accept_retention(options.retention),
+            model_limits=options.model_limits,
+            heartbeat_timeout=options.heartbeat_timeout,
         )
         closing.push_async_callback(engine.close)
         await engine.start()

@@ -11,6 +11,7 @@ from retinue.core.content import text_of
 from retinue.core.errors import StorageError, is_damage
 from retinue.core.facts import Fact, Thread, Ticket
 from retinue.core.state import task_summary
+from retinue.store import client_ids
 from retinue.store.database import Database, Statement
 from retinue.store.facts import COLUMNS, SESSION_KEY, Facts
 from retinue.store.sessions import labelling
@@ -25,9 +26,14 @@ _OPEN_RUN = f"""INSERT INTO runs (session, id, thread, request_id, opened)
     VALUES ({SESSION_KEY}, ?, ?, ?, ?)"""
 _END_RUN = f"UPDATE runs SET ended = ? WHERE {_ONE}"
 _OPEN_TICKET = f"INSERT INTO tickets (session, id, opened) VALUES ({SESSION_KEY}, ?, ?)"
+_DROP_TICKET = f"DELETE FROM tickets WHERE {_ONE}"
 _CLOSE_TICKET = f"UPDATE tickets SET closed = ? WHERE {_ONE}"
 _UNLABEL = f"DELETE FROM labels WHERE session = {SESSION_KEY}"
 _RUNS = f"SELECT id, thread, request_id, opened, ended FROM runs WHERE session = {SESSION_KEY}"
+_STEER = "steer"
+_REQUEST = f"""SELECT opened FROM runs WHERE session = {SESSION_KEY} AND request_id = ? UNION ALL
+    SELECT position FROM client_ids
+    WHERE session = {SESSION_KEY} AND kind = '{_STEER}' AND id = ?"""
 
 _decode_thread = msgspec.msgpack.Decoder(Thread).decode
 
@@ -56,12 +62,19 @@ def entries(session_id: str, fact: Fact) -> list[Statement]:
             return [Statement(_OPEN_RUN, run), Statement(_SET_TASK, task)]
         case f.Summarised():
             return [Statement(_SET_SUMMARY, (fact.cursor, session_id, fact.thread_id))]
+        case f.Rewound():  # It may hide the last summary.
+            return [Statement(_SET_SUMMARY, (None, session_id, fact.thread_id))]
+        case f.SteerAccepted(request_id=str(id)):
+            return [client_ids.insertion(session_id, _STEER, id, fact.turn_id, 0, fact.cursor)]
         case f.RunEnded():
             return [Statement(_END_RUN, (fact.cursor, session_id, fact.run_id))]
         case f.SessionUpdated():
             return [Statement(_UNLABEL, (session_id,)), *labelling(session_id, fact.metadata)]
-        case f.TicketOpened():
-            return [Statement(_OPEN_TICKET, (session_id, fact.ticket.id, fact.cursor))]
+        case f.TicketOpened(ticket=ticket):
+            opening = Statement(_OPEN_TICKET, (session_id, ticket.id, fact.cursor))
+            if ticket.kind == "result":  # A hook may have had the same call approved first.
+                return [Statement(_DROP_TICKET, (session_id, ticket.id)), opening]
+            return [opening]
         case f.TicketClosed():
             return [Statement(_CLOSE_TICKET, (fact.cursor, session_id, fact.ticket_id))]
     return []
@@ -94,9 +107,10 @@ class Index:
         rows = await self._db.read(f"{_RUNS} AND id = ?", session_id, id) if is_name(id) else []
         return RunEntry(*rows[0]) if rows else None
 
-    async def request(self, session_id: str, request_id: str) -> RunEntry | None:
-        rows = await self._db.read(f"{_RUNS} AND request_id = ?", session_id, request_id)
-        return RunEntry(*rows[0]) if rows else None
+    async def request(self, session_id: str, request_id: str) -> Fact | None:
+        """The fact that accepted a prompt: as a turn, or as a steer."""
+        rows = await self._db.read(_REQUEST, session_id, request_id, session_id, request_id)
+        return await self._facts.at(session_id, rows[0][0]) if rows else None
 
     async def turns(self, session_id: str) -> list[RunEntry]:
         sql = f"{_RUNS} AND request_id IS NOT NULL ORDER BY opened"

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from retinue.core.apply import apply_to_turns
 from retinue.core.binding import Binding, Lease
+from retinue.core.context.history import without_rewound
 from retinue.core.context.transcript import Transcript
 from retinue.core.errors import SessionExists, StorageError
 from retinue.core.facts import Fact, MessageInherited
@@ -103,7 +104,8 @@ class Store:
         short = until < SHORT_LOG
         summary = None if short else await self.index.summary(session_id, thread_id, until)
         transcript, after = Transcript(summary), summary.since if summary else 0
-        async for fact in self.facts.scan(session_id, after, until, thread_id=thread_id):
+        facts = self.facts.scan(session_id, after, until, thread_id=thread_id)
+        for fact in without_rewound([fact async for fact in facts]):
             transcript.add(fact)
         return transcript
 

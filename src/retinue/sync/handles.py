@@ -5,7 +5,7 @@ handle or the output type comes back is the signature spelled out.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, cast
 
@@ -16,6 +16,7 @@ from retinue.core.acceptance import PromptContent
 from retinue.core.errors import InvalidInput
 from retinue.core.manifest import Manifest
 from retinue.core.serialisable import Serialisable
+from retinue.core.status import OnBusy
 from retinue.definitions.expert import Expert, Output
 from retinue.definitions.team import Team
 from retinue.sync.loop import Loop
@@ -39,6 +40,7 @@ class Turn(Mirror, Serialisable, Generic[Output], of=AsyncTurn):
     get_run_tree = blocking(AsyncTurn.get_run_tree)
     steer = blocking(AsyncTurn.steer)
     interrupt = blocking(AsyncTurn.interrupt)
+    list_requests = blocking(AsyncTurn.list_requests)
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
         yield from self._mirrored
@@ -47,6 +49,10 @@ class Turn(Mirror, Serialisable, Generic[Output], of=AsyncTurn):
         """Wait for the end, and return the answer. Raises `TurnFailed` or `TurnInterrupted`."""
         return cast(Output, self._call(AsyncTurn.result, timeout=timeout))
 
+    def retry(self, *, request_id: str | None = None) -> Self:
+        """A new turn that goes on from where this one failed or was interrupted."""
+        return cast(Self, self._call(AsyncTurn.retry, request_id=request_id))
+
 
 class Session(Mirror, Generic[Output], of=AsyncSession):
     """`retinue.Session`, blocking."""
@@ -54,6 +60,7 @@ class Session(Mirror, Generic[Output], of=AsyncSession):
     id = Attribute[str]()
     expert_id = Attribute[str]()
     metadata = Attribute[dict[str, Any]]()
+    title = Attribute[str | None]()
     manifest = Attribute[Manifest]()
     attach = blocking(AsyncSession.attach)
     detach = blocking(AsyncSession.detach)
@@ -61,6 +68,8 @@ class Session(Mirror, Generic[Output], of=AsyncSession):
     read_output = blocking(AsyncSession.read_output)
     save_outputs = blocking(AsyncSession.save_outputs)
     get_status = blocking(AsyncSession.get_status)
+    get_speaker = blocking(AsyncSession.get_speaker)
+    update = blocking(AsyncSession.update)
     get_message_history = blocking(AsyncSession.get_message_history)
     list_events = blocking(AsyncSession.list_events)
     subscribe_events = iterating(AsyncSession.subscribe_events)
@@ -73,9 +82,23 @@ class Session(Mirror, Generic[Output], of=AsyncSession):
     submit_result = blocking(AsyncSession.submit_result)
     close = blocking(AsyncSession.close)
 
-    def prompt(self, content: PromptContent, *, request_id: str | None = None) -> Turn[Output]:
-        """Returns the turn once the prompt is durable. On a busy session it queues."""
-        return cast(Turn[Output], self._call(AsyncSession.prompt, content, request_id=request_id))
+    def prompt(
+        self,
+        content: PromptContent,
+        *,
+        request_id: str | None = None,
+        context: Mapping[str, Any] | None = None,
+        on_busy: OnBusy = "queue",
+    ) -> Turn[Output]:
+        """Returns the turn once the prompt is durable. Raises `Rejected` if a hook stops it."""
+        turn = self._call(
+            AsyncSession.prompt, content, request_id=request_id, context=context, on_busy=on_busy
+        )
+        return cast(Turn[Output], turn)
+
+    def rewind(self, *, before: str | Turn[Any]) -> None:
+        """Hide a turn and later ones from the model. The log keeps them."""
+        self._call(AsyncSession.rewind, before=before.id if isinstance(before, Turn) else before)
 
     def get_turn(self, turn_id: str) -> Turn[Output]:
         """Raises `TurnNotFound` if the session has no such turn."""
@@ -114,6 +137,7 @@ class App(Mirror, of=AsyncApp):
     memories = Attribute[Memories]()
     credentials = Attribute[Credentials]()
     create_session = _opening(AsyncApp.create_session)
+    open_session = _opening(AsyncApp.open_session)
     resume_session = _opening(AsyncApp.resume_session)
     list_sessions = blocking(AsyncApp.list_sessions)
     list_tickets = blocking(AsyncApp.list_tickets)

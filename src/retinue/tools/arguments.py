@@ -1,17 +1,19 @@
 """Reading a call's arguments as the model meant them, whatever kind of tool it calls."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from retinue.core.acceptance import nests_deeper
 from retinue.core.content import ToolCall
 from retinue.core.content import with_arguments as with_arguments
 
 _Schema = Mapping[str, Any]
+
+_ENCODED = re.compile(r'"\s*[{\[\\]')  # Without this, no string can hold an object or a list.
 
 
 class Malformed(ValueError):
@@ -24,7 +26,8 @@ def decoded(call: ToolCall, parameters: _Schema, nesting: int) -> ToolCall:
     try:
         written = msgspec.json.decode(call.arguments_json.strip() or "{}", type=dict | str)
         whole = msgspec.json.decode(written, type=dict) if isinstance(written, str) else written
-        meant = _decoded(whole, [parameters], parameters)
+        plain = whole is written and not _ENCODED.search(call.arguments_json)
+        meant = whole if plain else _decoded(whole, [parameters], parameters)
     except msgspec.DecodeError as error:
         why = f"The arguments are not a JSON object ({error}). Correct them and call again."
         raise Malformed(why) from None

@@ -62,6 +62,9 @@ class BoundTool(Protocol):
     async def plan(self, call: ToolCall, context: RunContext) -> Plan:
         """Say what is to become of a call, with no effect: the reply is not yet committed."""
 
+    def shown(self, call: ToolCall) -> dict[str, Any]:
+        """The arguments as they would run, for a hook or a ticket. May raise `ToolError`."""
+
 
 class Runnable(BoundTool, Protocol):
     """A tool whose calls the engine runs."""

@@ -2,6 +2,7 @@
 
 import json
 from functools import lru_cache
+from typing import Any
 
 from retinue.core.commands import OpenTicket, Plan
 from retinue.core.content import ToolCall
@@ -18,9 +19,12 @@ class TicketedTool:
         self.spec = ToolSpec(declared.name, declared.description, dict(declared.parameters))
 
     async def plan(self, call: ToolCall, context: RunContext) -> Plan:
+        return OpenTicket("result", arguments=self.shown(call))
+
+    def shown(self, call: ToolCall) -> dict[str, Any]:
         if problem := self._schema.problem_with(call.arguments):
             raise ToolError(f"Invalid arguments. {problem}. Correct them and call again.")
-        return OpenTicket("result")
+        return call.arguments
 
 
 @lru_cache(256)  # Checking a schema takes milliseconds, and a client sends the same ones each time.

@@ -51,6 +51,9 @@ class FunctionTool:
             return OpenTicket("approval", declared.idempotent, declared.approval_timeout, showing)
         return Execute(declared.idempotent)
 
+    def shown(self, call: ToolCall) -> dict[str, Any]:
+        return self._show(self._validate(call), call)
+
     async def run(self, call: ToolCall, context: RunContext) -> Content:
         # A lone model that is strict would refuse the JSON form of its own defaults.
         validate = partial(self._validate, strict=None if context.approved is None else False)

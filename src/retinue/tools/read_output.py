@@ -1,5 +1,7 @@
 """`read_output`: pages through an output that was too long to show."""
 
+from typing import Any
+
 from retinue.core.commands import Execute, Plan
 from retinue.core.content import Content, Text, ToolCall
 from retinue.core.context.clipping import READ_OUTPUT, page
@@ -32,6 +34,9 @@ class ReadOutput:
 
     async def plan(self, call: ToolCall, context: RunContext) -> Plan:
         return Execute(idempotent=True)
+
+    def shown(self, call: ToolCall) -> dict[str, Any]:
+        return call.arguments
 
     async def run(self, call: ToolCall, context: RunContext) -> Content:
         match call.arguments:

@@ -4,10 +4,11 @@ import asyncio
 import logging
 from collections.abc import Iterator, Sequence
 from copy import copy
+from typing import Any
 
 import msgspec
 
-from retinue.core.commands import Decline, OpenTicket, Plan
+from retinue.core.commands import Decline, Plan
 from retinue.core.content import ToolCall, storable
 from retinue.core.context.clipping import READ_OUTPUT
 from retinue.core.context.tokens import BYTES_PER_TOKEN
@@ -27,6 +28,8 @@ from retinue.tools.read_output import ReadOutput
 
 log = logging.getLogger(__name__)
 
+_encode = msgspec.json.Encoder(enc_hook=dict).encode
+
 
 class Toolbox:
     def __init__(self, member: Member, limits: Limits, toolsets: Sequence[Toolset] = ()) -> None:
@@ -41,8 +44,7 @@ class Toolbox:
                     f"Expert {member.expert.id} has two tools named {tool.spec.name}, or one that "
                     "takes the name of a built-in tool. Rename it with tool(name=...)."
                 )
-        self.specs = [tool.spec for name, tool in self._tools.items() if name != READ_OUTPUT]
-        self.tokens = sum(map(_tokens_in, self.specs))
+        self._offer([tool.spec for name, tool in self._tools.items() if name != READ_OUTPUT])
 
     async def at(self, context: RunContext) -> "Toolbox":
         """This toolbox, with what its toolsets and the brief add. The first of a name wins."""
@@ -59,14 +61,27 @@ class Toolbox:
         new = {o.spec.name: o for o in group.tools if o.spec.name not in self._tools}
         more = copy(self)
         more._tools = self._tools | new
-        more.specs = [*self.specs, *(tool.spec for tool in new.values())]
-        more.tokens += sum(_tokens_in(tool.spec) for tool in new.values())
+        more._offer([*self.specs, *(tool.spec for tool in new.values())])
         more.instructions = [*self.instructions, group.instructions]
         return more
 
-    def on_offer(self) -> list[ToolSpec]:
+    def only(self, specs: Sequence[ToolSpec]) -> "Toolbox":
+        """With just these of its tools, described like this."""
+        fewer = copy(self)
+        names = (*(spec.name for spec in specs), READ_OUTPUT)
+        fewer._tools = {name: self._tools[name] for name in names}
+        fewer._offer(list(specs))
+        return fewer
+
+    def _offer(self, specs: list[ToolSpec]) -> None:
         """`read_output` comes with any tool: adding it later would lose the cached prefix."""
-        return [*self.specs, ReadOutput.spec] if self.specs else []
+        self.specs = specs
+        self.on_offer = [*specs, ReadOutput.spec] if specs else []
+        self.as_json = _encode(self.on_offer).decode() if specs else ""
+        self.tokens = len(self.as_json) // BYTES_PER_TOKEN
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._tools
 
     def get(self, name: str) -> BoundTool:
         if name not in self._tools:
@@ -83,11 +98,16 @@ class Toolbox:
             why = str(error)
             raise ToolError(invalid_arguments(why) if call.name in self._verbs else why) from None
 
+    def shown(self, call: ToolCall) -> dict[str, Any]:
+        """The call's arguments as they would run. Raises `ToolError` if they would not."""
+        tool, call = self.resolve(call)
+        return tool.shown(call)
+
     async def plan(self, call: ToolCall, context: RunContext) -> Plan:
         """Whatever goes wrong, the call is rejected: a broken approval rule lets nothing run."""
         try:
             tool, call = self.resolve(call)
-            plan = await tool.plan(call, context)
+            return await tool.plan(call, context)
         except StorageError:
             raise  # The call is not at fault, and the driver plans it again.
         except ToolError as error:
@@ -96,13 +116,6 @@ class Toolbox:
             log.info("Checking a call to %s failed", call.name, exc_info=True)
             why = await explain_failure(error, context)
             return Decline(f"The call could not be checked, and did not run. {why}")
-        if isinstance(plan, OpenTicket) and plan.arguments is None:
-            return msgspec.structs.replace(plan, arguments=call.arguments)
-        return plan
-
-
-def _tokens_in(spec: ToolSpec) -> int:
-    return len(msgspec.json.encode(spec, enc_hook=dict)) // BYTES_PER_TOKEN
 
 
 def _briefed(brief: Brief) -> ToolGroup:

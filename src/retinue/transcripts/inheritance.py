@@ -13,6 +13,7 @@ from retinue.core.status import Status
 from retinue.core.usage import Usage
 
 _FIRST = 2  # The cursor after that of the fact which opens the thread
+_BETWEEN_TURNS = f.MessageInherited | f.Summarised | f.HandedOff | f.Rewound
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Inheritance(Sequence[Message]):
     covers: dict[int, int] = field(default_factory=dict)  # for each summary, its last message
     instructions: Sequence[str] = ()
     withheld: Sequence[f.ContentWithheld] = ()
+    speaker: str | None = None
     position: Callable[[int], str] = "history[{}]".format
 
     def __len__(self) -> int:
@@ -58,6 +60,8 @@ class Inheritance(Sequence[Message]):
         facts += map(f.InstructionsAdded, self.instructions)
         for fact in self.withheld:
             facts.append(f.ContentWithheld(visible(fact.messages), visible(fact.attachments)))
+        if self.speaker:
+            facts.append(f.HandedOff(self.speaker))
         return facts
 
 
@@ -70,6 +74,8 @@ class Source:
     def __init__(self) -> None:
         self.whole = 0
         self._history = History()
+        self._speaker: str | None = None  # as of those messages
+        self._handed_to: str | None = None
         self._covers: dict[int, int] = {}
         self._instructions: list[str] = []
         self._withheld: list[f.ContentWithheld] = []
@@ -77,17 +83,24 @@ class Source:
     def add(self, fact: Fact) -> None:
         self._history.add(fact)
         ran_to_an_end = isinstance(fact, f.RunEnded) and fact.status is not Status.CANCELLED
-        inherited = isinstance(fact, f.MessageInherited | f.Summarised) and not fact.run_id
-        if ran_to_an_end or inherited:
-            self.whole = len(self._history.messages)
+        between_turns = isinstance(fact, _BETWEEN_TURNS) and not fact.run_id
         match fact:
+            case f.HandedOff():
+                self._handed_to = fact.to
+            case f.Rewound():
+                self._handed_to = self._handed_to and fact.speaker
+                self._withheld = [each for each in self._withheld if each.cursor < fact.since]
             case f.Summarised():
                 self._covers[fact.cursor] = fact.covers
             case f.InstructionsAdded():
                 self._instructions.append(fact.text)
             case f.ContentWithheld():
                 self._withheld.append(fact)
+        if ran_to_an_end or between_turns:
+            self.whole, self._speaker = len(self._history.messages), self._handed_to
 
     def inheritance(self) -> Inheritance:
         messages, cursors = self._history.messages, self._history.cursors
-        return Inheritance(messages, cursors, self._covers, self._instructions, self._withheld)
+        return Inheritance(
+            messages, cursors, self._covers, self._instructions, self._withheld, self._speaker
+        )

@@ -42,7 +42,10 @@ class _Event(Struct, frozen=True, kw_only=True):
 
 
 class Prompted(_Event, frozen=True):
-    """A run is queued: by the user or, in the call `call_id`, by the run `sender`."""
+    """A run is queued: by the user or, in the call `call_id`, by the run `sender`.
+
+    One that goes on with an earlier turn may have no content.
+    """
 
     content: Content
     sender: Peer | None = None
@@ -161,7 +164,7 @@ class Retrying(_Event, frozen=True):
 
 
 class UsageAdded(_Event, frozen=True):
-    """`model` is known if the request gave a reply."""
+    """`model` is the one that was asked, where the log says."""
 
     usage: Usage
     model: str | None
@@ -178,6 +181,13 @@ class Noted(_Event, frozen=True):
 
     label: str
     text: str = ""
+
+
+class TurnsHidden(_Event, frozen=True):
+    """The turn `before` and later ones, which begin at `since`, leave the conversation."""
+
+    before: str
+    since: int
 
 
 class Inherited(_Event, frozen=True):
@@ -265,6 +275,7 @@ Event = (
     | UsageAdded
     | Compacted
     | Noted
+    | TurnsHidden
     | Inherited
     | Instructed
     | MemberSpawned

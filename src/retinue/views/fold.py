@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from retinue.core import facts as f
@@ -15,6 +16,7 @@ from retinue.core.apply import apply
 from retinue.core.content import text_of
 from retinue.core.facts import Fact
 from retinue.core.output import Delta
+from retinue.core.rules import hooks
 from retinue.core.state import State
 from retinue.core.status import Status
 from retinue.views import events as e
@@ -37,6 +39,7 @@ class _OpenRun:
     replies: int = 0
     streaming: bool = False  # it has given fragments of a reply that is not yet whole
     fault: f.Failure | None = None  # of the model, and not to be retried
+    next_expert: str | None = None
 
 
 class Fold:
@@ -74,18 +77,25 @@ class Fold:
         if delta.channel == "progress":
             return [self._placed(e.Progressed(delta.call_id or "", delta.text), delta)]
         run.streaming = True
+        self._take_over(delta)
         return [self._placed(e.Streamed(delta.channel, delta.text, **self._numbers(run)), delta)]
 
     def _recall(self, state: State) -> None:
-        self.experts[state.root.id] = state.root.expert_id
+        self.experts[state.root.id] = state.speaker
         for run in (run for turn in state.turns.values() for run in turn.runs.values()):
-            self.experts[run.thread_id] = run.expert_id
+            if run.parent_id or run.status is not Status.QUEUED:
+                self.experts[run.thread_id] = run.expert_id
             if not run.status.ended:
                 peer = e.Peer(run.id, run.thread_id, run.expert_id)
                 steers = {steer.cursor: steer.instruction for steer in run.steers}
-                self._runs[run.id] = _OpenRun(
-                    peer, run.parent_id, run.answer, run.structured, steers
-                )
+                known = _OpenRun(peer, run.parent_id, run.answer, run.structured, steers)
+                self._runs[run.id], known.next_expert = known, run.next_expert
+
+    def _take_over(self, source: Fact | Delta) -> None:
+        """After a hand-off, the calls that are still open are the last speaker's."""
+        if (run := self._runs.get(source.run_id)) and run.next_expert:
+            run.peer = run.peer._replace(expert_id=run.next_expert)
+            self.experts[source.thread_id], run.next_expert = run.next_expert, None
 
     def _placed(self, event: E, source: Fact | Delta) -> E:
         return replace(
@@ -100,13 +110,20 @@ class Fold:
 
     def _of(self, fact: Fact) -> Iterator[Event]:
         if isinstance(fact, f.Spending):
-            yield e.UsageAdded(fact.usage, fact.model if isinstance(fact, f.ModelReplied) else None)
+            self._take_over(fact)
+            yield e.UsageAdded(fact.usage, getattr(fact, "model", None))
         match fact:
             case f.RunQueued():
-                self.experts[fact.thread_id] = fact.expert_id
+                if fact.parent_id or not self._runs:  # Or else another speaker may be at work.
+                    self.experts[fact.thread_id] = fact.expert_id
                 peer = e.Peer(fact.run_id, fact.thread_id, fact.expert_id)
                 self._runs[fact.run_id] = _OpenRun(peer, fact.parent_id)
                 yield e.Prompted(fact.content, self._peer(fact.parent_id), fact.call_id)
+                if fact.retry_of:
+                    yield e.Noted("Trying again", f"It goes on with the turn {fact.retry_of}.")
+            case f.Rewound():
+                yield e.TurnsHidden(fact.before, fact.since)
+                yield e.Noted("Rewound", f"The model no longer sees {fact.before}, or later turns.")
             case f.ThreadOpened(thread=thread):
                 self.experts[thread.id] = thread.expert_id
                 if thread.owners and not fact.restored:
@@ -140,6 +157,8 @@ class Fold:
                     run.structured = fact.output is not None
             case f.ModelFailed():
                 yield from self._dropped(run, fact.error.message)
+            case f.ReplyRejected():
+                yield from self._dropped(run, "A hook stopped the reply.")
             case f.RunRecovered():
                 yield from self._dropped(run, "Another process took the run over.")
             case f.RunEnded():
@@ -151,6 +170,8 @@ class Fold:
     def _of_run(self, fact: Fact, run: _OpenRun) -> Iterator[Event]:
         match fact:
             case f.RunStarted():
+                run.next_expert = fact.speaker or run.peer.expert_id
+                self._take_over(fact)
                 yield e.StatusChanged(Status.RUNNING)
             case f.RunMoved():
                 yield e.StatusChanged(fact.status)
@@ -158,6 +179,8 @@ class Fold:
                 yield self._finished(fact)
             case f.ModelFailed(retry_at=float(retry_at)):
                 yield e.Retrying(fact.error, retry_at)
+                if fact.falls_back:
+                    yield e.Noted(f"Falling back from {fact.model}")
             case f.ModelFailed():
                 run.fault = fact.error
             case f.CallFinished():
@@ -168,6 +191,9 @@ class Fold:
                 yield e.TicketRaised(fact.ticket)
             case f.TicketClosed():
                 yield e.TicketSettled(fact.ticket_id, fact.outcome, fact.by, fact.reason)
+                if fact.arguments is not None:
+                    changed = msgspec.json.encode(fact.arguments).decode()
+                    yield e.Noted("Approved with other arguments", changed)
             case f.SteerAccepted():
                 run.steers[fact.cursor] = fact.instruction
                 yield e.Steered(fact.instruction, self._peer(fact.by))
@@ -176,6 +202,11 @@ class Fold:
                 yield e.SteerSettled(run.steers.pop(fact.steer), fact.steer, delivered)
             case f.RunRecovered():
                 yield e.Noted("Picked up after a restart")
+            case f.HandedOff():
+                run.next_expert = fact.to
+                yield e.Noted(f"Handed off to {fact.to}", fact.reason)
+            case f.HookRuled() if (fact.point, fact.verdict) != ("before_model", "replaced"):
+                yield e.Noted(hooks.describe(fact), fact.reason)
             case f.RunParked():
                 yield e.Noted("Paused until it can go on", f"It waits for {fact.waiting_for}.")
             case f.NoteAdded():

@@ -6,11 +6,11 @@ from pathlib import Path
 import typer
 
 from retinue import App, InvalidInput
-from retinue.app.limits import default_limits
 from retinue.cli.setup.loading import load
 from retinue.cli.setup.opening import ASSISTANT
 from retinue.cli.ui.stdin import ended_by_ctrl_c
 from retinue.cli.ui.text import plain
+from retinue.service.limits import default_limits
 from retinue.transcripts.acceptance import accept_history
 from retinue.transcripts.export import read_export
 

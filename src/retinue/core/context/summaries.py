@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from retinue.core import facts as f
 from retinue.core.content import Document, Image, Message, Part, Text, ToolCall, ToolResult
-from retinue.core.context.tokens import BYTES_PER_TOKEN, tokens_in
+from retinue.core.context.tokens import BYTES_PER_TOKEN, tokens_in, tokens_in_text
 from retinue.core.context.transcript import Transcript
 from retinue.core.documents import is_text, text_or_cause
 from retinue.core.usage import Usage
@@ -38,6 +38,10 @@ class SummaryStep(Struct, frozen=True):
     longest: int  # in bytes
     window: int
 
+    @property
+    def tokens(self) -> int:
+        return tokens_in(self.prompt) + tokens_in_text(self.instructions)
+
     def fact(self, text: str, usage: Usage) -> f.SummaryDrafted | f.Summarised:
         text = text.encode()[: self.longest].decode(errors="ignore")
         if self.offset is None:
@@ -64,7 +68,11 @@ def next_summary(transcript: Transcript, overhead: int, window: int | None) -> S
     cut = _cut(messages, room)
     if cut <= summarised and size > window:
         cut = len(messages)  # The newest messages are too large by themselves.
-    return summary_step(transcript, max(transcript.cursors[:cut]), window) if cut > summarised else None
+    return (
+        summary_step(transcript, max(transcript.cursors[:cut]), window)
+        if cut > summarised
+        else None
+    )
 
 
 def _cut(messages: Sequence[Message], room: int) -> int:

@@ -15,11 +15,12 @@ from retinue.core.delegation.spawn_expert import spawn_expert
 from retinue.core.delegation.steer_expert import steer_expert
 from retinue.core.delegation.wait_experts import wait_experts
 from retinue.core.errors import Refused
-from retinue.core.facts import CallFinished
 from retinue.core.state import Run
 
 
-def perform(d: Decision, caller: Run, role: Role, call: ToolCall, verb: v.Verb, *, hooked: bool) -> None:
+def perform(
+    d: Decision, caller: Run, role: Role, call: ToolCall, verb: v.Verb, *, hooked: bool
+) -> None:
     try:
         match verb:
             case v.SpawnExpert():

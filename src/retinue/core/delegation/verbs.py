@@ -61,4 +61,12 @@ class HandOff(Struct, frozen=True):
     reason: str
 
 
-Verb = SpawnExpert | ContinueExpert | ListAgents | WaitExperts | SteerExpert | InterruptExpert | HandOff
+Verb = (
+    SpawnExpert
+    | ContinueExpert
+    | ListAgents
+    | WaitExperts
+    | SteerExpert
+    | InterruptExpert
+    | HandOff
+)

@@ -3,7 +3,7 @@
 from retinue.core import commands as c
 from retinue.core import facts as f
 from retinue.core import steering
-from retinue.core.content import Text, text_of
+from retinue.core.content import Content, Text, text_of
 from retinue.core.decision import Decision
 from retinue.core.errors import LimitExceeded, Refused
 from retinue.core.facts import Failure
@@ -40,6 +40,11 @@ def busy(d: Decision, way_out: str) -> Refused:
     return Refused(f"{why} {way_out}", code="session_busy")
 
 
+def apart(content: Content) -> tuple[str, Content]:
+    """A prompt as a steer holds it: its text, and its attachments."""
+    return text_of(content), tuple(part for part in content if not isinstance(part, Text))
+
+
 def _queue(d: Decision, given: c.Prompt) -> None:
     state = d.state
     if len(state.turns) - bool(state.active()) >= d.limits.queued_prompts:
@@ -56,16 +61,17 @@ def _queue(d: Decision, given: c.Prompt) -> None:
         retry_of=given.retry_of,
         checksum=given.screening.checksum,
     )
-    for fact in (queued, *given.screening.rulings):
-        d.emit_at(given.run_id, state.root.id, given.run_id, fact)
+    d.emit_at(given.run_id, state.root.id, given.run_id, queued)
+    hooks.record(d, d.state.turns[given.run_id].root, given.screening.rulings)
 
 
 def _as_steer(d: Decision, run: Run, given: c.Prompt) -> None:
     delivery: Delivery = "next_boundary" if d.state.root.steerable else "after_current"
+    instruction, attachments = apart(given.content)
     accepted = f.SteerAccepted(
-        text_of(given.content),
+        instruction,
         delivery,
-        attachments=tuple(part for part in given.content if not isinstance(part, Text)),
+        attachments=attachments,
         request_id=given.request_id,
         checksum=given.screening.checksum,
     )

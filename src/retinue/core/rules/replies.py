@@ -7,8 +7,6 @@ from retinue.core import commands as c
 from retinue.core import facts as f
 from retinue.core.content import ToolCall
 from retinue.core.decision import Decision
-from retinue.core.delegation.authority import Role
-from retinue.core.delegation.perform import perform
 from retinue.core.facts import Failure
 from retinue.core.limits import Limits
 from retinue.core.rules import hooks, joins, retries
@@ -110,11 +108,14 @@ def _reply(d: Decision, run: Run, command: c.RecordReply) -> None:
     elif not calls:
         _conclude(d, d.latest(run), command.objection, acted=run.in_step)
     else:
-        for index, (call, plan) in enumerate(zip(calls, command.plans, strict=True)):
+        for index, call in enumerate(calls):
+            plan: c.Plan
             if index >= (most := d.limits.tool_calls_per_reply):
                 plan = c.Decline(f"Not run: a reply may make {most} calls. Make this one next.")
             elif reply.stop == "length" and call is calls[-1]:
                 plan = c.Decline("Not run: the token limit cut this call off. Make it shorter.")
+            else:
+                plan = command.plans[index]
             open_call(d, run, call, plan, command.role)
 
 

@@ -1,4 +1,4 @@
-"""What follows from a step's fault: another model, another attempt at once or later, or the run's end."""
+"""What follows from a step's fault: another model, another attempt, or the run's end."""
 
 from msgspec.structs import replace
 

@@ -5,12 +5,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from retinue.core.commands import RecordResult
-from retinue.core.content import CallOutcome, Content, Text, ToolCall, storable
+from retinue.core.commands import Proceed, RecordResult, Rulings
+from retinue.core.content import Content, Text, ToolCall, storable
 from retinue.core.state import Started
 from retinue.core.work import RunCall
 from retinue.engine.clock import Clock, Expired, Expiry
 from retinue.engine.driver import Driver
+from retinue.engine.hooks.calls import Returned, after_tool, plan_passed
 from retinue.tools.bound import RunContext, Runnable, ToolError, is_runnable
 from retinue.tools.failures import explain_failure
 from retinue.tools.toolbox import Toolbox
@@ -25,26 +26,44 @@ async def run_call(driver: Driver, work: RunCall) -> None:
     expert, context = admitted
     held = run.calls[work.call_id]
     assert isinstance(held, Started)
-    call, context = held.call, replace(context, approved=held.approved)
+    call, context, hooks = held.call, replace(context, approved=held.approved), expert.hooks
+    toolbox = await driver.persist(partial(expert.toolbox.at, context))
+    if (
+        held.approved is not None
+        and call.name in toolbox
+        and not is_runnable(toolbox.get(call.name))
+    ):
+        plan = await driver.persist(partial(plan_passed, hooks, toolbox, call, context))
+        await driver.commit(Proceed(run.id, call.id, plan, expert.role))
+        return
+    hooked = "after_tool" in hooks.at
+    rulings: Rulings = ()
     with driver.traces.tool_call(run, call) as end:
-        content, outcome = await _run(driver, expert.toolbox, call, context)
-        end(content, outcome)
-    await driver.commit(RecordResult(run.id, call.id, content, outcome))
+        if held.result:
+            result = Returned(held.result.content, held.result.outcome)
+        else:
+            result = await _run(driver, toolbox, call, context, logged=not hooked)
+        if hooked:
+            result, rulings = await after_tool(hooks, toolbox, call, context.public, result)
+        end(result.content, result.outcome)
+    await driver.commit(RecordResult(run.id, call.id, result.content, result.outcome, rulings))
 
 
 async def _run(
-    driver: Driver, toolbox: Toolbox, call: ToolCall, context: RunContext
-) -> tuple[Content, CallOutcome]:
+    driver: Driver, toolbox: Toolbox, call: ToolCall, context: RunContext, *, logged: bool
+) -> Returned:
+    """An exception is not `logged` if a hook may yet remove what it says."""
     try:
-        tool, call = (await toolbox.at(context)).resolve(call)
+        tool, call = toolbox.resolve(call)
         if not is_runnable(tool):
             raise ToolError(f"The tool {call.name} is no longer available, and did not run.")
-        return await _within_timeout(tool, call, context, driver.session.clock), "ok"
+        return Returned(await _within_timeout(tool, call, context, driver.session.clock))
     except ToolError as error:
-        return (Text(storable(str(error))),), error.outcome
+        return Returned((Text(storable(str(error))),), error.outcome)
     except Exception as error:
-        log.info("The tool %s failed", call.name, exc_info=True)
-        return (Text(await driver.persist(partial(explain_failure, error, context))),), "error"
+        log.info("The tool %s failed", call.name, exc_info=logged)
+        why = await driver.persist(partial(explain_failure, error, context))
+        return Returned((Text(why),), "error", error)
 
 
 async def _within_timeout(

@@ -9,10 +9,13 @@ from msgspec.structs import replace
 from retinue.core import commands as c
 from retinue.core.content import CallOutcome, Text, Thinking, ToolCall, ToolResult
 from retinue.core.errors import AppClosed, SessionNotFound
+from retinue.core.rules.hooks import veto
 from retinue.core.state import Run, Started
 from retinue.core.status import Status
 from retinue.engine.driver import Driver
 from retinue.engine.experts.loaded import LoadedExpert
+from retinue.engine.hooks.calls import Returned, after_tool, plan_call
+from retinue.engine.hooks.requests import after_model
 from retinue.store.ids import new_id
 from retinue.tools.bound import RunContext
 from retinue.tools.toolbox import Toolbox
@@ -24,7 +27,7 @@ class OpenedStep:
     def __init__(
         self, driver: Driver, run: Run, expert: LoadedExpert, toolbox: Toolbox, context: RunContext
     ) -> None:
-        self._driver, self._expert, self._toolbox, self.context = driver, expert, toolbox, context
+        self._driver, self.expert, self._toolbox, self.context = driver, expert, toolbox, context
         self._at = run.id, run.step
         self._waits = 0
         self._waited_until = 0.0
@@ -39,14 +42,18 @@ class OpenedStep:
         await self._until(lambda run: run.in_step)
 
     async def call(self, said: Sequence[Text | Thinking], call: ToolCall, opaque: str) -> str:
-        call, expert = replace(call, id=new_id("call", 16)), self._expert
-        planning = partial(self._toolbox.plan, call, self.context.of_call(call.id))
+        call, expert, driver = replace(call, id=new_id("call", 16)), self.expert, self._driver
+        context, plan = self.context.of_call(call.id), None
         with self._waiting():
-            plan = None if call.observed else await self._driver.persist(planning)
+            parts, rulings = await after_model(expert.hooks, self.context.public, (*said, call))
+            if not call.observed and not veto(rulings):
+                plan = await driver.persist(
+                    partial(plan_call, expert.hooks, self._toolbox, call, context, driver.limits)
+                )
+        kept = tuple(part for part in parts if not isinstance(part, ToolCall))
+        model = expert.runtime.name
         await self._commit(
-            c.RecordCall(
-                *self._at, tuple(said), call, plan, expert.role, expert.runtime.name, opaque
-            )
+            c.RecordCall(*self._at, kept, call, plan, expert.role, model, opaque, rulings)
         )
         return call.id
 
@@ -66,7 +73,16 @@ class OpenedStep:
             return call_id in run.calls and await self._driver.admit(run, call_id) is not None
 
     async def finish(self, call_id: str, text: str, outcome: CallOutcome) -> None:
-        await self._commit(c.EndCall(*self._at, call_id, (Text(text),), outcome))
+        run = self._driver.session.state.at_step(*self._at)
+        result = Returned((Text(text),), outcome)
+        rulings: c.Rulings = ()
+        if run and (held := run.calls.get(call_id)):
+            context = self.context.of_call(call_id).public
+            with self._waiting():
+                result, rulings = await after_tool(
+                    self.expert.hooks, self._toolbox, held.call, context, result
+                )
+        await self._commit(c.EndCall(*self._at, call_id, result.content, result.outcome, rulings))
 
     async def abandon(self, call_id: str) -> None:
         await self._commit(c.EndCall(*self._at, call_id))

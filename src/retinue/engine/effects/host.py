@@ -1,7 +1,7 @@
 """One request to a runtime: the host that it is given, and the watch that is kept on it."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from retinue.core.budget import Price, at_price
 from retinue.core.content import storable
 from retinue.core.context.tokens import BYTES_PER_TOKEN
 from retinue.core.errors import RetinueError
+from retinue.core.facts import RequestCut, RequestSpec
 from retinue.core.output import Delta
 from retinue.core.state import Run
 from retinue.core.step import Fault, Reply, ToolSpec, TranscriptView, Workplace
@@ -18,39 +19,43 @@ from retinue.core.work import TakeStep
 from retinue.engine.clock import Expired, Expiry
 from retinue.engine.driver import Driver
 from retinue.engine.effects.harness import OpenedStep
-from retinue.engine.experts.loaded import LoadedExpert
+from retinue.engine.effects.requests import StepRequest
+from retinue.engine.experts.models import LoadedModel
+from retinue.engine.limiter.permits import Permit
 from retinue.tools.user_code import call_user, describe
 
 log = logging.getLogger(__name__)
 
 
 class StepHost:
+    """Until `offer` is called, its request is an aside: it is not shown, and has no effects."""
+
     def __init__(
-        self,
-        driver: Driver,
-        run: Run,
-        instructions: str,
-        tools: Sequence[ToolSpec],
-        step: OpenedStep | None,
-        output_schema: Mapping[str, Any] | None = None,
+        self, driver: Driver, run: Run, model: LoadedModel, permit: Permit, spec: RequestSpec | None
     ) -> None:
-        """Without a `step`, the request is an aside: it is not shown, and may have no effects."""
-        self.instructions = instructions
-        self.tools = tools
-        self.note = ""
-        self.output_schema = output_schema
+        self.instructions = self.note = ""
+        self.tools: Sequence[ToolSpec] = ()
+        self.output_schema: Mapping[str, Any] | None = None
+        self._model, self._permit, self._spec = model, permit, spec
         self._usage = Usage(requests=1)
         self._final: Usage | None = None
         self._said = 0  # characters
-        self._driver, self._run, self._step = driver, run, step
+        self._driver, self._run = driver, run
+        self._step: OpenedStep | None = None
         self._opened: OpenedStep | None = None
         self._heard_at = driver.session.clock.now()
+
+    def offer(self, request: StepRequest, step: OpenedStep) -> None:
+        """Make it the thread's own request."""
+        self.instructions, self.note = request.instructions, request.note
+        self.tools, self._step = request.toolbox.on_offer, step
+        self.output_schema = step.expert.structure.schema if step.expert.structure else None
 
     def show(self, channel: Literal["message", "thought"], text: str) -> None:
         self.progress()
         self._said += len(text)
         run = self._run
-        if text and self._step and self._driver.running(run.id):
+        if text and self._step and self._step.expert.hooks.streams and self._driver.running(run.id):
             delta = Delta(channel, storable(text), run.turn_id, run.thread_id, run.id)
             self._driver.session.show(delta)
 
@@ -69,25 +74,36 @@ class StepHost:
         return self._opened
 
     async def ask(
-        self, expert: LoadedExpert, transcript: TranscriptView, tokens: int
+        self,
+        transcript: TranscriptView,
+        tokens: int,
+        review: Callable[[Reply], Awaitable[Reply]] | None = None,
     ) -> Reply | Fault:
-        """`tokens` is our estimate of the request's size."""
-        traces, price = self._driver.traces, expert.expert.price
-        listed = (await expert.runtime.traits()).price
-        step = TakeStep(self._run.id, self._run.step)
-        self._driver.session.requests[step] = lambda: self._so_far(tokens, price, listed)
-        with traces.model_call(
-            self._run, expert.runtime.name, self.instructions, transcript
-        ) as end:
-            outcome = await self._watch(expert, transcript)
-            outcome = replace(outcome, usage=at_price(outcome.usage, price))
-            self._final = outcome.usage
+        """`tokens` estimates the request's size. Only what `review` leaves is traced."""
+        run, model, traces = self._run, self._model, self._driver.traces
+        with traces.model_call(run, model.runtime.name, self.instructions, transcript) as end:
+            outcome = await self._send(transcript, tokens)
+            if review and isinstance(outcome, Reply):
+                outcome = await review(outcome)
             end(outcome)
         if self._opened and isinstance(outcome, Reply):
             await self._opened.close()
         return outcome
 
-    def _so_far(self, tokens: int, price: Price | None, listed: Price | None) -> Usage:
+    async def _send(self, transcript: TranscriptView, tokens: int) -> Reply | Fault:
+        outcome = None
+        try:
+            price, step = (await self._model.traits()).price, TakeStep(self._run.id, self._run.step)
+            self._driver.session.requests[step] = lambda: RequestCut(
+                self._so_far(tokens, price), self._spec
+            )
+            outcome = await self._watch(transcript)
+        finally:
+            self._permit.release(outcome)
+        self._final = at_price(outcome.usage, self._model.price)
+        return replace(outcome, usage=self._final)
+
+    def _so_far(self, tokens: int, price: Price | None) -> Usage:
         """What the provider has reported, with estimates for what it has not."""
         if self._final is not None:
             return self._final
@@ -98,13 +114,13 @@ class StepHost:
             output_tokens=max(reported.output_tokens, self._said // BYTES_PER_TOKEN),
             estimated=True,
         )
-        return at_price(usage, price or listed)
+        return at_price(usage, price)
 
-    async def _watch(self, expert: LoadedExpert, transcript: TranscriptView) -> Reply | Fault:
+    async def _watch(self, transcript: TranscriptView) -> Reply | Fault:
         self.progress()
         try:
             async with Expiry(self._driver.session.clock, self._stalls_at):
-                outcome: Reply | Fault = await call_user(expert.runtime.step, transcript, self)
+                outcome: Reply | Fault = await call_user(self._model.runtime.step, transcript, self)
         except Expired:
             who, silence = self._patience()
             why = f"The {who} was silent for {silence:g} s (Limits.{who}_silence)."

@@ -18,19 +18,20 @@ class Trial:
     def __init__(self, thread: Transcript) -> None:
         self._thread = thread
         candidates = trials(thread)[: thread.trials] if thread.trials else []
-        self._left_out = candidates[-1] if candidates else None
-        self.transcript = thread.without(self._left_out) if self._left_out else thread
+        self.left_out = candidates[-1] if candidates else None
+        self.transcript = thread.without(self.left_out) if self.left_out else thread
 
     def judge(self, outcome: StepResult) -> StepResult:
         """The outcome, made retryable if leaving more out may help, and with what to withhold."""
         thread = self._thread
         if (fault := _refusal_in(outcome)) is None:
-            answered = self._left_out and not isinstance(outcome, RecordFault)
-            return replace(outcome, withheld=self._left_out) if answered else outcome
+            answered = self.left_out and not isinstance(outcome, RecordFault)
+            return replace(outcome, withheld=self.left_out) if answered else outcome
         # A first refusal on policy stands. Only a second suggests that older content is the cause.
         if (fault.code != REFUSAL or thread.refused) and thread.trials < len(trials(thread)):
             thread.trials += 1
-            return RecordFault(outcome.run_id, outcome.step, replace(fault, retryable=True))
+            again = replace(fault, retryable=True)
+            return RecordFault(outcome.run_id, outcome.step, again, attempt=outcome.attempt)
         if isinstance(outcome, RecordFault):
             outcome = replace(outcome, fault=replace(fault, retryable=False))
         cause = ContentWithheld(unanswered(thread)) if fault.code == REFUSAL else None

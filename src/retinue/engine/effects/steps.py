@@ -1,15 +1,19 @@
 """Taking one step: ask the runtime, plan the calls in its reply, and commit the outcome."""
 
 import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 from msgspec.structs import replace
 
-from retinue.core.commands import BeginStep, RecordFault, RecordReply
-from retinue.core.content import ToolCall, storable, text_of
+from retinue.core.commands import Attempt, BeginStep, Park, RecordFault, RecordReply, RecordSummary
+from retinue.core.content import ToolCall, text_of
 from retinue.core.context.summaries import request_size
 from retinue.core.context.tokens import tokens_in_text
 from retinue.core.context.transcript import Transcript
+from retinue.core.facts import ContentWithheld
+from retinue.core.rules import hooks
 from retinue.core.rules.replies import without_runaway_calls
 from retinue.core.state import Run
 from retinue.core.step import Fault, Reply, Traits
@@ -18,107 +22,151 @@ from retinue.engine.driver import Driver
 from retinue.engine.effects.harness import OpenedStep
 from retinue.engine.effects.host import StepHost
 from retinue.engine.effects.refusals import StepResult, Trial
+from retinue.engine.effects.requests import Choice, StepRequest, instructions_of, request_of
 from retinue.engine.effects.window import Window
 from retinue.engine.experts.loaded import LoadedExpert
+from retinue.engine.experts.models import LoadedModel
+from retinue.engine.hooks.calls import plan_call
+from retinue.engine.hooks.requests import after_model
+from retinue.engine.limiter.permits import Wait
 from retinue.store.ids import new_id
 from retinue.tools.bound import RunContext
 from retinue.tools.failures import explain_failure
 from retinue.tools.toolbox import Toolbox
-from retinue.tools.user_code import call_user
 
 
-async def take_step(driver: Driver, step: TakeStep) -> None:
-    try:
-        await _take(driver, step)
-    finally:
-        driver.session.requests.pop(step, None)
-
-
-async def _take(driver: Driver, step: TakeStep) -> None:
-    if (run := driver.running(step.run_id)) is None:
+async def take_step(driver: Driver, work: TakeStep) -> None:
+    if (run := driver.running(work.run_id)) is None:
         return
     trace = driver.traces.begin_run(run)
     if (admitted := await driver.admit(run)) is None:
         return
-    expert, context = admitted
-    toolbox, traits = await expert.toolbox.at(context), await expert.traits()
-    unpriced = None if traits.priced else expert.runtime.name
-    if not driver.session.is_moot(begin := BeginStep(run.id, step.step, unpriced, trace)):
-        await driver.commit(begin)
-    if driver.running(run.id) is None:
-        return
-    if expert.runtime.stateful:  # It keeps the conversation, so we can leave nothing out.
-        result = await _ask(driver, run, expert, toolbox, context, context.transcript, traits)
-    else:
-        trial = Trial(context.transcript)
-        result = trial.judge(
-            await _ask(driver, run, expert, toolbox, context, trial.transcript, traits)
-        )
-    await driver.commit(result)
-
-
-async def _ask(
-    driver: Driver,
-    run: Run,
-    expert: LoadedExpert,
-    toolbox: Toolbox,
-    context: RunContext,
-    transcript: Transcript,
-    traits: Traits,
-) -> StepResult:
-    """A step that finds the window full writes a summary, and leaves the answer to the next."""
-
-    def failed(fault: Fault) -> RecordFault:
-        answered_before = transcript.definition == expert.definition.digest
-        fault = replace(fault, unreachable=fault.unreachable and not answered_before)
-        return RecordFault(run.id, run.step, fault, random.random())
-
-    added = () if run.parent_id else driver.session.state.added_instructions
     try:
-        instructions = await _instructions(expert, context, [*toolbox.instructions, *added])
-    except Exception as error:
-        cause = await driver.persist(partial(explain_failure, error, context))
-        why = f"The instructions function of {run.expert_id} failed. {cause}"
-        return failed(Fault("instructions_failed", why))
-    overhead = toolbox.tokens + tokens_in_text(instructions)
-    window = Window(transcript, expert, traits.window, overhead)
-    if summary := window.summary_due():
-        written = await window.summarise(driver, run, summary)
-        return failed(written) if isinstance(written, Fault) else written
-    step = OpenedStep(driver, run, expert, toolbox, context)
-    schema = expert.structure.schema if expert.structure else None
-    host = StepHost(driver, run, instructions, toolbox.on_offer(), step, schema)
-    outcome = await host.ask(expert, transcript, request_size(transcript, overhead))
-    if isinstance(outcome, Fault):
-        return failed(window.learn_from(outcome))
-    reply = without_runaway_calls(outcome, driver.limits)
-    return await driver.persist(lambda: _planned(run, expert, toolbox, context, reply))
+        if outcome := await _Step(driver, run, *admitted, trace).take():
+            await driver.commit(outcome)
+    finally:
+        driver.session.requests.pop(work, None)
 
 
-async def _instructions(expert: LoadedExpert, context: RunContext, more: list[str]) -> str:
-    own = expert.expert.instructions
-    if callable(own):
-        own = await call_user(own, context.public)
-    if not isinstance(own, str):
-        raise TypeError(f"it returned {type(own).__name__}, not text")
-    structure = expert.structure.instructions if expert.structure else ""
-    return storable("\n\n".join(filter(None, [own, *more, structure])))
+@dataclass
+class _Step:
+    driver: Driver
+    run: Run
+    expert: LoadedExpert
+    context: RunContext
+    trace: str | None
+    attempt: Attempt = field(default_factory=Attempt)
 
+    async def take(self) -> StepResult | Park | None:
+        """None if the run has ended meanwhile."""
+        toolbox, thread = await self.expert.toolbox.at(self.context), self.context.transcript
+        if (begun := await self._begin(self.expert.models)) is None:
+            return None
+        if self.expert.runtime.stateful:  # It keeps the conversation, so we can leave nothing out.
+            return await self._ask(toolbox, begun, thread, None)
+        trial = Trial(thread)
+        outcome = await self._ask(toolbox, begun, trial.transcript, trial.left_out)
+        return outcome if outcome is None or isinstance(outcome, Park) else trial.judge(outcome)
 
-async def _planned(
-    run: Run, expert: LoadedExpert, toolbox: Toolbox, context: RunContext, reply: Reply
-) -> RecordReply:
-    parts = tuple(
-        replace(part, id=new_id("call", 16)) if isinstance(part, ToolCall) else part
-        for part in reply.parts
-    )
-    calls = [part for part in parts if isinstance(part, ToolCall)]
-    plans = tuple([await toolbox.plan(call, context.of_call(call.id)) for call in calls])
-    output = objection = None
-    if expert.structure and not calls:
-        output, objection = expert.structure.judge(text_of(parts))
-    defined = (
-        expert.definition if expert.definition.digest != context.transcript.definition else None
-    )
-    reply = replace(reply, parts=parts)
-    return RecordReply(run.id, run.step, reply, plans, expert.role, defined, output, objection)
+    async def _begin(self, models: Sequence[LoadedModel]) -> tuple[Choice, Traits] | None:
+        """Choose a model, and check the budget against it."""
+        driver, run, session = self.driver, self.run, self.driver.session
+        choice = Choice.among(models, session.state, run, session.clock.now())
+        traits = await choice.model.traits()
+        unpriced = None if traits.priced else choice.model.runtime.name
+        if not session.is_moot(begin := BeginStep(run.id, run.step, unpriced, self.trace)):
+            await driver.commit(begin)
+        return (choice, traits) if driver.running(run.id) else None
+
+    async def _ask(
+        self,
+        toolbox: Toolbox,
+        begun: tuple[Choice, Traits] | None,
+        transcript: Transcript,
+        left_out: ContentWithheld | None,
+    ) -> StepResult | Park | None:
+        """A step that finds the window full writes a summary, and leaves the answer to the next."""
+        driver, run = self.driver, self.run
+        if isinstance(request := await self._request(toolbox, transcript), Fault):
+            return self._failed(request)
+        if request.models is not self.expert.models:
+            begun = await self._begin(request.models)
+        if begun is None:
+            return None
+        choice, traits = begun
+        overhead = request.toolbox.tokens + tokens_in_text(request.instructions + request.note)
+        window = Window(transcript, choice.model, traits.window, overhead)
+        summary = window.summary_due()
+        tokens = summary.tokens if summary else request_size(transcript, overhead)
+        permit = await driver.limiter.ask(driver.session, run.id, choice.model.runtime.name, tokens)
+        if isinstance(permit, Wait):
+            return Park(run.id, run.step, permit.waiting_for, permit.until)
+        self.attempt = request.attempt(choice, self.context.transcript, left_out, summary)
+        host = StepHost(driver, run, choice.model, permit, self.attempt.request)
+        if summary:
+            written = await window.summarise(host, summary)
+            if isinstance(written, Fault):
+                return self._failed(written)
+            return RecordSummary(run.id, run.step, written, attempt=self.attempt)
+        host.offer(request, OpenedStep(driver, run, self.expert, request.toolbox, self.context))
+        outcome = await host.ask(transcript, tokens, self._reviewed)
+        if isinstance(outcome, Fault):
+            return self._failed(window.learn_from(outcome))
+        return await driver.persist(partial(self._planned, request.toolbox, outcome))
+
+    async def _request(self, toolbox: Toolbox, transcript: Transcript) -> StepRequest | Fault:
+        driver, expert, context = self.driver, self.expert, self.context
+        added = () if self.run.parent_id else driver.session.state.added_instructions
+        try:
+            instructions = await instructions_of(expert, context, [*toolbox.instructions, *added])
+        except Exception as error:
+            cause = await driver.persist(partial(explain_failure, error, context))
+            why = f"The instructions function of {self.run.expert_id} failed. {cause}"
+            return Fault("instructions_failed", why)
+        request = await request_of(expert, instructions, toolbox, transcript, context)
+        if veto := hooks.veto(request.rulings):
+            self.attempt, why_not = Attempt(rulings=request.rulings), hooks.failure(veto)
+            return Fault(why_not.code, why_not.message)
+        return request
+
+    async def _reviewed(self, reply: Reply) -> Reply:
+        """With ids for its calls, and as hooks have left it."""
+        reply = without_runaway_calls(reply, self.driver.limits)
+        parts = tuple(
+            replace(part, id=new_id("call", 16)) if isinstance(part, ToolCall) else part
+            for part in reply.parts
+        )
+        if "after_model" in self.expert.hooks.at:
+            parts, rulings = await after_model(self.expert.hooks, self.context.public, parts)
+            self.attempt = replace(self.attempt, rulings=(*self.attempt.rulings, *rulings))
+            if rulings and not self.expert.runtime.stateful:  # It may hold the text again.
+                reply = replace(reply, opaque=None)
+        return replace(reply, parts=parts)
+
+    async def _planned(self, toolbox: Toolbox, reply: Reply) -> RecordReply:
+        expert, context, limits = self.expert, self.context, self.driver.limits
+        calls = [part for part in reply.parts if isinstance(part, ToolCall)]
+        plans = [
+            await plan_call(expert.hooks, toolbox, call, context.of_call(call.id), limits)
+            for call in calls[: limits.tool_calls_per_reply]
+        ]
+        output = objection = None
+        if expert.structure and not calls:
+            output, objection = expert.structure.judge(text_of(reply.parts))
+        known = expert.definition.digest == context.transcript.definition
+        return RecordReply(
+            self.run.id,
+            self.run.step,
+            reply,
+            tuple(plans),
+            expert.role,
+            None if known else expert.definition,
+            output,
+            objection,
+            attempt=self.attempt,
+        )
+
+    def _failed(self, fault: Fault) -> RecordFault:
+        answered_before = self.context.transcript.definition == self.expert.definition.digest
+        fault = replace(fault, unreachable=fault.unreachable and not answered_before)
+        return RecordFault(self.run.id, self.run.step, fault, random.random(), attempt=self.attempt)

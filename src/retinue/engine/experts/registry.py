@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 from weakref import WeakValueDictionary
 
-from retinue.core.errors import Refused
 from retinue.core.step import Workplace
 from retinue.definitions.expert import Expert, declared_tools
 from retinue.definitions.team import Definition
 from retinue.definitions.tools import Tool
-from retinue.engine.experts.loaded import LoadedTeam
+from retinue.engine.experts.loaded import LoadedTeam, missing
+from retinue.engine.hooks.chain import HookChain
 from retinue.engine.live import LiveSession
 from retinue.tools.bound import RunContext
 
@@ -29,10 +29,12 @@ class ExpertRegistry:
     def __init__(
         self,
         deps: Any,
+        hooks: HookChain,
         workplace: Callable[[RunContext], Awaitable[Workplace]],
         load: Callable[[Definition], Awaitable[LoadedTeam]],
     ) -> None:
         self.deps = deps
+        self.hooks = hooks  # the app's own
         self.workplace = workplace
         self.admissions: list[Admission] = []
         self.by_route: dict[str, TeamSource] = {}  # It drives every session on these routes,
@@ -108,6 +110,13 @@ class ExpertRegistry:
             return await source(session)
         raise missing(session.binding.expert_id)
 
+    async def input_hooks(self, session: LiveSession) -> HookChain:
+        """Those of the definition that this process has for a session, or else just the app's."""
+        own = self._own(session.id) or self._everywhere.get(session.binding.route)
+        if own is None:
+            return self.hooks
+        return (own if isinstance(own, LoadedTeam) else await self._load(own)).input_hooks
+
     def _own(self, session_id: str) -> LoadedTeam | Definition | None:
         return self._by_session.get(session_id) or self._retired.get(session_id)
 
@@ -141,7 +150,3 @@ def _substance(team: LoadedTeam) -> list[object]:
 def _code_of_tools(expert: Expert[Any]) -> list[object]:
     functions = (tool.function for tool in declared_tools(expert) if isinstance(tool, Tool))
     return [getattr(function, "__code__", type(function)) for function in functions]
-
-
-def missing(expert_id: str) -> Refused:
-    return Refused(f"The expert {expert_id} is no longer defined.", code="expert_missing")

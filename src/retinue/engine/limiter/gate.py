@@ -136,7 +136,8 @@ class Gate:
             _enter(self._reports, ledger)
             ledger.record.shares[self._holder] = Share(0, {}, self._has_waiters)
             with suppress(Conflict):
-                return await self._queue.write(version, ledger.encode(), ())
+                await self._queue.write(version, ledger.encode(), ())
+                return
 
     def _nudge(self) -> None:
         self._next_pass = -inf

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ag_ui import core as ui
+from msgspec.structs import replace
 
 from retinue.core import commands as c
 from retinue.core.errors import Refused, RequestConflict
@@ -20,6 +21,7 @@ async def send(
 ) -> tuple[Mark, NewInput]:
     """With nothing new it changes nothing, and the mark is the earlier run's or the present."""
     decided: list[tuple[Mark, NewInput]] = []
+    blank = commands.prompt((), input.run_id)
 
     async def build() -> list[c.Command]:
         new = await new_in(call, session, input)
@@ -31,7 +33,7 @@ async def send(
             )
         mark, first = earlier or await marks.present(session), list[c.Command]()
         if new.prompt:  # It goes first, so that all else that the commit leads to is streamed.
-            prompt = commands.prompt(new.prompt, input.run_id)
+            prompt = replace(blank, content=new.prompt)
             mark = Mark(prompt.run_id, mark.floor, mark.position + 1)
             first += [prompt, c.SetBrief(prompt.run_id, brief)]
         decided.append((mark, new))

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from retinue.core.commands import UpdateSession
 from retinue.core.status import SessionPhase
-from retinue.protocols.native.turns import handle, usage_fields
+from retinue.protocols.native.turns import usage_fields
 from retinue.server.auth import keyed_router
 from retinue.server.context import Caller
 from retinue.server.details import Details
@@ -48,24 +48,24 @@ async def list_session_summaries(
 @router.get("/{session_id}")
 async def get_session_summary(call: Caller, session_id: str) -> Response:
     """`head` is its last event's cursor. `waiting_for` is set if it has work and no driver."""
-    status = await (await handle(call, session_id)).get_status()
+    session = await call.session(session_id)
+    status = await session.status()
     listed = await call.directory.get(session_id)
     state = listed.record.checkpoint
-    threads = [thread for thread, _ in await (await call.session(session_id)).threads()]
+    threads = [thread for thread, _ in await session.threads()]
     more = {"waiting_for": status.waiting_for, "head": state.head, "budget": state.budget}
-    return respond({**_summary(listed), **more, "threads": threads})
+    return respond({**_summary(listed), **more, "speaker": state.speaker, "threads": threads})
 
 
 @router.get("/{session_id}/manifest")
 async def get_manifest(call: Caller, session_id: str) -> Response:
-    return respond((await handle(call, session_id)).manifest)
+    return respond(await call.manifest((await call.session(session_id)).state))
 
 
 @router.post("/{session_id}/branch")
 async def create_branch(call: Caller, session_id: str, body: NewBranch | None = None) -> Branch:
     """A new session with the root thread's messages as of an ended turn, and a fresh workspace."""
-    session, body = await handle(call, session_id), body or NewBranch()
-    source = await call.session(session_id)
+    source, body = await call.session(session_id), body or NewBranch()
     details, branch = (
         await call.details(source),
         Branch(id=new_id("sesn", 24), branched_from=session_id),
@@ -74,7 +74,7 @@ async def create_branch(call: Caller, session_id: str, body: NewBranch | None = 
     update = UpdateSession(title, details.metadata_at(source.binding, source.state))
     fresh = {"revision": 0, "archived_at": None, "title": None, "metadata": None}
     also = [details.model_copy(update=fresh).saving(branch.id), *call.receipt(branch, branch.id)]
-    await session._branch(body.after_turn, branch.id, also)
+    await call.tenancy.branch(source, body.after_turn, branch.id, None, also)
     if update != UpdateSession(None, source.binding.metadata_at(source.state)):
         await (await call.session(branch.id)).submit([update])
     return branch

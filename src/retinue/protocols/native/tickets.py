@@ -19,17 +19,24 @@ router = keyed_router("/v1/retinue", "retinue")
 _TICKET = "/sessions/{session_id}/tickets/{ticket_id}"
 
 
-class Approval(Wire):
-    """`by` is recorded with the answer. By default it is the key's id."""
-
+class _Answer(Wire):
     by: Id | None = None
 
 
-class Denial(Approval):
+class Approval(_Answer):
+    """`by` is recorded with the answer. By default it is the key's id.
+
+    With `arguments`, the call runs with those in place of all of the ticket's.
+    """
+
+    arguments: dict[str, JsonValue] | None = None
+
+
+class Denial(_Answer):
     reason: str = ""
 
 
-class Result(Approval):
+class Result(_Answer):
     """The model reads a string as it is, and any other `content` as JSON."""
 
     content: JsonValue
@@ -58,8 +65,9 @@ async def list_tickets(call: Caller, session_id: str) -> Response:
 async def approve(
     call: Caller, session_id: str, ticket_id: str, body: Approval | None = None
 ) -> Answered:
-    by = (body.by if body else None) or call.key.id
-    answer = commands.verdict(ticket_id, True, None, by, call.server.limits)
+    body = body or Approval()
+    by = body.by or call.key.id
+    answer = commands.verdict(ticket_id, True, None, by, call.server.limits, body.arguments)
     return await _answer(call, session_id, answer)
 
 

@@ -13,7 +13,7 @@ from acp.client.connection import ClientSideConnection
 from msgspec.structs import replace
 from pydantic import ValidationError
 
-from retinue.core.content import Message, storable
+from retinue.core.content import Message, Text, storable
 from retinue.core.step import Fault, Host, Reply, Workplace
 from retinue.runtimes.acp.observer import Observer
 from retinue.runtimes.acp.process import GRACE, Exited, HarnessProcess, start
@@ -91,7 +91,8 @@ class _Session:
         digest = sha256(host.instructions.encode()).hexdigest()[:16]
         instructions = "" if digest == snapshot.instructions else host.instructions
         takes = able.prompt_capabilities or s.PromptCapabilities()
-        prompt = prompt_for(messages, instructions, takes, recap=loaded is None)
+        noted = [*messages, Message("user", (Text(f"\n\n{host.note}"),))] if host.note else messages
+        prompt = prompt_for(noted, instructions, takes, recap=loaded is None)
         snapshot = replace(snapshot, instructions=digest)
         observer.listen(await host.open(), snapshot.encode())
         response = await self._prompt(snapshot.session_id, prompt, observer)

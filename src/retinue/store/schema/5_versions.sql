@@ -29,3 +29,25 @@ CREATE TABLE deletions (
 
 -- When the file was last rewritten: one row at most.
 CREATE TABLE scrubs (at REAL NOT NULL);
+
+-- What all processes have used of each provider's limits, and the runs that wait for their turn.
+CREATE TABLE model_ledgers (
+    provider TEXT PRIMARY KEY,
+    version INTEGER NOT NULL,
+    ledger BLOB NOT NULL
+);
+CREATE TABLE model_queue (
+    session_id TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    provider TEXT NOT NULL,
+    model TEXT NOT NULL,
+    tenant TEXT NOT NULL,
+    round INTEGER NOT NULL,
+    since REAL NOT NULL,
+    tokens INTEGER NOT NULL,
+    holder TEXT,
+    expires_at REAL NOT NULL,
+    PRIMARY KEY (session_id, run_id, provider)
+);
+CREATE INDEX model_queue_in_order ON model_queue (provider, model, round, since);
+CREATE INDEX model_queue_by_tenant ON model_queue (provider, tenant, model, round);

@@ -1,4 +1,4 @@
-"""The six tools' arguments. The docstrings and descriptions here are what models read."""
+"""The delegation tools' arguments. The docstrings and descriptions here are what models read."""
 
 from typing import Annotated, Literal
 
@@ -120,6 +120,17 @@ class InterruptArguments(Arguments):
         return v.InterruptExpert(self.invocation_id, self.reason, stored)
 
 
+class HandOffArguments(Arguments):
+    """Hand the conversation with the user to another expert, who sees all of it, answers in your
+    place and takes the user's later messages."""
+
+    expert_id: str = Field(description="Who takes over.")
+    reason: str = Field("", description="Why, and what is still to do.")
+
+    async def verb(self, context: RunContext) -> v.Verb:
+        return v.HandOff(self.expert_id, self.reason)
+
+
 async def _thread_of(run_id: str, context: RunContext) -> Thread | None:
     index, session_id = context.store.index, context.session_id
     run = await index.run(session_id, run_id)
@@ -133,4 +144,5 @@ BY_NAME: dict[str, type[Arguments]] = {
     "wait_experts": WaitArguments,
     "steer_expert": SteerArguments,
     "interrupt_expert": InterruptArguments,
+    "hand_off": HandOffArguments,
 }

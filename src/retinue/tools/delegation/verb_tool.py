@@ -1,4 +1,6 @@
-"""One of the six tools, on offer to an expert with a given role."""
+"""A delegation tool, on offer to an expert with a given role."""
+
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -7,8 +9,8 @@ from retinue.core.content import ToolCall
 from retinue.core.delegation.authority import Role
 from retinue.core.delegation.results import invalid_arguments
 from retinue.core.step import ToolSpec
-from retinue.tools.bound import RunContext, explain_invalid
-from retinue.tools.delegation.arguments import BY_NAME, SpawnArguments
+from retinue.tools.bound import RunContext, ToolError, explain_invalid
+from retinue.tools.delegation.arguments import BY_NAME, HandOffArguments, SpawnArguments
 
 
 class VerbTool:
@@ -20,6 +22,8 @@ class VerbTool:
             titled.pop("title", None)
         if self._arguments is SpawnArguments:
             description += _whom_to_spawn(role)
+        elif self._arguments is HandOffArguments:
+            description += f"\n\nYou may hand off to:{_listed(role.handoff)}"
         self.spec = ToolSpec(name, description, schema)
 
     async def plan(self, call: ToolCall, context: RunContext) -> Plan:
@@ -29,10 +33,19 @@ class VerbTool:
             return Decline(invalid_arguments(explain_invalid(error)))
         return await arguments.verb(context)
 
+    def shown(self, call: ToolCall) -> dict[str, Any]:
+        try:
+            return self._arguments.model_validate(call.arguments).model_dump(by_alias=True)
+        except ValidationError as error:
+            raise ToolError(explain_invalid(error)) from None
+
 
 def _whom_to_spawn(role: Role) -> str:
     if not role.spawn:
         return " You may not spawn any expert."
-    experts = ((id, text) for id, text in role.directory.items() if id in role.spawn)
-    lines = (f"\n- {id}: {text}" if text else f"\n- {id}" for id, text in experts)
-    return "\n\nYou may spawn:" + "".join(lines)
+    experts = {id: text for id, text in role.directory.items() if id in role.spawn}
+    return f"\n\nYou may spawn:{_listed(experts)}"
+
+
+def _listed(experts: dict[str, str]) -> str:
+    return "".join(f"\n- {id}: {text}" if text else f"\n- {id}" for id, text in experts.items())

@@ -20,7 +20,7 @@ from retinue.server.context import Call
 from retinue.server.errors import ApiError
 from retinue.server.new_sessions import declared_budget, details_for, prepare_session
 from retinue.service.commands import new_id
-from retinue.service.session import SessionService, Writes
+from retinue.service.session import Writes
 
 
 async def start_session(call: Call, body: NewSession) -> Session:
@@ -61,7 +61,7 @@ async def start_session(call: Call, body: NewSession) -> Session:
                 return call.receipt(shown[-1], id)
 
             commands = list(commands_for(opening.state, prompts))
-            await SessionService(live).submit(commands, statements)
+            await call.tenancy.service(live).submit(commands, statements)
         undo.pop_all()
     return shown[-1]
 

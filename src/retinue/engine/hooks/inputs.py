@@ -1,0 +1,53 @@
+"""`on_input`: a prompt or a steer, before it is stored."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from retinue.core.acceptance import accept_prompt
+from retinue.core.commands import Screening
+from retinue.core.content import Content, Text
+from retinue.core.errors import InvalidInput
+from retinue.core.limits import Limits
+from retinue.core.rules.hooks import rejection, veto
+from retinue.definitions.hooks import Parts
+from retinue.definitions.tools import ToolContext
+from retinue.engine.hooks.chain import HookChain, Unusable
+
+CHECKSUM_DIGITS = 4
+"""Enough to notice a request id that is reused, and too few to confirm a guess at the content."""
+
+
+def checksum_of(content: Content) -> str:
+    return sha256(msgspec.msgpack.encode(content)).hexdigest()[:CHECKSUM_DIGITS]
+
+
+async def on_input(
+    hooks: HookChain, context: ToolContext, content: Content, limits: Limits, *, steer: bool = False
+) -> tuple[Content, Screening]:
+    """Raises `Rejected`."""
+    passed, rulings = await hooks.ask("on_input", context, _Input(limits, steer), content)
+    if stopped := veto(rulings):
+        raise rejection(stopped)
+    checksum = checksum_of(content) if rulings else None
+    return passed, Screening(hooks.names("on_input"), rulings, checksum)
+
+
+@dataclass(frozen=True)
+class _Input:
+    limits: Limits
+    text_only: bool
+
+    def show(self, value: Content) -> tuple[object, ...]:
+        return (Parts(value),)
+
+    def take(self, value: Content, returned: Any) -> Content:
+        try:
+            content = accept_prompt(returned, self.limits)
+        except InvalidInput as error:
+            raise Unusable(f"What it returned is not a prompt. {error}") from None
+        if self.text_only and not all(isinstance(part, Text) for part in content):
+            raise Unusable("It gave a steer an attachment, and a steer is text.")
+        return content
