@@ -1,4 +1,4 @@
-"""What must hold of a session's log, whatever happened to it."""
+"""Reads each commit back from the database, and holds the engine's beliefs against the ledger."""
 
 from collections import Counter
 from hashlib import sha256

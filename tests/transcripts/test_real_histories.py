@@ -151,9 +151,8 @@ async def by_pydantic_ai(vendor):
         agent = pydantic_ai.Agent(model, system_prompt=SYSTEM, tools=[weather])
         prompt = [QUESTION, pydantic_ai.BinaryContent(PHOTO, media_type="image/png")]
         result = await agent.run(prompt, event_stream_handler=read)
-    assert from_pydantic_ai(json.loads(text := result.all_messages_json())) == from_pydantic_ai(
-        text
-    )
+    text = result.all_messages_json()
+    assert from_pydantic_ai(json.loads(text)) == from_pydantic_ai(text)
     return from_pydantic_ai(result.all_messages()), from_pydantic_ai(text)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from retinue.definitions.expert import Expert
+from retinue.definitions.model_limit import ModelLimit
 from retinue.definitions.team import Team
 
 
@@ -14,6 +15,7 @@ class Declared:
 
     experts: Sequence[Expert | Team] = ()
     session_options: Mapping[str, Any] = field(default_factory=dict)
+    model_limits: Mapping[str, ModelLimit] = field(default_factory=dict)
 
     def find(self, id: str) -> Expert | Team | None:
         return next((expert for expert in self.experts if expert.id == id), None)

@@ -69,7 +69,7 @@ async def prepare_session(
     inputs: Sequence[Input] = (),
     budget: Budget | None = None,
 ) -> Opening:
-    """The file's environment, inputs and budget go with the file's experts, and with no others."""
+    """What the file says of new sessions goes with the file's experts, and with no others."""
     stored, own = isinstance(agent, SessionAgent), call.server.declared.session_options
     budget, sandbox = budget or declared_budget(call, agent), Sandbox(network=environment.network)
     if isinstance(agent, SessionAgent):
@@ -81,6 +81,7 @@ async def prepare_session(
         [*own.get("inputs", ()), *inputs],
         metadata,
         budget,
+        retention=own.get("retention"),
     )
     binding, facts, state = replace(opening.binding, stored=stored), opening.facts, opening.state
     if title is not None:

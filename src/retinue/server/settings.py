@@ -1,11 +1,14 @@
 """What an operator can set. Each field is also the variable `RETINUE_<NAME>`."""
 
+from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from retinue.core.errors import InvalidInput
+
+_LimitName = Literal["concurrency", "requests_per_minute", "tokens_per_minute"]
 
 
 class Settings(BaseSettings):
@@ -23,6 +26,8 @@ class Settings(BaseSettings):
     drain_timeout: NonNegativeFloat = 30
     heartbeat_timeout: Annotated[float, Field(ge=1, le=3600)] = 15
     concurrency: PositiveInt = 100
+    retention_days: Annotated[float, Field(gt=0, le=timedelta.max.days)] | None = None
+    model_limits: dict[str, dict[_LimitName, Any]] = {}
 
     requests_per_minute: PositiveInt = 6000
     open_streams: PositiveInt = 1000

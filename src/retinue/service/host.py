@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 from retinue.catalog.keys import Keys
 from retinue.core.binding import STORED
 from retinue.core.errors import StorageError
+from retinue.core.status import SessionPhase
 from retinue.definitions.team import Definition
 from retinue.engine.experts.loaded import LoadedTeam, missing
 from retinue.engine.live import LiveSession
@@ -52,10 +53,9 @@ class Host:
         """Raises `StorageError` unless the database takes writes, and the folder has room."""
         await self._store.check_writable()
 
-    async def count_sessions(self, *phases: str) -> dict[str, int]:
+    async def count_sessions(self, *phases: SessionPhase) -> dict[SessionPhase, int]:
         """Of every tenant."""
-        sql = "SELECT count(*) FROM sessions WHERE phase = ?"
-        return {phase: (await self._store.db.read(sql, phase))[0][0] for phase in phases}
+        return await self._store.sessions.count(phases)
 
     def explain(self, error: OSError) -> StorageError:
         """What it means that a file in `folder` could not be written."""

@@ -141,7 +141,7 @@ class Sessions:
         """Of every tenant."""
         sql = f"""SELECT phase, count(*) FROM sessions WHERE phase IN ({_marks(phases)})
             GROUP BY phase"""
-        found = {phase: count for phase, count in await self._db.read(sql, *phases)}
+        found = {row[0]: row[1] for row in await self._db.read(sql, *phases)}
         return {phase: found.get(phase, 0) for phase in phases}
 
     async def is_taken(self, session_id: str) -> bool:

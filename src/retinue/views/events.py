@@ -184,10 +184,9 @@ class Noted(_Event, frozen=True):
 
 
 class TurnsHidden(_Event, frozen=True):
-    """The turn `before` and later ones, which begin at `since`, leave the conversation."""
+    """The turn `before` and later ones leave the conversation."""
 
     before: str
-    since: int
 
 
 class Inherited(_Event, frozen=True):

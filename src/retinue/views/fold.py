@@ -122,8 +122,7 @@ class Fold:
                 if fact.retry_of:
                     yield e.Noted("Trying again", f"It goes on with the turn {fact.retry_of}.")
             case f.Rewound():
-                yield e.TurnsHidden(fact.before, fact.since)
-                yield e.Noted("Rewound", f"The model no longer sees {fact.before}, or later turns.")
+                yield e.TurnsHidden(fact.before)
             case f.ThreadOpened(thread=thread):
                 self.experts[thread.id] = thread.expert_id
                 if thread.owners and not fact.restored:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from retinue import InvalidInput, Turn
+from retinue import InvalidInput, Rejected, Turn
 from retinue.cli.setup.opening import Opened, Target, open_session
 from retinue.cli.ui import display
 from retinue.cli.ui.exits import Exit
@@ -73,7 +73,7 @@ class _Chat:
             case _:
                 try:
                     turn = await self._session.prompt([line, *self._enclosures])
-                except InvalidInput as error:
+                except (InvalidInput, Rejected) as error:
                     return self.note(str(error), "red")
                 self._enclosures = []
                 await self._watch(turn)

@@ -152,4 +152,10 @@ def _gist(fact: f.Fact) -> str:
             return f"{fact.ticket_id} {fact.outcome}{f' by {fact.by}' if fact.by else ''}"
         case f.SteerAccepted():
             return fact.instruction
+        case f.HookRuled():
+            return f"{fact.hook} {fact.point} {fact.verdict} {fact.reason}"
+        case f.HandedOff():
+            return f"{fact.to} {fact.reason}"
+        case f.Rewound():
+            return fact.before
     return ""

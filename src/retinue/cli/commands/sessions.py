@@ -1,4 +1,4 @@
-"""`retinue sessions`: reading and answering sessions. Only `import` needs a definition."""
+"""`retinue sessions`: reading and answering sessions. None of these drives one."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,6 +14,12 @@ SessionId = Annotated[str, typer.Argument(metavar="SESSION", help="A session's i
 TicketId = Annotated[str, typer.Argument(metavar="TICKET", help="A ticket's id, as `show` gives.")]
 By = Annotated[
     str | None, typer.Option(metavar="NAME", help="Who answers. By default, your login name.")
+]
+ExpertsFile = Annotated[
+    str | None,
+    typer.Option(
+        "--file", metavar="FILE", help="The session's experts, for their tools and hooks."
+    ),
 ]
 
 
@@ -37,13 +43,23 @@ def list_(
 def show(
     session: SessionId,
     all: Annotated[bool, typer.Option("--all", help="Members' threads too.")] = False,
+    requests: Annotated[
+        bool, typer.Option("--requests", help="What each attempt sent to a model, instead.")
+    ] = False,
+    turn: Annotated[
+        str | None, typer.Option("--turn", metavar="TURN", help="Only this turn's requests.")
+    ] = None,
     json: Json = False,
     db: Database = DEFAULT_DATABASE,
 ) -> None:
     """Show a session's messages, usage and open tickets."""
+    from retinue.cli.commands.session_requests import show_requests
     from retinue.cli.commands.session_views import show_session
 
-    execute(show_session(db, session, all, json))
+    if requests or turn:
+        execute(show_requests(db, session, turn, json))
+    else:
+        execute(show_session(db, session, all, json))
 
 
 @commands.command()
@@ -62,12 +78,28 @@ def tail(
 
 @commands.command()
 def approve(
-    session: SessionId, ticket: TicketId, by: By = None, db: Database = DEFAULT_DATABASE
+    session: SessionId,
+    ticket: TicketId,
+    arguments: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Run it with these instead. Needs --file.")
+    ] = None,
+    file: ExpertsFile = None,
+    by: By = None,
+    db: Database = DEFAULT_DATABASE,
 ) -> None:
     """Let a call run."""
-    from retinue.cli.commands.session_changes import answer
+    from retinue.cli.commands.session_changes import answer, json_object
 
-    execute(answer(db, session, by, "Approved", lambda s, by: s.approve(ticket, by=by)))
+    execute(
+        answer(
+            db,
+            session,
+            by,
+            "Approved",
+            lambda s, by: s.approve(ticket, by=by, arguments=json_object(arguments)),
+            file,
+        )
+    )
 
 
 @commands.command()
@@ -90,6 +122,7 @@ def submit(
     ticket: TicketId,
     result: Annotated[str, typer.Argument(metavar="RESULT", help="For the model to read.")],
     error: Annotated[bool, typer.Option("--error", help="Mark it as a failure.")] = False,
+    file: ExpertsFile = None,
     by: By = None,
     db: Database = DEFAULT_DATABASE,
 ) -> None:
@@ -103,8 +136,29 @@ def submit(
             by,
             "Submitted",
             lambda s, by: s.submit_result(ticket, result, is_error=error, by=by),
+            file,
         )
     )
+
+
+@commands.command()
+def retry(session: SessionId, db: Database = DEFAULT_DATABASE) -> None:
+    """Go on with the last turn, which failed or was interrupted."""
+    from retinue.cli.commands.session_changes import answer, retry_last
+
+    execute(answer(db, session, None, "Queued again", lambda s, _: retry_last(s)))
+
+
+@commands.command()
+def rewind(
+    session: SessionId,
+    before: Annotated[str, typer.Argument(metavar="TURN", help="The first turn to hide.")],
+    db: Database = DEFAULT_DATABASE,
+) -> None:
+    """Hide a turn and later ones from the model. The log keeps them."""
+    from retinue.cli.commands.session_changes import answer
+
+    execute(answer(db, session, None, "Rewound", lambda s, _: s.rewind(before=before)))
 
 
 @commands.command()

@@ -50,7 +50,8 @@ async def _work(file: str | None, db: str, model: str | None, **given: Any) -> N
     stopped = asyncio.Event()
     for stop in signal.SIGINT, signal.SIGTERM:
         asyncio.get_running_loop().add_signal_handler(stop, stopped.set)
-    async with open_app(db, settings, Declared(loaded.experts, loaded.session_options)):
+    declared = Declared(loaded.experts, loaded.session_options, loaded.model_limits)
+    async with open_app(db, settings, declared):
         typer.echo(f"Driving up to {settings.concurrency} sessions at once")
         await stopped.wait()
         typer.echo(f"Draining for up to {settings.drain_timeout:g} s")

@@ -2,11 +2,13 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import timedelta
 
 from msgspec.structs import replace
 
 from retinue.app.app import App
 from retinue.app.edge import host_of
+from retinue.definitions.model_limit import ModelLimit, checked_limits
 from retinue.server.declared import Declared
 from retinue.server.loader import Loader
 from retinue.server.settings import Settings
@@ -16,6 +18,8 @@ from retinue.service.limits import default_limits
 @asynccontextmanager
 async def open_app(database: str, settings: Settings, declared: Declared) -> AsyncIterator[App]:
     """It drives the sessions of the declared experts, and those of every stored agent."""
+    days, limits = settings.retention_days, settings.model_limits.items()
+    operators = {name: ModelLimit(**each) for name, each in limits}
     async with App(
         database,
         experts=declared.experts,
@@ -26,6 +30,8 @@ async def open_app(database: str, settings: Settings, declared: Declared) -> Asy
         heartbeat_timeout=settings.heartbeat_timeout,
         allow_addresses=settings.allow_addresses,
         limits=replace(default_limits(), driven_sessions=settings.concurrency),
+        retention=timedelta(days=days) if days else None,
+        model_limits=checked_limits(declared.model_limits) | checked_limits(operators),
     ) as app:
         host_of(app).drive_stored(Loader(settings))
         yield app

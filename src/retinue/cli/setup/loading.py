@@ -8,6 +8,7 @@ from typing import Any
 from retinue.cli.setup.resources import CatalogSupplier
 from retinue.core.errors import DefinitionError
 from retinue.definitions.expert import Expert
+from retinue.definitions.model_limit import ModelLimit
 from retinue.definitions.team import Team
 from retinue.definitions.team_file.references import is_reference, resolve
 from retinue.service.limits import default_limits
@@ -20,6 +21,7 @@ class Loaded:
     experts: tuple[Expert | Team, ...]
     model: str | None
     session_options: dict[str, Any] = field(default_factory=dict)
+    model_limits: dict[str, ModelLimit] = field(default_factory=dict)
 
     @property
     def root(self) -> Expert | Team:
@@ -57,4 +59,4 @@ async def _from_team_file(path: Path, model: str | None, supplier: CatalogSuppli
     async with aclosing(supplier):
         builder = TeamBuilder(source, supplier)
         root, options = await builder.root(), await builder.session_options()
-    return Loaded((root,), model or source.content.model, options)
+    return Loaded((root,), model or source.content.model, options, builder.model_limits())

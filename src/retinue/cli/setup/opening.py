@@ -107,7 +107,11 @@ async def open_session(target: Target, *, create: bool = True) -> AsyncIterator[
     if target.budget is not None:
         options["budget"] = budget
     async with App(
-        database, model=loaded.model, on_restart=target.on_restart, drain_timeout=DRAIN_TIMEOUT
+        database,
+        model=loaded.model,
+        on_restart=target.on_restart,
+        drain_timeout=DRAIN_TIMEOUT,
+        model_limits=loaded.model_limits,
     ) as app:
         id = target.session_id
         if create and not await _exists(app, id):

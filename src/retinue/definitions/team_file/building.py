@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from retinue.core.budget import Budget, Price
 from retinue.core.errors import DefinitionError
 from retinue.definitions.expert import DeclaredTool, Expert
 from retinue.definitions.mcp import MCPServer
+from retinue.definitions.model_limit import ModelLimit, checked_limits
 from retinue.definitions.suggestions import suggest
 from retinue.definitions.team import Launcher, Team
 from retinue.definitions.team_file.document import Place
@@ -61,7 +63,17 @@ class TeamBuilder:
         if file.budget:
             with self._source.at("budget"):
                 options["budget"] = Budget(**file.budget.model_dump())
+        if file.retention_days:
+            options["retention"] = timedelta(days=file.retention_days)
         return options
+
+    def model_limits(self) -> dict[str, ModelLimit]:
+        limits = {}
+        for name, section in self._file.model_limits.items():
+            with self._source.at("model_limits", name):
+                limits[name] = ModelLimit(**section.model_dump())
+                checked_limits(limits)
+        return limits
 
     def _coordinator(self) -> str:
         ids = list(self._file.experts)

@@ -68,18 +68,20 @@ async def conversation(
     events: AsyncIterable[e.Event], names: Mapping[int, str]
 ) -> list[ui.Message]:
     """Each result is right behind its call. `names` has clients' ids for prompts, by cursor."""
-    entries: list[tuple[int, Content] | e.Replied] = []
+    entries: list[e.Prompted | e.SteerSettled | e.Replied] = []
     results: dict[str, e.CallReturned] = {}
+    queued: dict[str, int] = {}  # by turn
     async for event in events:
+        queued.setdefault(event.turn_id, event.cursor)
         match event:
-            case e.Prompted(member_run_id=None):
-                entries.append((event.cursor, event.content))
-            case e.SteerSettled(member_run_id=None, delivered=True):
-                entries.append((event.cursor, (Text(event.text),)))
+            case e.Prompted(member_run_id=None) if event.content:
+                entries.append(event)
+            case e.SteerSettled(member_run_id=None, delivered=True) | e.Replied():
+                entries.append(event)
             case e.CallReturned():
                 results[event.result.call_id] = event
-            case e.Replied():
-                entries.append(event)
+            case e.TurnsHidden():
+                entries = [x for x in entries if queued[x.turn_id] < queued.get(event.before, 0)]
     writer, groups = PartWriter(), list[list[ui.Message]]()
     for entry in reversed(entries):  # The newest attachments are the ones that get room.
         if isinstance(entry, e.Replied):
@@ -87,7 +89,7 @@ async def conversation(
             answers = [result_message(results[id], writer) for id in ids if id in results]
             groups.append([*reply_messages(entry), *answers])
         else:
-            cursor, content = entry
-            id = names.get(cursor, f"{PREFIX}evt_{cursor}")
+            content = entry.content if isinstance(entry, e.Prompted) else (Text(entry.text),)
+            id = names.get(entry.cursor, f"{PREFIX}evt_{entry.cursor}")
             groups.append([ui.UserMessage(id=id, content=writer.content(content))])
     return [message for group in reversed(groups) for message in group]

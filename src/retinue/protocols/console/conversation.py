@@ -99,11 +99,22 @@ class Conversation:
             self._runs[event.run_id] = ShownRun(event.run_id, event.at)
         elif isinstance(event, e.Inherited):
             self._runs.setdefault(event.run_id, ShownRun(f"inherited-{event.cursor}"))
+        elif isinstance(event, e.TurnsHidden):
+            return self._rewound(event)
         if (run := self._runs.get(event.run_id)) is None:
-            return
+            return None
         self._changed[run.id] = run
         _move(run, event)
         run.entries |= {entry.id: entry for entry in self._entries(run, event)}
+        return None
+
+    def _rewound(self, event: e.TurnsHidden) -> None:
+        """It belongs to no run, and so stands as one of its own."""
+        id = f"evt_{event.cursor}"
+        text = f"The model no longer sees {event.before}, and later turns."
+        run = ShownRun(f"rewound-{event.cursor}", status=Status.SUCCEEDED)
+        run.entries[id] = NoticeEntry(id, event.cursor, "Rewound", text)
+        self._runs[run.id] = self._changed[run.id] = run
 
     def take(self) -> list[ShownRun]:
         """Copies of the runs that have changed since the last call, oldest first."""
@@ -120,7 +131,7 @@ class Conversation:
         id, cursor = f"evt_{event.cursor}", event.cursor
         match event:
             case e.Prompted():
-                return [PromptEntry(id, cursor, event.content)]
+                return [PromptEntry(id, cursor, event.content)] if event.content else ()
             case e.Inherited(message=message) if message.role == "user":
                 return [PromptEntry(id, cursor, message.parts)]
             case e.Inherited():

@@ -18,12 +18,14 @@ from retinue.protocols.console.windows import floor, read_charts, read_runs
 from retinue.server.context import Call, Caller
 from retinue.server.streams import EventStream
 from retinue.service.reading import SessionReader
+from retinue.views.request_text import sections_of
 
 router = page_router("/sessions/{session_id}")
 
 TURNS = 10
 EVENTS = 100
 THREADS = 100
+REQUESTS = 10
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,16 @@ async def timeline(session: Opened, before: Before = None) -> Response:
     if session.state.turns:  # Its bars grow with no new fact.
         del response.headers["etag"]
     return response
+
+
+@router.get("/turns/{turn_id}/requests")
+async def requests(
+    session: Opened, turn_id: str, after: Annotated[int, Query(ge=0, lt=2**62)] = 0
+) -> Response:
+    sent, end = await session.reader.requests(turn_id), after + REQUESTS
+    shown = [(request, list(sections_of(request))) for request in sent[after:end]]
+    later = end if end < len(sent) else None
+    return await session.page("requests", requests=shown, first=after, later=later)
 
 
 @router.get("/threads")

@@ -20,7 +20,8 @@ async def shares_by_expert(session: SessionReader, until: int) -> dict[str, Shar
     async for event in session.events(0, until):
         if isinstance(event, Prompted):
             shares[event.expert_id].runs += 1
-        elif isinstance(event, UsageAdded) and (share := shares.get(event.expert_id)):
+        elif isinstance(event, UsageAdded) and event.run_id:
+            share = shares[event.expert_id]
             share.usage += event.usage
             share.models |= {event.model} if event.model else set()
     return dict(shares)

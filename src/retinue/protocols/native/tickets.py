@@ -4,7 +4,7 @@ import json
 from typing import Literal
 
 from fastapi import Response
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from retinue.core.commands import Answer
 from retinue.server.auth import keyed_router
@@ -29,7 +29,7 @@ class Approval(_Answer):
     With `arguments`, the call runs with those in place of all of the ticket's.
     """
 
-    arguments: dict[str, JsonValue] | None = None
+    arguments: dict[str, JsonValue] = Field(default_factory=dict)
 
 
 class Denial(_Answer):
@@ -67,7 +67,8 @@ async def approve(
 ) -> Answered:
     body = body or Approval()
     by = body.by or call.key.id
-    answer = commands.verdict(ticket_id, True, None, by, call.server.limits, body.arguments)
+    changed = body.arguments if "arguments" in body.model_fields_set else None
+    answer = commands.verdict(ticket_id, True, None, by, call.server.limits, changed)
     return await _answer(call, session_id, answer)
 
 

@@ -1,10 +1,11 @@
 """The top of a team file, and its experts."""
 
-from typing import Any
+from datetime import timedelta
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from retinue.definitions.team_file.format.section import Count, Dollars, Section
+from retinue.definitions.team_file.format.section import Count, Dollars, Positive, Section
 from retinue.definitions.team_file.format.tools import RuntimeSection, ToolEntry
 from retinue.definitions.team_file.format.workspace import EnvironmentEntry, InputEntry
 
@@ -50,6 +51,17 @@ class PriceSection(Section):
     output: Dollars
     cache_read: Dollars | None = None
     cache_write: Dollars | None = None
+
+
+class ModelLimitSection(Section):
+    """What every process on the database may send to a model, or a provider, together."""
+
+    concurrency: Count | None = None
+    """How many requests may be under way at once."""
+    requests_per_minute: Positive | None = None
+    """They are evenly spaced."""
+    tokens_per_minute: Count | None = None
+    """Input and output together."""
 
 
 class ExpertSection(Section):
@@ -106,6 +118,10 @@ class TeamFile(TeamSection):
     """What a new session may spend."""
     handoff: dict[str, list[str]] = Field(default={})
     """For an expert, those to whom it may hand the conversation with the user."""
+    retention_days: Annotated[Positive, Field(le=timedelta.max.days)] | None = None
+    """A new session is deleted once it has been idle for this many days."""
+    model_limits: dict[str, ModelLimitSection] = Field(default={})
+    """By a model such as `openai:gpt-5`, or a provider such as `openai`."""
 
 
 def json_schema() -> dict[str, Any]:

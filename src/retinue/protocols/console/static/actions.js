@@ -1,6 +1,6 @@
 // What forms do. `data-act`, on the form or on the button that was pressed, names the action.
 
-import { post } from "./api.js";
+import { post, postJson } from "./api.js";
 import { attempt } from "./attempts.js";
 import { refresh } from "./refresh.js";
 
@@ -8,6 +8,17 @@ const ACTIONS = {
   post: (url, form) => post(url, fieldsOf(form)),
 
   interrupt: (url) => post(url),
+
+  // The text goes as it was typed: a number that has been through JavaScript may be another.
+  change(url, form) {
+    const text = form.elements.arguments.value;
+    try {
+      JSON.parse(text);
+    } catch (error) {
+      throw new Error(`The arguments are not JSON. ${error.message}`);
+    }
+    return postJson(url, `{"arguments": ${text}}`);
+  },
 
   async branch(url, form) {
     openSession(await post(url, fieldsOf(form)));

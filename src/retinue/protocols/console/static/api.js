@@ -23,8 +23,11 @@ export function askToSignIn() {
   );
 }
 
-export async function post(url, fields = {}) {
-  const body = JSON.stringify(fields);
+export function post(url, fields = {}) {
+  return postJson(url, JSON.stringify(fields));
+}
+
+export async function postJson(url, body) {
   const same = url + body;
   if (!unanswered.has(same)) unanswered.set(same, randomKey());
   const headers = { "content-type": "application/json", "idempotency-key": unanswered.get(same) };

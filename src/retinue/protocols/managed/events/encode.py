@@ -54,6 +54,8 @@ def step_id(event: e.Streamed | e.Replied | e.RequestBegan | e.RequestEnded, wha
 def _encoded(event: e.Event, root_id: str) -> Iterator[Encoded]:
     thread_id, here = event.thread_id, e.Peer(event.run_id, event.thread_id, event.expert_id)
     match event:
+        case e.Prompted(content=()):  # It retries a turn, and nobody has said anything.
+            pass
         case e.Prompted() | e.Steered():
             content = event.content if isinstance(event, e.Prompted) else (Text(event.text),)
             if event.sender is None:
