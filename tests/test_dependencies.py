@@ -13,6 +13,8 @@ import retinue
 # pyproject.toml holds each package to the minor version in which these were tested.
 UNAVOIDABLE = {
     "AsyncHTTPTransport._pool",
+    "Model._restores_special_tokens",
+    "_client",  # of the SDKs. The tests of pings and hidden thinking fail without it.
     "StreamedResponse._get_event_iterator",
     "StreamedResponse._parts_manager",
 }
@@ -50,8 +52,8 @@ def borrowed(module):
                 yield from private([name])
             case ast.ClassDef() if inspect.isclass(own := vars(module).get(node.name)):
                 for base in own.__mro__:
-                    if is_foreign(base.__module__) and members(tree):
-                        shared = members(tree) & members_of(base)
+                    if is_foreign(base.__module__) and members(node):
+                        shared = members(node) & members_of(base)
                         yield from (f"{base.__name__}.{name}" for name in shared)
 
 
@@ -59,8 +61,9 @@ def borrowed(module):
 def members_of(kind):
     try:
         return members(ast.parse(inspect.getsource(kind)))
-    except (OSError, TypeError):  # It is written in C.
-        return private(vars(kind))
+    except (OSError, TypeError):  # It is written in C, or says that it is from another module.
+        code = (each.__code__ for each in vars(kind).values() if inspect.isfunction(each))
+        return private([*vars(kind), *(name for each in code for name in each.co_names)])
 
 
 def test_no_other_private_name_is_used():

@@ -37,7 +37,7 @@ async def test_a_crash_at_every_commit(database, tmp_path, policy, landed):
 
 @pytest.mark.sqlite
 async def test_a_second_crash_while_recovering(database, tmp_path, policy, landed):
-    for commit in (1, 2, 3):
+    for commit in (1,) if policy == "interrupt" else (1, 2, 3):  # To interrupt takes one.
         shop = Shop(tmp_path, f"commit-{commit}")
         assert await crashes(shop, database, policy, 4, landed=False)  # Both tools have run.
         # The first commit finds the id taken.

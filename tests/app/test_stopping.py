@@ -79,13 +79,18 @@ def fail_once(monkeypatch, name, fault):
     original, starts = pkgutil.resolve_name(name), []
 
     async def failing(*arguments):
-        starts.append(name)
+        starts.append(arguments[0])
         if len(starts) == 1:
             raise fault
         await original(*arguments)
 
     monkeypatch.setattr(name, failing)
     return starts
+
+
+def restarted(starts):
+    """Other objects of the same class may start too."""
+    return sum(owner is starts[0] for owner in starts) == 2
 
 
 LOOPS = {
@@ -108,7 +113,7 @@ async def test_background_loops_that_fail_are_started_again(database, monkeypatc
     engine = "postgres" if str(database).startswith("postgres") else "sqlite"
     loops = [fail_once(monkeypatch, name, fault) for name in LOOPS[engine]]
     async with App(database, experts=[ECHO]):
-        await until(lambda: all(len(starts) == 2 for starts in loops), timeout=10)
+        await until(lambda: all(map(restarted, loops)), timeout=10)
         async with App(database, drive=False) as front:
             assert await front.run(ECHO, "hi") == "HI"
     assert caplog.text.count("stopped, and starts again") == len(loops)

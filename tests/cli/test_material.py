@@ -88,7 +88,7 @@ def test_a_workspace_tool_can_need_approval_and_its_outputs_are_saved(model, fol
 
 
 def test_an_mcp_server_gets_its_secret_and_the_database_does_not(model, folder, monkeypatch):
-    monkeypatch.setenv("DOCS_TOKEN", "hunter2hunter2")
+    monkeypatch.setenv("DOCS_TOKEN", "swordfish-7777")
     (folder / "serve_docs.py").write_text(
         "import os\nfrom mcp.server import MCPServer\nserver = MCPServer('docs')\n"
         "@server.tool()\ndef length() -> int:\n    return len(os.environ['DOCS_TOKEN'])\n"
@@ -102,7 +102,7 @@ def test_an_mcp_server_gets_its_secret_and_the_database_does_not(model, folder, 
     model.script(Call("mcp__docs__length"), lambda request: request.results[0])
     file = team(json.dumps({"experts": {"a": {"tools": [server]}}}))
     assert "14" in retinue("run", file, "Go").stdout
-    assert not [p for p in folder.rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()]
+    assert not [p for p in folder.rglob("*") if p.is_file() and b"swordfish" in p.read_bytes()]
 
 
 def test_a_session_stops_at_its_files_budget_and_goes_on_with_a_larger_one(model):

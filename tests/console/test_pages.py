@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from retinue import Budget, Expert
-from retinue.app.edge import as_tenant, host_of
+from retinue.app.edge import as_tenant, host_of, wiring_of
 from retinue.cli.setup.hosting import open_app
 from retinue.protocols.console import summaries, windows
 from retinue.protocols.routes import ROUTERS
@@ -83,9 +83,10 @@ async def test_every_turn_is_on_exactly_one_page(app, web, monkeypatch):
 
 
 @pytest.mark.sqlite
-async def test_opening_a_session_reads_the_same_however_long_it_is(app, served, web, monkeypatch):
+async def test_opening_a_session_reads_the_same_however_long_it_is(app, web, monkeypatch):
     monkeypatch.setattr(windows, "RUNS", 3)
-    rows, read = [], served.store.db.read
+    db = wiring_of(app).store.db
+    rows, read = [], db.read
 
     async def counted(sql, *parameters):
         found = await read(sql, *parameters)
@@ -98,7 +99,7 @@ async def test_opening_a_session_reads_the_same_however_long_it_is(app, served, 
             await (await session.prompt("Again")).result()
         rows.append(0)
         with monkeypatch.context() as patch:
-            patch.setattr(served.store.db, "read", counted)
+            patch.setattr(db, "read", counted)
             (await web.get(f"/console/sessions/{session.id}")).raise_for_status()
     assert 0 < rows[0] == rows[1]
 
@@ -160,14 +161,14 @@ async def test_a_tab_is_sent_again_only_once_the_session_has_moved(app, web):
 
 
 @pytest.mark.sqlite
-async def test_a_sign_in_stores_no_secret_and_ends_when_asked_or_old(served, web, monkeypatch):
+async def test_a_sign_in_stores_no_secret_and_ends_when_asked_or_old(app, served, web, monkeypatch):
     async def standing():
         acting = await web.get("/v1/agents", headers=web.token)
         return acting.status_code, (await web.get("/console", headers=cookie)).status_code
 
     [(name, value)] = web.cookies.items()
     cookie = {"cookie": f"{name}={value}"}
-    stored = repr(await served.store.db.read("SELECT * FROM sign_ins"))
+    stored = repr(await wiring_of(app).store.db.read("SELECT * FROM sign_ins"))
     assert "own-key" not in stored
     assert value not in stored
     assert await standing() == (200, 200)
@@ -175,5 +176,5 @@ async def test_a_sign_in_stores_no_secret_and_ends_when_asked_or_old(served, web
     assert await standing() == (401, 303)
 
     monkeypatch.setattr(sign_ins, "SIGN_IN_SECONDS", -1)
-    old = await sign_ins.SignIns(served.store.db).begin("own-key")
+    old = await served.sign_ins.begin("own-key")
     assert (await web.get("/v1/agents", headers={"x-api-key": old})).status_code == 401

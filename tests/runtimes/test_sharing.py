@@ -4,6 +4,7 @@ import weakref
 import pytest
 
 from retinue import App, Expert
+from retinue.engine.experts.registry import RECENT_TEAMS
 from retinue.testing import ScriptedModel
 from tests.support.provider import MODELS
 
@@ -31,7 +32,7 @@ async def test_experts_that_differ_in_settings_share_a_connection(database, prov
 async def test_a_given_model_is_not_kept_once_nothing_uses_it(database):
     async with App(database) as app:
         models = []
-        for _ in range(3):
+        for _ in range(RECENT_TEAMS + 2):
             model = ScriptedModel("Hi")
             models.append(weakref.ref(model))
             await app.run(Expert("a", model=model), "Go")

@@ -150,6 +150,12 @@ def with_plain_http(http, client, provider):
     assert provider.stalled.wait(60)
     http.post(f"{turn}/steer", json={"instruction": "Hurry.", "delivery": "after_current"})
     http.post(f"{turn}/interrupt")
+    http.get(f"{turn}/requests")
+    provider.script(lambda _: Stream("Slow", end="stall"))
+    again = http.post(f"{turn}/retry").json()["id"]
+    http.post(f"{own}/turns/{again}/interrupt")
+    http.post(f"{turn}/rewind")
+    http.post(f"{own}/turns", json={"content": "Afresh."})
     http.post(f"{own}/branch")
     run = {"threadId": "thread", "runId": "run", "messages": []}
     http.post(f"/v1/retinue/agents/{new_agent(client).id}/ag-ui", json=run)

@@ -6,7 +6,9 @@ import time
 import traceback
 from collections import Counter
 from contextlib import ExitStack, closing
+from functools import partial
 
+from tests.simulation.control import ControlWorld
 from tests.simulation.postgres import Postgres
 from tests.simulation.sqlite import SQLiteFile
 from tests.simulation.world import simulate
@@ -19,18 +21,21 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--replay", type=int, metavar="SEED", help="run this seed alone")
     parser.add_argument("--postgres", action="store_true", help="on a server that it starts")
+    parser.add_argument("--control", action="store_true", help="hooks, hand-offs and the like")
     options = parser.parse_args()
     with ExitStack() as stack:
         databases = SQLiteFile
         if options.postgres:
             databases = stack.enter_context(closing(Postgres(stack.enter_context(Server()).url())))
+        run = partial(
+            simulate, databases=databases, story=ControlWorld if options.control else None
+        )
         if options.replay is not None:
-            return replay(options.replay, databases)
-        return sweep(range(options.first, options.first + options.seeds), databases)
+            return replay(run(options.replay))
+        return sweep(range(options.first, options.first + options.seeds), run)
 
 
-def replay(seed, databases):
-    outcome = simulate(seed, databases)
+def replay(outcome):
     for facts in outcome.commits:
         print(*facts, "", sep="\n")
     if outcome.failure:
@@ -39,10 +44,10 @@ def replay(seed, databases):
     return bool(outcome.failure)
 
 
-def sweep(seeds, databases):
+def sweep(seeds, run):
     seen, failed, commits, began = Counter(), 0, 0, time.process_time()
     for done, seed in enumerate(seeds, start=1):
-        outcome = simulate(seed, databases)
+        outcome = run(seed)
         seen += outcome.seen
         commits += len(outcome.commits)
         if outcome.failure:

@@ -90,7 +90,7 @@ class Audit:
             check_pairing(history.messages, in_order=not stateful)
 
 
-def check_pairing(messages, *, in_order):
+def check_pairing(messages, *, in_order=True):
     """What providers insist on: each reply's results come right behind it, in call order.
 
     A harness's calls overlap, so for those it is enough that each gets its result.

@@ -21,6 +21,7 @@ class Process:
                 drain_timeout=0.03,
                 limits=world.limits,
                 clock=world.clock,
+                **world.app_options,
                 **world.database.options,
             )
         process._crash, process._outage = Crash(process.app), 0

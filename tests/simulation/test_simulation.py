@@ -3,10 +3,13 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
+from tests.simulation.control import ControlWorld
 from tests.simulation.faults import FAULTS
+from tests.simulation.postgres import Postgres
 from tests.simulation.world import simulate
 
 SEEDS = range(200)
@@ -23,6 +26,7 @@ MUST_HAPPEN = [
     "ended: restarted",
     "failed write: landed",
     "failed write: lost",
+    "harness: recovered",
     "interrupt_expert: ok",
     "list_agents: ok",
     "model.request_cut",
@@ -42,15 +46,52 @@ MUST_HAPPEN = [
 ]
 
 
+MUST_HAPPEN_UNDER_CONTROL = [
+    "after_model: rejected",
+    "after_model: retry",
+    "after_tool: replaced",
+    "before_model: failed",
+    "before_tool: asked",
+    "before_tool: replaced",
+    "call.result_held",
+    "changed",
+    "crash",
+    "fell back",
+    "limited",
+    "on_input: replaced",
+    "retry",
+    "steer.delivered",
+    "thread.handed_off",
+    "thread.rewound",
+]
+
+
+def sweep(seeds, flags="", **options):
+    seen = Counter()
+    for seed in seeds:
+        outcome = simulate(seed, **options)
+        if outcome.failure:
+            raise AssertionError(f"See `{REPLAY} {seed}{flags}`.") from outcome.failure
+        seen += outcome.seen
+    return seen
+
+
 @pytest.mark.timeout(600)
 def test_the_invariants_hold_after_every_commit():
-    seen = Counter()
-    for seed in SEEDS:
-        outcome = simulate(seed)
-        if outcome.failure:
-            raise AssertionError(f"See `{REPLAY} {seed}`.") from outcome.failure
-        seen += outcome.seen
+    seen = sweep(SEEDS)
     assert [what for what in MUST_HAPPEN if not seen[what]] == []
+
+
+def test_they_hold_with_hooks_hand_offs_fallback_and_limits():
+    seen = sweep(range(50), " --control", story=ControlWorld)
+    assert [what for what in MUST_HAPPEN_UNDER_CONTROL if not seen[what]] == []
+
+
+@pytest.mark.parametrize(("story", "flags"), [(None, ""), (ControlWorld, " --control")])
+def test_they_hold_on_postgresql(postgres, story, flags):
+    with closing(Postgres(postgres.url(postgres.create()))) as databases:
+        seen = sweep(range(6), f" --postgres{flags}", databases=databases, story=story)
+    assert seen["crash"] and seen["cut off"] and seen["run.recovered"]
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.__name__)

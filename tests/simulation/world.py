@@ -35,14 +35,14 @@ class Outcome:
     seen: Counter
 
 
-def simulate(seed, databases=SQLiteFile):
+def simulate(seed, databases=SQLiteFile, story=None):
     with (
         tempfile.TemporaryDirectory(dir=IN_MEMORY) as folder,
         databases.fresh(Path(folder)) as database,
         seeded_entropy(seed),
         schemas_built_once(),
     ):
-        world = World(seed, database)
+        world = (story or World)(seed, database)
         with asyncio.Runner(loop_factory=lambda: SeededLoop(world.rng)) as runner:
             runner.run(world.run())
     audit = world.audit
@@ -66,14 +66,18 @@ class World(logging.Handler):
         self.failure_rate = rng.choice([0, 0.03, 0.1])
         self.crash_rate = rng.choice([0, 0.01, 0.03])
         self.stormy = False  # whether faults are being injected
-        self.actors = Actors(self)
-        team = RandomTeam(rng, self.actors.expert)
-        self.definition = team.definition
-        self.ledger = Ledger(team.rights, self.limits)
+        self.app_options, self.session_options = {}, {}
+        self._cast()
         self.processes = []
         self.stopped = set()  # turns whose interrupt their own driver has acknowledged
         self.failure = None
         self._serial = count(1)
+
+    def _cast(self):
+        self.actors = Actors(self)
+        team = RandomTeam(self.rng, self.actors.expert)
+        self.definition = team.definition
+        self.ledger = Ledger(team.rights, self.limits)
 
     @contextmanager
     def checking(self):
@@ -107,7 +111,7 @@ class World(logging.Handler):
 
     async def _begin(self):
         first = await Process.start(self, drives=True)
-        await first.app.create_session(self.definition, session_id=SESSION)
+        await first.app.create_session(self.definition, session_id=SESSION, **self.session_options)
         await first.attach()
         self.processes.append(first)
         self.audit = Audit(self.database, self.ledger)
@@ -132,8 +136,9 @@ class World(logging.Handler):
         if process.crashed:
             await self._bury(replace=False)
 
-    async def _storm(self):
-        actions = {
+    def _actions(self):
+        """With their weights."""
+        return {
             self._prompt: 1,
             self._answer: 8,
             self._steer: 2,
@@ -144,7 +149,9 @@ class World(logging.Handler):
             self._cut_off_a_process: 1 if self.database.is_remote else 0,
             self._check_at_rest: 2,
         }
-        self.stormy = True
+
+    async def _storm(self):
+        actions, self.stormy = self._actions(), True
         for _ in range(self.rng.randint(15, 40)):
             if self.failure or not (self.actors.fuel or self.ledger.unfinished()):
                 break
@@ -284,7 +291,7 @@ class World(logging.Handler):
         require(not ledger.could_start(run), "no wake-up is lost", f"{run} has a free slot")
         require(now < (run.parked_until or inf), "no wake-up is lost", f"{run} is still parked")
         run.asking = run.at_a_request()
-        if run.needs_a_process():
+        if run.needs_a_process() and run.status != "ready":  # A harness may wait for a slot.
             busy = self.actors.in_flight[run]
             busy = busy or (run.recoveries >= 2 and self.actors.in_flight.total())  # In isolation.
             stalled = run.status == "running" and run.has("approved")

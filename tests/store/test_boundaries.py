@@ -21,6 +21,7 @@ WITHOUT_SESSION_CONTENT = {
     "memory_versions",  # A memory store outlives the sessions that write to it.
     "deletions",
     "scrubs",
+    "model_ledgers",
 }
 
 TASK_OWNERS = {

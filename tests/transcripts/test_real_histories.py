@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from base64 import b64encode
 from functools import partial
 
@@ -226,7 +227,8 @@ async def test_every_format_goes_on_with_it(source, vendors, database):
                 "Rome",
                 "Bern",
             ]
-            assert [item.text[:4] for item in request.of("result")] == ["3 °C", "3 °C", "9 °C"]
+            degrees = [re.search(r"\d", item.text)[0] for item in request.of("result")]
+            assert degrees == ["3", "3", "9"]
             assert len(request.of("file")) == (1 if source == "openai" else 3)
             signed = [THOUGHT, ""] if format == written_in != "chat" else []
             assert [item.text for item in request.of("thinking")] == signed

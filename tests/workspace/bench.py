@@ -13,7 +13,8 @@ def obey(request):
     if request.results:
         return "Done."
     calls = [call(name, **arguments) for name, arguments in json.loads(request.prompt)]
-    return calls or f"{' '.join(request.tools)}\n{request.instructions}"
+    told = f"{' '.join(request.tools)}\n{request.instructions}"
+    return calls or (told if told.strip() else "Nothing.")
 
 
 def worker(tools=FILE_TOOLS, **options):

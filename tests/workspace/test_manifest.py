@@ -64,7 +64,7 @@ async def test_it_is_stored_before_any_workspace_opens(app, database, old):
 @pytest.mark.sqlite
 async def test_a_session_that_uses_no_workspace_opens_none(app, old):
     session = await app.create_session(worker([]), inputs=[File(old.id)])
-    assert (await briefing(session)).strip() == ""
+    assert await briefing(session) == "Nothing."
     assert await session.list_outputs() == []
     assert not root_of(app, session).parent.exists()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 from msgspec import Struct
 
@@ -47,7 +47,7 @@ class Started(Struct, frozen=True, tag=True):
 OpenCall = Made | Ticketed | Approved | Started
 
 
-def runs_here(held: OpenCall) -> bool:
+def runs_here(held: OpenCall) -> TypeGuard[Started]:
     """Whether the call's tool is for the driver to be running."""
     return isinstance(held, Started) and not held.call.observed
 

@@ -14,6 +14,7 @@ class TakeStep(Struct, frozen=True):
 class RunCall(Struct, frozen=True):
     run_id: str
     call_id: str
+    has_result: bool = False  # Only hooks are left to run, which is other work than the tool's.
 
 
 Work = TakeStep | RunCall
@@ -26,5 +27,9 @@ def work_due(state: State) -> list[Work]:
         if run.at_a_step:
             due.append(TakeStep(run.id, run.step))
         if run.status is Status.RUNNING:
-            due += [RunCall(run.id, id) for id, held in run.calls.items() if runs_here(held)]
+            due += [
+                RunCall(run.id, id, held.result is not None)
+                for id, held in run.calls.items()
+                if runs_here(held)
+            ]
     return due

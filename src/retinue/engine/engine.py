@@ -156,6 +156,8 @@ class Engine:
         """Nobody has a handle on the session, so it need not keep its definition alive if idle."""
         if (session := self._open.get(session_id)) is None or not session.state.turns:
             self.registry.retire(session_id)
+            if session is not None:
+                session.forget_transcripts()  # Each refers to the model that last read it.
 
     def take_route(self, route: str, source: TeamSource) -> None:
         """From now on, drive every session on a route."""

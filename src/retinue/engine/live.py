@@ -188,6 +188,9 @@ class LiveSession:
         for fact in opening:
             transcript.add(fact)
 
+    def forget_transcripts(self) -> None:
+        self._transcripts.clear()
+
     def check(self) -> None:
         if self.gone is not None:
             raise type(self.gone)(str(self.gone), code=self.gone.code)
@@ -364,7 +367,7 @@ class LiveSession:
     async def _reload(self) -> None:
         """Skip the turns that other processes have finished, as a first load would."""
         record, state = await self.store.load(self.id)
-        self._transcripts.clear()
+        self.forget_transcripts()
         self.feed.drafts.clear()
         self.version = record.version
         self.publish([], state, record.lease)

@@ -24,6 +24,7 @@ class BoundedRequest(Request):
     def __init__(self, request: Request, settings: Settings, *, may_upload: bool) -> None:
         super().__init__(request.scope, request.receive)
         self._settings = settings
+        self._parsed: list[Any] = []  # The body may be `null`.
         self._media_type = self.headers.get("content-type", "").partition(";")[0].strip().lower()
         self.is_upload = may_upload and self._media_type == "multipart/form-data"
 
@@ -39,13 +40,13 @@ class BoundedRequest(Request):
             yield chunk
 
     async def json(self) -> Any:
-        if not hasattr(self, "_json"):
+        if not self._parsed:
             body = await self.body()
             if self._media_type != "application/json":
                 raise ApiError(400, "Send the body as JSON, with content-type: application/json.")
             self._measure(body)
-            self._json = _parse(body)
-        return self._json
+            self._parsed = [_parse(body)]
+        return self._parsed[0]
 
     def _measure(self, body: bytes) -> None:
         """Parsed, a small value takes many times the memory of its text, so count them first."""

@@ -8,19 +8,20 @@ from retinue.store.index import RunEntry
 from retinue.store.store import Store
 from retinue.store.versions import READER
 
-# Walks the thread's facts backwards, so `runs` needs no index by position for every turn to write.
-_LAST_RUNS = f"""SELECT runs.id, runs.thread, request_id, opened, ended FROM facts CROSS JOIN runs
-    WHERE facts.session = {SESSION_KEY}
-    AND facts.thread = (SELECT coalesce(nullif(?, root), '') FROM sessions WHERE id = ?)
-    AND position < ? AND runs.session = facts.session AND runs.id = run AND opened = position
-    ORDER BY position DESC LIMIT ?"""
-
 
 async def last_runs(
     store: Store, session_id: str, thread_id: str, before: int, limit: int
 ) -> list[RunEntry]:
-    """The runs that were last queued on a thread before a cursor, newest first."""
-    rows = await store.db.read(_LAST_RUNS, session_id, thread_id, session_id, before, limit)
+    """The runs that were last queued on a thread before a cursor, newest first.
+
+    It walks the facts backwards, so `runs` needs no index by position for every turn to write.
+    """
+    on_thread, thread = await store.facts.on_thread(session_id, thread_id)
+    sql = f"""SELECT runs.id, runs.thread, request_id, opened, ended FROM facts CROSS JOIN runs
+        WHERE facts.session = {SESSION_KEY} {on_thread} AND position < ?
+        AND runs.session = facts.session AND runs.id = run AND opened = position
+        ORDER BY position DESC LIMIT ?"""
+    rows = await store.db.read(sql, session_id, thread, before, limit)
     return [RunEntry(*row) for row in rows]
 
 

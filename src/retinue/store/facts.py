@@ -21,7 +21,6 @@ PAGE = 500
 
 _INSERT = f"""INSERT INTO facts (session, position, commit_id, at, turn, thread, run, body, blob)
     VALUES ({SESSION_KEY}, ?, ?, ?, ?, ?, ?, ?, ?)"""
-_ON_THREAD = "AND thread = (SELECT coalesce(nullif(?, root), '') FROM sessions WHERE id = ?)"
 
 _COMMIT_OF = f"""SELECT position FROM facts WHERE session = {SESSION_KEY} AND position <= ?
     AND commit_id IS NOT NULL ORDER BY position DESC LIMIT 1"""
@@ -62,6 +61,13 @@ class Facts:
         )
         return rows[0][0] if rows else None
 
+    async def on_thread(self, session_id: str, thread_id: str) -> tuple[str, str]:
+        """A condition for one thread's facts, and its parameter. Only members' have an index."""
+        rows = await self._db.read("SELECT root FROM sessions WHERE id = ?", session_id)
+        if rows and rows[0][0] == thread_id:
+            return "AND facts.thread = ?", ""
+        return "AND facts.thread = ? AND facts.thread != ''", thread_id
+
     async def scan(
         self,
         session_id: str,
@@ -75,9 +81,9 @@ class Facts:
         One thread's facts come without their `commit_cursor`, which would cost reading the rest.
         """
         until = maxsize if until is None else until
-        thread = () if thread_id is None else (thread_id, session_id)
+        on_thread, *thread = await self.on_thread(session_id, thread_id) if thread_id else ("",)
         sql = f"""SELECT commit_id, {COLUMNS} FROM facts
-            WHERE session = {SESSION_KEY} {_ON_THREAD if thread else ""}
+            WHERE session = {SESSION_KEY} {on_thread}
             AND position > ? AND position <= ? ORDER BY position LIMIT {PAGE}"""
         commit = 0
         while after < until:

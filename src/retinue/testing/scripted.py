@@ -109,7 +109,7 @@ class ScriptedModel(Model):
         self._replies = replies
         self._delay = delay
         self._record = record
-        self._usage = RequestUsage(
+        self._reported = RequestUsage(
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
             cache_read_tokens=usage.cache_read_tokens,
@@ -171,7 +171,7 @@ class ScriptedModel(Model):
             reply = await reply
         pieces = reply if isinstance(reply, list | tuple) else [reply]
         parts = [_part(piece) for piece in pieces]
-        yield _Stream(model_request_parameters, parts, self._delay, self._usage)
+        yield _Stream(model_request_parameters, parts, self._delay, self._reported)
 
     def _next(self, messages: list[ai.ModelMessage]) -> _Reply | _Function:
         if len(self._replies) == 1 and callable(self._replies[0]):

@@ -115,7 +115,7 @@ class Provider(ThreadingHTTPServer):
                 unanswered.remove(item.id)
             elif item.kind == "thinking" and item.id != self.sign(item.text):
                 raise Invalid("invalid signature in thinking block")
-            elif item.role == "user" and unanswered:
+            elif item.role == "user" and unanswered and wire is not responses:  # It goes by ids.
                 break
         if unanswered:
             raise Invalid(f"tool calls have no result right after them: {sorted(unanswered)}")

@@ -56,6 +56,7 @@ class _Exchange:
     runtime: ModelRuntime
     tools: Sequence[ToolSpec] = ()
     instructions: str = "Be brief."
+    note: str = ""
     output_schema: Mapping[str, Any] | None = None
     messages: list[Message] = field(default_factory=list)
     memo: object = None

@@ -5,7 +5,7 @@ repeat the id or the name on each fragment, make up a new id for each, or give c
 """
 
 import json
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, cast
 
@@ -48,14 +48,15 @@ class Chunks:
 
     @staticmethod
     def of(stream: StreamedResponse) -> "Chunks | None":
-        """None for a stream of another format."""
+        """None for a stream of another format. Call it before the stream is first read."""
         if (validated := getattr(stream, "validate_chunks", None)) is None:
             return None
-        chunks = Chunks()
-        cast(Any, stream).validate_chunks = lambda: chunks._mended(validated())
-        return chunks
+        if isinstance(validated, _Mending):
+            return validated.chunks
+        mending = cast(Any, stream).validate_chunks = _Mending(Chunks(), validated)
+        return mending.chunks
 
-    async def _mended(
+    async def mended(
         self, chunks: AsyncIterable["ChatCompletionChunk"]
     ) -> AsyncIterator["ChatCompletionChunk"]:
         async for chunk in chunks:
@@ -92,6 +93,17 @@ class Chunks:
             function.name, function.arguments = name or None, arguments or None
         call.id, call.name = call.id or call_id, call.name + name
         call.pieces += filter(None, [arguments])
+
+
+@dataclass(frozen=True)
+class _Mending:
+    """Stands in for a stream's `validate_chunks`."""
+
+    chunks: Chunks
+    validated: Callable[[], AsyncIterable["ChatCompletionChunk"]]
+
+    def __call__(self) -> AsyncIterator["ChatCompletionChunk"]:
+        return self.chunks.mended(self.validated())
 
 
 def _starts_another(call: _Call, call_id: str | None, name: str, arguments: str) -> bool:

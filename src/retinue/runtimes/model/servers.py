@@ -1,14 +1,18 @@
 """What may be assumed of a model's server. Many speak OpenAI's formats, and few are OpenAI."""
 
 import sys
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
 from copy import copy
-from typing import cast
+from typing import Any, cast
 from urllib.parse import urlsplit
 
-from pydantic_ai.models import Model
+from pydantic_ai.models import Model, StreamedResponse
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.profiles import ModelProfile
+
+from retinue.runtimes.model.chunks import Chunks
 
 _VENDORS = (".api.openai.com", ".openai.azure.com", ".api.anthropic.com")
 
@@ -35,16 +39,28 @@ def speaks_openai(model: Model) -> bool:
 
 def adapted(model: Model) -> Model:
     """The model, or a copy that asks no more of its server than any compatible one gives."""
-    if not any(speaks_openai(each) and not at_vendor(each) for each in served(model)):
+    if not any(speaks_openai(each) for each in served(model)):
         return model
-    model = copy(model)
     if isinstance(model, FallbackModel):
-        model.models = [adapted(each) for each in model.models]
+        model = copy(model)
+        model.models = [_MendedEarly(adapted(each)) for each in model.models]
     elif isinstance(model, WrapperModel):
+        model = copy(model)
         model.wrapped = adapted(model.wrapped)
-    else:
+    elif not at_vendor(model):
+        model = copy(model)
         model.profile = cast(ModelProfile, {**model.profile, **_COMPATIBLE})
     return model
+
+
+class _MendedEarly(WrapperModel):
+    """A `FallbackModel` begins to read a stream before it hands that over."""
+
+    @asynccontextmanager
+    async def request_stream(self, *args: Any, **kwargs: Any) -> AsyncGenerator[StreamedResponse]:
+        async with self.wrapped.request_stream(*args, **kwargs) as stream:
+            Chunks.of(stream)
+            yield stream
 
 
 def served(model: Model) -> list[Model]:

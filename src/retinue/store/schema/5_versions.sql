@@ -25,7 +25,7 @@ CREATE TABLE deletions (
     session_id TEXT PRIMARY KEY,
     scrub INTEGER NOT NULL,
     erased INTEGER NOT NULL
-);
+) WITHOUT ROWID;
 
 -- When the file was last rewritten: one row at most.
 CREATE TABLE scrubs (at REAL NOT NULL);
@@ -35,7 +35,7 @@ CREATE TABLE model_ledgers (
     provider TEXT PRIMARY KEY,
     version INTEGER NOT NULL,
     ledger BLOB NOT NULL
-);
+) WITHOUT ROWID;
 CREATE TABLE model_queue (
     session_id TEXT NOT NULL,
     run_id TEXT NOT NULL,
@@ -48,6 +48,10 @@ CREATE TABLE model_queue (
     holder TEXT,
     expires_at REAL NOT NULL,
     PRIMARY KEY (session_id, run_id, provider)
-);
+) WITHOUT ROWID;
 CREATE INDEX model_queue_in_order ON model_queue (provider, model, round, since);
 CREATE INDEX model_queue_by_tenant ON model_queue (provider, tenant, model, round);
+
+-- The root thread's facts are most of a log, and `facts_in_order` serves for those.
+DROP INDEX facts_by_thread;
+CREATE INDEX facts_by_thread ON facts (session, thread, position) WHERE thread != '';
