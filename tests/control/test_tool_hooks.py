@@ -201,6 +201,21 @@ async def test_an_approval_may_change_the_arguments(database, refund, refunds):
     assert 'changed its arguments to {"order":"a","cents":300}' in answer
 
 
+async def test_changed_arguments_are_checked_by_a_process_that_has_yet_to_hear_of_the_ticket(
+    database, refund, refunds
+):
+    expert = caller([call("refund", order="a")], refund, hooks=[hook(before_tool=capped), ASK])
+    async with App(database) as app, App(database, experts=[expert], drive=False) as behind:
+        session = await app.create_session(expert)
+        handle = await behind.get_session(session.id)
+        turn = await session.prompt("Go")
+        await turn.settled()
+        [ticket] = await session.list_tickets()
+        await handle.approve(ticket.id, arguments={"order": "b", "cents": 950})
+        await turn.result()
+    assert refunds == [("b", 900)]
+
+
 async def test_changed_arguments_are_checked_first_and_the_ticket_stays_open(
     database, refund, refunds
 ):

@@ -58,8 +58,8 @@ class ControlLedger:
         self.runs, self.tickets, self.accepted = {}, {}, Counter()
         self.calls, self.approved = set(), {}
         self.speaker = self.next_speaker = "desk"
-        self.starts = []  # each turn that began, with who spoke and how much had been said by then
-        self.said = []  # the prompts and steers that the model should see
+        self.starts = []  # each turn that began, and who spoke first in it
+        self.said = []  # the prompts and steers that the model should see, with their turns
         self._held = {}
 
     def unfinished(self):
@@ -118,10 +118,10 @@ class ControlLedger:
                 require(self.accepted[fact.request_id] < 2, "a request is one turn", fact)
             case "run.started":
                 self.speaker = self.next_speaker
-                self.starts.append((run.id, self.speaker, len(self.said)))
-                self.said += [part.text for part in self._held[run.id]]
+                self.starts.append((run.id, self.speaker))
+                self.said += [(run.id, part.text) for part in self._held[run.id]]
             case "steer.delivered":
-                self.said += [part.text for part in self._held[fact.steer]]
+                self.said += [(run.id, part.text) for part in self._held[fact.steer]]
             case "thread.handed_off":
                 self.next_speaker = fact.to
             case "call.finished" if not run.calls:
@@ -130,11 +130,9 @@ class ControlLedger:
                 require(fact.expert_id == self.speaker, "one speaker", fact)
             case "thread.rewound":
                 later = list(self.runs)[list(self.runs).index(fact.before) :]
-                for id, speaker, length in self.starts:
-                    if id in later:
-                        self.speaker = self.next_speaker = speaker
-                        self.said = self.said[:length]
-                        break
+                self.said = [(id, text) for id, text in self.said if id not in later]
+                speakers = (speaker for id, speaker in self.starts if id in later)
+                self.speaker = self.next_speaker = next(speakers, self.next_speaker)
 
 
 class House(Hook):
@@ -301,12 +299,10 @@ class ControlWorld(World):
         [history] = await session.get_message_history()
         check_pairing(history.messages)
         said = [m.text for m in history.messages if m.text.startswith(("prompt", "Your last"))]
-        require(said == self.ledger.said, "a thread remembers", f"{said}, not {self.ledger.said}")
-        require(
-            await session.get_speaker() == self.ledger.next_speaker, "one speaker", "at the end"
-        )
-        listed = [
-            each for turn in await session.list_turns() for each in await turn.list_requests()
-        ]
+        due = [text for _, text in self.ledger.said]
+        require(said == due, "a thread remembers", f"{said}, not {due}")
+        speaker, turns = await session.get_speaker(), await session.list_turns()
+        require(speaker == self.ledger.next_speaker, "one speaker", speaker)
+        listed = [each for turn in turns for each in await turn.list_requests()]
         used = sum((tally(each.usage) for each in listed), Counter())
         require(used == +self.ledger.usage, "usage sums exactly", f"the requests used {used}")

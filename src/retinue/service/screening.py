@@ -50,10 +50,9 @@ class Screen:
         match command:
             case Prompt(retry_of=None) | Steer():
                 return "on_input" in (await self._registry.input_hooks(self._live)).at
-            case Answer(earlier=None, outcome="approved"):
-                return command.arguments is not None
-            case Answer(earlier=None, outcome="submitted"):
-                return bool(tickets.holder_of(self._live.state, command.ticket_id)[1].hooks)
+            case Answer(earlier=None):
+                _, held = tickets.holder_of(self._live.state, command.ticket_id)
+                return command.arguments is not None or bool(held.hooks)
         return False
 
     async def passed(self, command: Command) -> Command:

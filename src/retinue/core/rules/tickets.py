@@ -51,6 +51,7 @@ def answer(d: Decision, given: Answer) -> None:
     hooks.check_passed(d, held.hooks, given.screening, "after_tool")
     hooks.record(d, run, rulings)
     if given.arguments not in (None, held.ticket.arguments):
+        assert given.screening.checksum, "Other arguments must have been checked."
         closed = replace(closed, arguments=given.arguments, original=held.ticket.arguments)
     d.emit(run, closed)
     if given.outcome == "denied":
