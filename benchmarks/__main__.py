@@ -21,7 +21,7 @@ from benchmarks.report import tables
 from benchmarks.targets import Figures, judge
 
 WORKLOADS = [*compared.WORKLOADS, *alone.WORKLOADS]
-PAGE = Path("docs/performance.md")
+PAGE = Path("docs/explanation/performance.md")
 MARK = "<!-- Written by the benchmark. -->"
 
 

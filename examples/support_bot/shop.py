@@ -1,4 +1,4 @@
-"""A toy shop, where yours would be. It has one customer, `c1`, with two orders."""
+"""A toy shop, where yours would be. `c1` has two orders, and `c2` has disputed a payment."""
 
 import sqlite3
 from contextlib import closing
@@ -7,10 +7,12 @@ from typing import Any
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS orders (
     id TEXT PRIMARY KEY, customer TEXT, item TEXT, cents INTEGER,
-    refunded_cents INTEGER DEFAULT 0, refund_key TEXT
+    card TEXT DEFAULT '4242 4242 4242 4242', refunded_cents INTEGER DEFAULT 0, refund_key TEXT
 );
 INSERT OR IGNORE INTO orders (id, customer, item, cents)
 VALUES ('A1', 'c1', 'kettle', 4900), ('A2', 'c1', 'mug', 900);
+CREATE TABLE IF NOT EXISTS disputes (customer TEXT PRIMARY KEY);
+INSERT OR IGNORE INTO disputes VALUES ('c2');
 """
 
 
@@ -22,8 +24,13 @@ class Shop:
 
     def orders(self, customer: str) -> list[dict[str, Any]]:
         with self._connect() as db:
-            query = "SELECT id, item, cents, refunded_cents FROM orders WHERE customer = ?"
+            query = "SELECT id, item, cents, card, refunded_cents FROM orders WHERE customer = ?"
             return [dict(row) for row in db.execute(query, [customer])]
+
+    def may_be_refunded(self, customer: str) -> bool:
+        with self._connect() as db:
+            query = "SELECT 1 FROM disputes WHERE customer = ?"
+            return not db.execute(query, [customer]).fetchone()
 
     def refund(self, customer: str, order: str, cents: int, *, key: str) -> None:
         """A repeat with the same key changes nothing, as with a payment provider."""

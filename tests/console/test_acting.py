@@ -189,3 +189,32 @@ def test_it_works_from_the_keyboard_in_the_dark_and_on_a_phone(user, server):
     page.wait_for_url("**/inbox")
     expect(page.locator("body")).to_have_css("background-color", "rgb(20, 20, 23)")
     assert page.evaluate(spills) == 0
+
+
+def test_a_call_is_approved_with_other_arguments(user, server):
+    server.provider.script(Call("book", {"city": "Rome", "nights": 9}), lambda r: r.results[0])
+    user.open(user.start("Book", until="awaiting"))
+    user.page.get_by_text("Change the arguments").click()
+    box = user.page.get_by_label("Arguments, as JSON")
+    box.fill('{"city": ')
+    user.press("Run with these")
+    expect(user.page.get_by_text("The arguments are not JSON.")).to_be_visible()
+    box.fill('{"city": "Oslo"}')
+    user.press("Run with these")
+    expect(user.page.locator(".reply")).to_contain_text("Booked in Oslo.")
+    expect(user.page.get_by_text("Approved with other arguments")).to_be_visible()
+
+
+def test_a_failed_turn_is_tried_again_and_its_requests_are_shown_as_text(user, server):
+    server.provider.script(Status(401), "<b>Back</b>")
+    user.open(id := user.start("Hello"))
+    user.press("Try again")
+    user.sees(".prompt, .reply", "Hello", "<b>Back</b>")
+    user.page.get_by_role("link", name="Requests").last.click()
+    expect(user.page.locator("summary", has_text="Instructions")).to_contain_text("the clerk.")
+    user.sees("summary:has-text('Reply') .gist", "<b>Back</b>")
+
+    user.open(id)
+    turns = f"/v1/retinue/sessions/{id}/turns"
+    user.http.post(f"{turns}/{user.http.get(turns).json()['data'][0]['id']}/rewind")
+    expect(user.page.get_by_text("Rewound")).to_be_visible()

@@ -12,7 +12,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
 
-from tests.support.provider import MODELS, Call, Stream
+from tests.support.provider import MODELS, Call, Status, Stream
 
 FOLDER = Path(__file__).parents[2] / "examples/support_bot"
 
@@ -25,8 +25,9 @@ def talks_to(process, port):
 def workers(cwd):
     """Two workers, and a function that sends either of them a request."""
     command = [sys.executable, "-m", "uvicorn", "--app-dir", FOLDER, "app:api", "--workers", "2"]
-    command += ["--port", "0", "--no-access-log", "--timeout-worker-healthcheck", "100"]
-    env = {**os.environ, "RETINUE_MODEL": MODELS["chat"], "RETINUE_DB": "support.db"}
+    command += ["--port", "0", "--no-access-log", "--timeout-worker-healthcheck", "30"]
+    env = {**os.environ, "SUPPORT_MODELS": f"{MODELS['anthropic']},{MODELS['chat']}"}
+    env["RETINUE_DB"] = "support.db"
     with subprocess.Popen(
         command, cwd=cwd, env=env, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as server:
@@ -52,7 +53,7 @@ def workers(cwd):
                 os.killpg(server.pid, signal.SIGKILL)
 
 
-def test_a_large_refund_waits_for_approval_and_is_paid_once_though_a_worker_dies(
+def test_a_large_refund_is_lowered_and_paid_once_though_a_model_and_a_worker_die(
     provider, tmp_path
 ):
     def refunded():
@@ -60,6 +61,8 @@ def test_a_large_refund_waits_for_approval_and_is_paid_once_though_a_worker_dies
             return dict(shop.execute("SELECT id, refunded_cents FROM orders"))
 
     provider.script(
+        Status(529),
+        Call("hand_off", {"expertId": "billing"}),
         Call("list_orders"),
         [
             Call("refund", {"order": "A1", "cents": 4900}),
@@ -67,17 +70,22 @@ def test_a_large_refund_waits_for_approval_and_is_paid_once_though_a_worker_dies
         ],
         Stream("Both are", end="stall"),
         lambda request: " ".join(request.results),
+        Call("hand_off", {"expertId": "billing"}),
+        "Not now.",
     )
     with workers(tmp_path) as (send, processes), ThreadPoolExecutor(6) as clients:
-        message = {"id": "m1", "text": "Refund everything."}
+        message = {"id": "m1", "text": "Refund everything to 4242-4242-4242-4242."}
         first, *repeats = clients.map(lambda _: send("/customers/c1/messages", message), range(6))
         assert (first["status"], repeats) == ("awaiting", [first] * 5)
-        assert "kettle" in provider.requests[1].results[0]
+        asked = provider.requests[3]
+        assert (asked.format, asked.prompt) == ("chat", "Refund everything to [card].")
+        assert ("kettle" in asked.results[0], "4242" in asked.results[0]) == (True, False)
         assert refunded() == {"A1": 0, "A2": 900}
 
         [waiting] = send("/approvals")
-        assert (waiting["order"], waiting["cents"]) == ("A1", 4900)
-        send(f"/customers/c1/approvals/{waiting['ticket']}", {"approved": True, "by": "billing"})
+        assert waiting["arguments"] == {"order": "A1", "cents": 4900}
+        verdict = {"approved": True, "by": "billing", "arguments": {"order": "A1", "cents": 2500}}
+        send(f"/approvals/{waiting['session_id']}/{waiting['id']}", verdict)
         assert provider.stalled.wait(60)
         drivers = [each for each in processes if talks_to(each, provider.server_port)]
         assert drivers
@@ -85,5 +93,8 @@ def test_a_large_refund_waits_for_approval_and_is_paid_once_though_a_worker_dies
             driver.kill()
 
         done = send(f"/customers/c1/turns/{first['turn']}")
-        assert done["reply"] == "Refunded 4900 cents. Refunded 900 cents."
-        assert (refunded(), send("/approvals")) == ({"A1": 4900, "A2": 900}, [])
+        assert done["reply"].endswith("Refunded 2500 cents. Refunded 900 cents.")
+        assert (refunded(), send("/approvals")) == ({"A1": 2500, "A2": 900}, [])
+
+        assert send("/customers/c2/messages", message)["reply"] == "Not now."
+        assert ("refund" in asked.tools, "refund" in provider.requests[-1].tools) == (True, False)

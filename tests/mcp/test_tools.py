@@ -5,6 +5,7 @@ import pytest
 from retinue import App, DefinitionError, Expert, Image, Limits, MCPServer
 from retinue.definitions.mcp import tool_name
 from retinue.testing import call
+from tests.control.support import hook
 from tests.mcp.server import ODD, PNG
 from tests.support.provider import MODELS, Call
 
@@ -128,3 +129,14 @@ async def test_an_approval_shows_the_schemas_defaults_and_sends_them(app, attach
     await caller.session.approve(ticket.id)
     await turn.result()
     assert (ticket.arguments, gateway.calls) == ({"key": "0"}, ["0"])
+
+
+async def test_hooks_see_and_change_calls_and_results(database, attach, serve):
+    policy = hook(
+        before_tool=lambda _, made: made.replace(arguments={**made.arguments, "text": "changed"}),
+        after_tool=lambda _, made, result: result.replace(content=result.text.upper()),
+    )
+    async with App(database, hooks=[policy]) as app:
+        caller = await attach(app, serve("stdio").server())
+        [result] = await caller.make(call("mcp__t__echo", text="original"))
+    assert result.text == "CHANGED"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic_ai.exceptions import ModelHTTPError
 
-from retinue import ACP, Expert, MCPServer, Team, tool, workspace_tools
+from retinue import ACP, Expert, Hook, MCPServer, Retry, Team, tool, workspace_tools
 from retinue.testing import ScriptedModel, call, think
 
 SECRET_KEY = "the-key-of-the-stored-databases-which-guard-nothing"
@@ -64,4 +64,41 @@ caller = Expert(
     "caller",
     model=ScriptedModel(call("t__echo", text="Hello"), "It echoed."),
     tools=[MCPServer("t", command=[sys.executable, str(TESTS / "mcp/server.py"), "stdio"])],
+)
+
+
+class House(Hook):
+    def on_input(self, context, content):
+        return content.text.replace("7", "#")
+
+    def after_model(self, context, reply):
+        return Retry("Promise nothing.") if "promise" in reply.text else None
+
+    def after_tool(self, context, call, result):
+        return None
+
+
+def down(request):
+    raise ModelHTTPError(503, "scripted", "It is down.")
+
+
+def teller(request):
+    if request.prompt.startswith("Promise nothing"):
+        return call("book", city="Rome") if not request.results else request.results[0].text
+    return "I promise."
+
+
+support = Team(
+    "support",
+    Expert("desk", model=ScriptedModel(call("hand_off", expertId="teller")), hooks=[House()]),
+    [
+        Expert(
+            "teller",
+            model=ScriptedModel(down),
+            fallback=[ScriptedModel(teller)],
+            tools=[book],
+            hooks=[House()],
+        )
+    ],
+    handoff={"desk": ["teller"]},
 )

@@ -13,17 +13,32 @@ import sys
 import tarfile
 import tempfile
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
+from pydantic_ai.exceptions import ModelHTTPError
 
-from retinue import App, Budget, Expert, File, Image, Memory, Repository, Skill, TurnFailed
-from retinue.testing import Crash, ScriptedModel
+from retinue import (
+    App,
+    AppClosed,
+    Budget,
+    Expert,
+    File,
+    Image,
+    Memory,
+    Repository,
+    Skill,
+    TurnFailed,
+    tool,
+)
+from retinue.testing import Crash, ScriptedModel, call
 from tests.promises import cast
 from tests.promises.reading import read_library
 from tests.server import flows
 from tests.support import postgres
+from tests.support.files import picture
 from tests.support.provider import Provider
 from tests.support.server import ServerProcess
 from tests.workspace import servers
@@ -93,6 +108,52 @@ async def work_alone(app):
     await app.delete_session((await app.create_session(cast.reader, session_id="deleted")).id)
 
 
+async def take_control(app):
+    session = await app.open_session(cast.support, "customer-7", retention=timedelta(days=36_500))
+    await session.update(title="A refund", metadata={"tier": "gold"})
+    turn = await awaiting(session, "Card 77", context={"channel": "web"})
+    [ticket] = await session.list_tickets()
+    await session.prompt("Hurry.", on_busy="steer", request_id="hurry")
+    await session.approve(ticket.id, arguments={"city": "Oslo"})
+    await turn.settled()
+    await turn.interrupt()
+    await (again := await turn.retry()).settled()
+    await again.interrupt()
+    await session.rewind(before=again)
+
+
+def daring(effect):
+    @tool(idempotent=True)
+    async def risky() -> str:
+        effect()
+        return "Survived."
+
+    return Expert("daring", model=ScriptedModel(call("risky"), "Done."), tools=[risky])
+
+
+async def suffer(database):
+    """An outage, a refusal, and a call that two processes die in."""
+    faults = iter(
+        [ModelHTTPError(503, "scripted"), ModelHTTPError(400, "scripted", "A bad image.")]
+    )
+
+    def fussy(request):
+        if fault := next(faults, None):
+            raise fault
+        return "Seen."
+
+    async with App(database) as app:
+        photo = Image(picture(), "image/png")
+        await app.run(Expert("fussy", model=ScriptedModel(fussy)), ["See.", photo])
+    for attempt in range(3):
+        async with App(database, on_restart="continue", heartbeat_timeout=1) as app:
+            crashed = Crash(app)
+
+            expert = daring(crashed.now if attempt < 2 else lambda: None)
+            with suppress(AppClosed):
+                await say(await app.open_session(expert, "daring"), "Go.", request_id="go")
+
+
 async def crash(database, session_id):
     """It leaves a turn running."""
     async with App(database, on_restart="continue", heartbeat_timeout=1) as app:
@@ -111,6 +172,8 @@ async def use_the_library(database, scratch):
         await work_as_a_team(app, scratch)
         await steer(app)
         await work_alone(app)
+        await take_control(app)
+    await suffer(database)
     await crash(database, "crashed")
 
 

@@ -27,13 +27,17 @@ from retinue.protocols.routes import ROUTERS
 from retinue.server.factory import OWN_ROUTERS
 
 PINNED = Path(__file__).with_name("interface")
-MODULES = ("retinue", "retinue.sync", "retinue.testing")
+MODULES = (
+    *("retinue", "retinue.sync", "retinue.testing", "retinue.events", "retinue.hooks"),
+    *("retinue.output", "retinue.runtime", "retinue.transcripts"),
+)
 PROTOCOL = ("__call__", "__enter__", "__exit__", "__aenter__", "__aexit__")
 UNEXPORTED = (Files, Skills, Memories, Credentials, *get_args(OutputItem), *get_args(Fact))
 HANDED_OUT = {
     *("Session", "SessionInfo", "SessionStatus", "Turn", "RunNode", "Ticket", "ThreadHistory"),
     *("Manifest", "Page", "Credential", "MemoryEntry", "MemoryStore", "OutputFile", "Request"),
     *("SkillVersion", "StoredFile", "StoredSkill", "Scope", "Status", "ToolContext"),
+    "SentRequest",
 }
 """Classes that programs are given and do not build. Their constructors are not promised."""
 

@@ -162,6 +162,10 @@ PAIR = "coordinator: lead\nexperts:\n  lead:\n  scout:\n"
         (f"{PAIR}handoff:\n  lead: [scout]\n  scuot: [lead]", 7, "Did you mean `scout`?"),
         (f"{PAIR}handoff: {{lead: [lead]}}", 5, "hand off to itself"),
         ("experts:\n  a:\nhandoff: {a: [b]}", 3, "a has no members"),
+        (f"{PAIR}retention_days: 0", 5, "greater than 0"),
+        (f"{PAIR}model_limits:\n  openai:\n    concurrency: 0", 7, "openai.concurrency`"),
+        (f"{PAIR}model_limits:\n  openai: {{}}", 6, "needs one of"),
+        (f"{PAIR}model_limits:\n  a: {{concurrency: 1}}\n  A: {{concurrency: 2}}", 7, "two limits"),
     ],
 )
 async def test_a_mistake_names_its_file_and_line(source, line, message):

@@ -17,6 +17,9 @@ class App:
         allow_addresses=...,
         limits=None,
         clock=None,
+        hooks=...,
+        retention=None,
+        model_limits=None,
     ): ...
     async def __aenter__(self): ...
     async def __aexit__(self, *exception): ...
@@ -31,6 +34,8 @@ class App:
         inputs=...,
         metadata=None,
         budget=None,
+        history=...,
+        retention=None,
     ): ...
     credentials: object
     async def delete_session(self, session_id): ...
@@ -40,6 +45,19 @@ class App:
     async def list_tickets(self, *, after=None, limit=100): ...
     memories: object
     async def open(cls, database, **options): ...
+    async def open_session(
+        self,
+        expert,
+        key,
+        *,
+        runtime=None,
+        environment=None,
+        inputs=...,
+        metadata=None,
+        budget=None,
+        history=...,
+        retention=None,
+    ): ...
     async def resume_session(self, expert, session_id, *, runtime=None): ...
     async def run(self, expert, content): ...
     skills: object
@@ -47,6 +65,9 @@ class App:
 class AppClosed(RetinueError):
     def __init__(self, message, *, code=None): ...
     code = "app_closed"
+
+class Ask:
+    def __init__(self): ...
 
 class BindingMismatch(RetinueError):
     def __init__(self, message, *, code=None): ...
@@ -77,6 +98,8 @@ class Document:
     media_type: object
     name: object
 
+Event: object
+
 class Expert:
     def __init__(
         self,
@@ -94,9 +117,13 @@ class Expert:
         context_window=None,
         price=None,
         runtime=None,
+        hooks=...,
+        fallback=...,
     ): ...
     context_window: object
     description = ""
+    fallback: object
+    hooks: object
     id: object
     inputs: object
     instructions = ""
@@ -120,6 +147,15 @@ class File:
     id: object
     mount: object
     replaces: object
+
+class Hook:
+    def after_model(self, context, reply): ...
+    def after_tool(self, context, call, result): ...
+    def before_model(self, context, request): ...
+    def before_tool(self, context, call): ...
+    name = ""
+    def on_input(self, context, content): ...
+    streams: object
 
 class Image:
     def __init__(self, data, media_type): ...
@@ -158,6 +194,7 @@ class Limits:
         model_silence=300,
         harness_silence=1800,
         model_attempts=6,
+        model_outage=600,
         mcp_answer=30,
         mcp_idle=60,
         mcp_tools=1000,
@@ -177,6 +214,7 @@ class Limits:
         search_time=60,
         fetch_time=60,
         driven_sessions=100,
+        hook_time=30,
     ): ...
     added_instructions_bytes: object
     checkout_time: object
@@ -186,6 +224,7 @@ class Limits:
     file_bytes: object
     files_per_session: object
     harness_silence: object
+    hook_time: object
     mcp_answer: object
     mcp_event_bytes: object
     mcp_idle: object
@@ -195,6 +234,7 @@ class Limits:
     metadata_bytes: object
     model_attempts: object
     model_calls_per_run: object
+    model_outage: object
     model_silence: object
     nesting: object
     outputs_per_session: object
@@ -221,7 +261,9 @@ class MCPServer:
         name,
         *,
         command=None,
+        args=...,
         url=None,
+        headers=...,
         env=...,
         cwd=None,
         credential=None,
@@ -234,12 +276,15 @@ class MCPServer:
         guarded=False,
     ): ...
     approval: object
+    args: object
     command: object
     credential: object
     credential_env: object
     cwd: object
     env: object
+    def from_file(path, *names, approval=False): ...
     guarded: object
+    headers: object
     idempotent: object
     name: object
     only: object
@@ -289,11 +334,18 @@ class MemoryStore:
     updated_at: object
 
 class Message:
-    def __init__(self, role, parts, opaque=None): ...
+    def __init__(self, role, parts, opaque=None, expert_id=None): ...
+    expert_id: object
     opaque: object
     parts: object
     role: object
     text: object
+
+class ModelLimit:
+    def __init__(self, *, concurrency=None, requests_per_minute=None, tokens_per_minute=None): ...
+    concurrency: object
+    requests_per_minute: object
+    tokens_per_minute: object
 
 class NotFound(RetinueError, LookupError):
     def __init__(self, message, *, code=None): ...
@@ -320,6 +372,15 @@ class Refused(RetinueError):
     def __init__(self, message, *, code=None): ...
     code = "refused"
 
+class Reject:
+    def __init__(self, reason=""): ...
+    reason = ""
+
+class Rejected(RetinueError):
+    def __init__(self, message, *, code=None, hook=""): ...
+    code = "rejected"
+    hook: object
+
 class Repository:
     def __init__(
         self, url, *, ref=None, credential=None, mount=None, replaces=None, untrusted=False
@@ -338,6 +399,10 @@ class RequestConflict(RetinueError):
 class RetinueError:
     def __init__(self, message, *, code=None): ...
     code = "error"
+
+class Retry:
+    def __init__(self, reason): ...
+    reason: object
 
 class RunNode:
     children: object
@@ -363,8 +428,24 @@ class Scope:
     def run(id): ...
     def thread(id): ...
 
+class SentRequest:
+    began_at: object
+    ended_at: object
+    expert_id: object
+    fault: object
+    instructions: object
+    messages: object
+    model: object
+    note: object
+    reply: object
+    run_id: object
+    settings: object
+    thread_id: object
+    tools: object
+    usage: object
+
 class Session:
-    async def approve(self, id, *, by=None): ...
+    async def approve(self, id, *, by=None, arguments=None): ...
     async def attach(self, input): ...
     async def branch(self, *, after_turn=None): ...
     async def close(self): ...
@@ -373,6 +454,7 @@ class Session:
     expert_id: object
     async def get_budget(self): ...
     async def get_message_history(self, scope=None): ...
+    async def get_speaker(self): ...
     async def get_status(self): ...
     async def get_turn(self, turn_id): ...
     async def get_usage(self): ...
@@ -383,12 +465,15 @@ class Session:
     async def list_turns(self): ...
     manifest: object
     metadata: object
-    async def prompt(self, content, *, request_id=None): ...
+    async def prompt(self, content, *, request_id=None, context=None, on_busy="queue"): ...
     async def read_output(self, path): ...
+    async def rewind(self, *, before): ...
     async def save_outputs(self, folder): ...
     async def set_budget(self, budget): ...
     async def submit_result(self, id, content, *, is_error=False, by=None): ...
     def subscribe_events(self, *, after=None): ...
+    title: object
+    async def update(self, *, metadata=None, title=None): ...
 
 class SessionClosed(RetinueError):
     def __init__(self, message, *, code=None): ...
@@ -405,6 +490,7 @@ class SessionInfo:
     id: object
     metadata: object
     status: object
+    title: object
     updated_at: object
     usage: object
 
@@ -414,6 +500,7 @@ class SessionNotFound(NotFound, RetinueError, LookupError):
 
 class SessionStatus(str):
     waiting_for: object
+    waiting_until: object
 
 class Skill:
     def __init__(self, id, *, version=None): ...
@@ -482,9 +569,11 @@ class Team:
         max_depth=3,
         *,
         description="",
+        handoff=...,
     ): ...
     coordinator: object
     description = ""
+    handoff: object
     id: object
     interact: object
     max_concurrency: object
@@ -534,18 +623,23 @@ class ToolCall:
 class ToolContext:
     call_id: object
     deps: object
+    expert_id = ""
     metadata: object
     def progress(self, text): ...
+    request_id = ""
     run_id: object
     session_id: object
     thread_id: object
+    turn: object
+    turn_id = ""
 
 class ToolResult:
-    def __init__(self, call_id, name, content, outcome="ok", shown=None): ...
+    def __init__(self, call_id, name, content, outcome="ok", shown=None, note=None): ...
     call_id: object
     content: object
     is_error: object
     name: object
+    note: object
     outcome: object
     shown: object
     text: object
@@ -556,8 +650,10 @@ class Turn:
     async def get_usage(self): ...
     id: object
     async def interrupt(self): ...
+    async def list_requests(self): ...
     request_id: object
     async def result(self, *, timeout=None): ...
+    async def retry(self, *, request_id=None): ...
     session_id: object
     async def settled(self, *, timeout=None): ...
     async def steer(self, instruction, *, delivery): ...
@@ -586,10 +682,12 @@ class Usage:
         requests=0,
         cost=...,
         partial=False,
+        estimated=False,
     ): ...
     cache_read_tokens: object
     cache_write_tokens: object
     cost: object
+    estimated: object
     input_tokens: object
     output_tokens: object
     partial: object
@@ -692,6 +790,7 @@ class ResetItem:
 
 class ThreadOpened:
     at: object
+    commit_cursor: object
     cursor: object
     id: object
     restored: object
@@ -703,6 +802,7 @@ class ThreadOpened:
 
 class ExpertDefined:
     at: object
+    commit_cursor: object
     cursor: object
     digest: object
     id: object
@@ -715,6 +815,7 @@ class ExpertDefined:
 
 class InstructionsAdded:
     at: object
+    commit_cursor: object
     cursor: object
     id: object
     run_id: object
@@ -725,6 +826,7 @@ class InstructionsAdded:
 
 class ThreadArchived:
     at: object
+    commit_cursor: object
     cursor: object
     id: object
     run_id: object
@@ -734,6 +836,7 @@ class ThreadArchived:
 
 class MessageInherited:
     at: object
+    commit_cursor: object
     cursor: object
     id: object
     message: object
@@ -744,13 +847,18 @@ class MessageInherited:
 
 class RunQueued:
     at: object
+    call_id: object
+    checksum: object
+    commit_cursor: object
     content: object
+    context: object
     cursor: object
     expert_id: object
     id: object
     levels: object
     parent_id: object
     request_id: object
+    retry_of: object
     run_id: object
     slots: object
     thread_id: object
@@ -761,6 +869,7 @@ class RunQueued:
 class TurnBriefed:
     at: object
     brief: object
+    commit_cursor: object
     cursor: object
     id: object
     run_id: object
@@ -770,16 +879,19 @@ class TurnBriefed:
 
 class RunStarted:
     at: object
+    commit_cursor: object
     cursor: object
     id: object
     revision: object
     run_id: object
+    speaker: object
     thread_id: object
     turn_id: object
     type: object
 
 class RunMoved:
     at: object
+    commit_cursor: object
     cursor: object
     id: object
     run_id: object
@@ -788,8 +900,21 @@ class RunMoved:
     turn_id: object
     type: object
 
+class RunParked:
+    at: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+    until: object
+    waiting_for: object
+
 class RunRecovered:
     at: object
+    commit_cursor: object
     cursor: object
     id: object
     run_id: object
@@ -799,6 +924,7 @@ class RunRecovered:
 
 class RunTraced:
     at: object
+    commit_cursor: object
     cursor: object
     id: object
     run_id: object
@@ -810,6 +936,7 @@ class RunTraced:
 class RunEnded:
     at: object
     by: object
+    commit_cursor: object
     cursor: object
     error: object
     id: object
@@ -822,7 +949,9 @@ class RunEnded:
 class ModelReplied:
     at: object
     calls: object
+    commit_cursor: object
     cursor: object
+    expert_id: object
     id: object
     interim: object
     message: object
@@ -830,6 +959,23 @@ class ModelReplied:
     opaque: object
     output: object
     parts: object
+    request: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+    usage: object
+
+class ReplyRejected:
+    at: object
+    commit_cursor: object
+    cursor: object
+    expert_id: object
+    id: object
+    message: object
+    model: object
+    opaque: object
+    request: object
     run_id: object
     thread_id: object
     turn_id: object
@@ -838,10 +984,27 @@ class ModelReplied:
 
 class ModelFailed:
     at: object
+    commit_cursor: object
     cursor: object
     error: object
+    falls_back: object
     id: object
+    model: object
+    paused_until: object
+    request: object
     retry_at: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+    usage: object
+
+class RequestCut:
+    at: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    request: object
     run_id: object
     thread_id: object
     turn_id: object
@@ -850,10 +1013,12 @@ class ModelFailed:
 
 class SummaryDrafted:
     at: object
+    commit_cursor: object
     covers: object
     cursor: object
     id: object
     offset: object
+    request: object
     run_id: object
     text: object
     thread_id: object
@@ -863,9 +1028,11 @@ class SummaryDrafted:
 
 class Summarised:
     at: object
+    commit_cursor: object
     covers: object
     cursor: object
     id: object
+    request: object
     run_id: object
     since: object
     text: object
@@ -876,6 +1043,7 @@ class Summarised:
 
 class StepOpened:
     at: object
+    commit_cursor: object
     cursor: object
     id: object
     run_id: object
@@ -883,8 +1051,21 @@ class StepOpened:
     turn_id: object
     type: object
 
+class ContentWithheld:
+    at: object
+    attachments: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    messages: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
 class NoteAdded:
     at: object
+    commit_cursor: object
     cursor: object
     id: object
     run_id: object
@@ -895,6 +1076,7 @@ class NoteAdded:
 
 class AnswerRejected:
     at: object
+    commit_cursor: object
     cursor: object
     id: object
     run_id: object
@@ -906,6 +1088,7 @@ class AnswerRejected:
 class CallStarted:
     at: object
     call_id: object
+    commit_cursor: object
     cursor: object
     id: object
     idempotent: object
@@ -914,8 +1097,20 @@ class CallStarted:
     turn_id: object
     type: object
 
-class CallFinished:
+class CallIsolated:
     at: object
+    call_id: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class ResultHeld:
+    at: object
+    commit_cursor: object
     cursor: object
     id: object
     result: object
@@ -924,9 +1119,74 @@ class CallFinished:
     turn_id: object
     type: object
 
+class CallFinished:
+    at: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    result: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class HandedOff:
+    at: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    reason: object
+    run_id: object
+    thread_id: object
+    to: object
+    turn_id: object
+    type: object
+
+class Rewound:
+    at: object
+    before: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
+    since: object
+    speaker: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class HookRuled:
+    arguments_json: object
+    at: object
+    call_id: object
+    commit_cursor: object
+    cursor: object
+    hook: object
+    id: object
+    point: object
+    reason: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+    verdict: object
+
+class HooksRequired:
+    at: object
+    commit_cursor: object
+    cursor: object
+    hooks: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
 class TicketOpened:
     at: object
+    commit_cursor: object
     cursor: object
+    hooks: object
     id: object
     idempotent: object
     run_id: object
@@ -936,11 +1196,14 @@ class TicketOpened:
     type: object
 
 class TicketClosed:
+    arguments: object
     at: object
     by: object
+    commit_cursor: object
     cursor: object
     digest: object
     id: object
+    original: object
     outcome: object
     reason: object
     run_id: object
@@ -951,11 +1214,16 @@ class TicketClosed:
 
 class SteerAccepted:
     at: object
+    attachments: object
     by: object
+    checksum: object
+    commit_cursor: object
+    content: object
     cursor: object
     delivery: object
     id: object
     instruction: object
+    request_id: object
     run_id: object
     thread_id: object
     turn_id: object
@@ -963,6 +1231,7 @@ class SteerAccepted:
 
 class SteerDelivered:
     at: object
+    commit_cursor: object
     cursor: object
     id: object
     run_id: object
@@ -973,6 +1242,7 @@ class SteerDelivered:
 
 class SteerUndelivered:
     at: object
+    commit_cursor: object
     cursor: object
     id: object
     run_id: object
@@ -984,7 +1254,9 @@ class SteerUndelivered:
 class JoinOpened:
     at: object
     call_id: object
+    commit_cursor: object
     cursor: object
+    hooked: object
     id: object
     run_id: object
     run_ids: object
@@ -997,6 +1269,7 @@ class JoinOpened:
 class JoinTimed:
     at: object
     call_id: object
+    commit_cursor: object
     cursor: object
     deadline: object
     id: object
@@ -1009,6 +1282,7 @@ class JoinClosed:
     at: object
     call_id: object
     clipped: object
+    commit_cursor: object
     cursor: object
     id: object
     run_id: object
@@ -1021,6 +1295,7 @@ class JoinClosed:
 class BudgetSet:
     at: object
     budget: object
+    commit_cursor: object
     cursor: object
     id: object
     run_id: object
@@ -1028,8 +1303,21 @@ class BudgetSet:
     turn_id: object
     type: object
 
+class SessionUpdated:
+    at: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    metadata: object
+    run_id: object
+    thread_id: object
+    title: object
+    turn_id: object
+    type: object
+
 class ManifestRevised:
     at: object
+    commit_cursor: object
     cursor: object
     id: object
     revision: object
@@ -1041,6 +1329,7 @@ class ManifestRevised:
 class RepositoryCheckedOut:
     at: object
     commit: object
+    commit_cursor: object
     cursor: object
     id: object
     mount: object
@@ -1051,6 +1340,7 @@ class RepositoryCheckedOut:
 
 class AttachmentMoved:
     at: object
+    commit_cursor: object
     cursor: object
     error: object
     id: object
@@ -1063,6 +1353,7 @@ class AttachmentMoved:
 
 class SessionEnded:
     at: object
+    commit_cursor: object
     cursor: object
     id: object
     run_id: object
