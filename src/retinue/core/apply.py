@@ -138,7 +138,13 @@ def _put(turn: TurnState, run: Run) -> TurnState:
 
 
 def _apply_to_run(run: Run, fact: Fact) -> Run:
-    match fact:
+    match fact:  # The commonest come first.
+        case f.ModelReplied(interim=False):
+            return _apply_to_steps(run, fact)
+        case f.CallFinished():
+            return _finish_call(run, fact)
+        case f.CallStarted():
+            return _apply_to_calls(run, fact)
         case f.RunStarted():
             expert_id = fact.speaker or run.expert_id
             return replace(run, status=Status.RUNNING, revision=fact.revision, expert_id=expert_id)
@@ -163,8 +169,6 @@ def _apply_to_run(run: Run, fact: Fact) -> Run:
             return _apply_to_steps(run, fact)
         case f.AnswerRejected():
             return replace(run, rejections=run.rejections + 1)
-        case f.CallFinished():
-            return _finish_call(run, fact)
         case _ if isinstance(fact, _OfACall):
             return _apply_to_calls(run, fact)
         case f.HandedOff():

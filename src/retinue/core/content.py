@@ -123,7 +123,7 @@ class Message(_Part, frozen=True):
 
 
 def text_of(parts: Iterable[Part]) -> str:
-    return "\n\n".join(part.text for part in parts if isinstance(part, Text | ToolResult))
+    return "\n\n".join([part.text for part in parts if isinstance(part, (Text, ToolResult))])
 
 
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -178,7 +178,9 @@ class State(Struct, frozen=True, omit_defaults=True):
     @property
     def turn(self) -> TurnState | None:
         """The oldest unfinished turn: the only one that can be active."""
-        return next(iter(self.turns.values()), None)
+        for turn in self.turns.values():
+            return turn
+        return None
 
     @property
     def speaker(self) -> str:
@@ -186,7 +188,9 @@ class State(Struct, frozen=True, omit_defaults=True):
         return self.handed_to or self.root.expert_id
 
     def active(self) -> list[Run]:
-        return list(turn.active.values()) if (turn := self.turn) else []
+        for turn in self.turns.values():
+            return [*turn.active.values()]
+        return []
 
     def running(self, run_id: str) -> Run | None:
         run = turn.active.get(run_id) if (turn := self.turn) else None

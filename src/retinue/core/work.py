@@ -26,7 +26,7 @@ def work_due(state: State) -> list[Work]:
     for run in state.active():
         if run.at_a_step:
             due.append(TakeStep(run.id, run.step))
-        if run.status is Status.RUNNING:
+        if run.calls and run.status is Status.RUNNING:
             due += [
                 RunCall(run.id, id, held.result is not None)
                 for id, held in run.calls.items()

@@ -28,15 +28,19 @@ class Signal:
     """Wakes whoever is waiting now. It remembers nothing: check your condition, then wait."""
 
     def __init__(self) -> None:
-        self._waiters: dict[asyncio.Future[None], None] = {}
+        self._waiters: dict[asyncio.Future[None], Callable[[], object] | None] = {}
 
     def fire(self) -> None:
-        for waiter in self._waiters:
-            _wake(waiter)
+        for waiter, only_if in self._waiters.items():
+            if only_if is None or only_if():
+                _wake(waiter)
 
-    async def wait(self, clock: Clock, until: float | None = None) -> None:
+    async def wait(
+        self, clock: Clock, until: float | None = None, only_if: Callable[[], object] | None = None
+    ) -> None:
+        """`only_if` is asked by whoever fires, which costs less than waking to ask."""
         waiter = asyncio.get_running_loop().create_future()
-        self._waiters[waiter] = None
+        self._waiters[waiter] = only_if
         cancel = None if until is None else clock.call_at(until, lambda: _wake(waiter))
         try:
             await waiter

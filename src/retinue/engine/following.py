@@ -50,7 +50,9 @@ async def wait_until(session: LiveSession, holds: Callable[[State], bool]) -> St
             await session.refresh()
         while not holds(session.state):
             session.check()
-            await session.feed.committed.wait(session.clock)
+            await session.feed.committed.wait(
+                session.clock, only_if=lambda: session.gone or holds(session.state)
+            )
     return session.state
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from retinue.core import facts as f
 from retinue.core.apply import apply, apply_to_turn
 from retinue.core.binding import Binding, Lease
-from retinue.core.commands import Command, Recover, Tick
+from retinue.core.commands import BeginStep, Command, Recover, Tick
 from retinue.core.context.transcript import Transcript
 from retinue.core.decide import decide
 from retinue.core.decision import Moment
@@ -19,6 +19,7 @@ from retinue.core.errors import RetinueError, SessionNotFound, StorageError
 from retinue.core.facts import Fact
 from retinue.core.limits import Limits
 from retinue.core.output import Delta
+from retinue.core.rules.replies import begins_unchanged
 from retinue.core.rules.scheduling import needs_driver
 from retinue.core.state import State, TurnState
 from retinue.core.work import RunCall, TakeStep, Work, work_due
@@ -146,13 +147,12 @@ class LiveSession:
                 raise Fenced from error
             raise
 
-    def is_moot(self, command: Command) -> bool:
+    def is_moot(self, command: BeginStep) -> bool:
         """Whether the driver's command would change nothing, with no commit on its way that could
         alter that. Asking is much quicker than committing."""
         if self._lock.locked() or self._process.draining:
             return False
-        moment = Moment(self.clock.now(), True, self._process.limits)
-        return not decide(self.state, command, moment).facts
+        return begins_unchanged(self.state, command, self._process.limits)
 
     async def claim(self, claim: Claim, abandoned: Lease) -> None:
         """Become the driver, or only clear the way for one, unless the lease has moved on."""

@@ -43,7 +43,10 @@ class SessionService(SessionReader):
     def __init__(self, live: LiveSession, engine: Engine) -> None:
         super().__init__(live)
         self._engine = engine
-        self._screen = Screen(live, engine.registry, engine.limits)
+
+    @property
+    def _screen(self) -> Screen:
+        return Screen(self.live, self._engine.registry, self._engine.limits)
 
     async def submit(
         self, commands: Sequence[Command] | Build, also: Also | None = None

@@ -97,7 +97,7 @@ def not_found(session_id: str) -> SessionNotFound:
 
 
 def _summary(state: State, version: Version, now: float) -> Row:
-    floor = state.turn.root.cursor - 1 if state.turn else state.head
+    floor = turn.root.cursor - 1 if (turn := state.turn) else state.head
     phase = session_phase(state)
     wake_at = 0.0 if needs_driver(state) else next_deadline(state)
     checkpoint = encode_with(replace(state, turns={}), version.unknown)

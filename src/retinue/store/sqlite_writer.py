@@ -1,8 +1,9 @@
 """The writing side of a SQLite file: transactions, checkpoints and a full disk. It all blocks."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
 
 from retinue.store.database import Conflict, Statement
@@ -129,9 +130,12 @@ class Writer:
             db.rollback()
 
     def _transaction(self, db: sqlite3.Connection, group: list[Write]) -> list[Exception | None]:
+        """Each savepoint copies the pages that it writes, so the group shares one if it can."""
         try:
             db.execute("BEGIN IMMEDIATE")
-            outcomes = [self._under_savepoint(db, write) for write in group]
+            outcomes: list[Exception | None] = [None] * len(group)
+            if failure := self._under_savepoint(db, chain.from_iterable(group)):
+                outcomes = [self._under_savepoint(db, w) for w in group] if group[1:] else [failure]
             db.execute("COMMIT")
         except sqlite3.Error:
             with suppress(sqlite3.Error):
@@ -139,7 +143,9 @@ class Writer:
             raise
         return outcomes
 
-    def _under_savepoint(self, db: sqlite3.Connection, statements: Write) -> Exception | None:
+    def _under_savepoint(
+        self, db: sqlite3.Connection, statements: Iterable[Statement]
+    ) -> Exception | None:
         outcome = None
         db.execute("SAVEPOINT one")
         try:

@@ -33,9 +33,10 @@ def decoded(call: ToolCall, parameters: _Schema, nesting: int) -> ToolCall:
         raise Malformed(why) from None
     except RecursionError:
         raise Malformed(too_deep) from None
-    if nests_deeper(meant, nesting):
+    brackets = call.arguments_json.count("{") + call.arguments_json.count("[")
+    if (brackets > nesting or not plain) and nests_deeper(meant, nesting):
         raise Malformed(too_deep)
-    return call if meant == written else with_arguments(call, meant)
+    return call if plain or meant == written else with_arguments(call, meant)
 
 
 def with_defaults(arguments: dict[str, Any], parameters: _Schema) -> dict[str, Any]:

@@ -42,6 +42,15 @@ def decide(d: Decision, run: Run, command: c.StepCommand) -> None:
             retries.decide(d, run, command)
 
 
+def begins_unchanged(state: State, command: c.BeginStep, limits: Limits) -> bool:
+    """Whether the command would lead to no fact, as it does in most steps."""
+    if (run := state.at_step(command.run_id, command.step)) is None:
+        return False
+    within = run.replies < limits.model_calls_per_run
+    untraced = command.trace and not run.trace
+    return within and not (run.steers or untraced or _over_budget(state, run, command.unpriced))
+
+
 def _begin(d: Decision, run: Run, command: c.BeginStep) -> None:
     if over := _over_budget(d.state, run, command.unpriced):
         d.end(d.turn_of(run).root, Status.FAILED, over)
@@ -79,6 +88,8 @@ def _summary(d: Decision, run: Run, command: c.RecordSummary) -> None:
 
 def without_runaway_calls(reply: Reply, limits: Limits) -> Reply:
     """Calls past the limit get error results, but a model that loops is not answered for ever."""
+    if len(reply.parts) <= MOST_SURPLUS_CALLS:
+        return reply
     places = [place for place, part in enumerate(reply.parts) if isinstance(part, ToolCall)]
     most = limits.tool_calls_per_reply + MOST_SURPLUS_CALLS
     return reply if len(places) <= most else replace(reply, parts=reply.parts[: places[most]])

@@ -5,15 +5,16 @@ from itertools import chain
 from retinue.core import facts as f
 from retinue.core.decision import Decision
 from retinue.core.rules import joins, tickets
-from retinue.core.state import Approved, Run, State, TurnState
+from retinue.core.state import Approved, Join, Run, State, TurnState
 from retinue.core.status import SessionPhase, Status
 
 
 def settle(d: Decision) -> None:
     for run in d.state.active():
-        tickets.expire(d, run)
-        joins.close_finished(d, run)
-        _wait_or_wake(d, d.latest(run))
+        if run.calls or run.joins or run.parked or run.status is not Status.RUNNING:
+            tickets.expire(d, run)
+            joins.close_finished(d, run)
+            _wait_or_wake(d, d.latest(run))
     if d.driving:
         while (turn := d.state.turn) and (next_run := next_to_start(turn)):
             if next_run.status is Status.READY:
@@ -21,7 +22,7 @@ def settle(d: Decision) -> None:
             else:
                 d.emit(next_run, f.RunStarted(d.state.revision, _new_speaker(d.state, next_run)))
         _start_approved_calls(d)
-    if turn := d.state.turn:
+    if (turn := d.state.turn) and turn.root.children:
         joins.time_joins(d, turn)
 
 
@@ -49,6 +50,8 @@ def _start_approved_calls(d: Decision) -> None:
 def next_to_start(turn: TurnState) -> Run | None:
     """The run that gets the next slot: woken ones first, then queued ones, each oldest first."""
     active = turn.active.values()
+    if not turn.queued and Status.READY not in [run.status for run in active]:
+        return None
     running = [run for run in active if run.status is Status.RUNNING and run.parent_id]
     taken: dict[str | None, int] = {}  # how many running descendants each run has
     for run in running:
@@ -75,9 +78,9 @@ def next_to_start(turn: TurnState) -> Run | None:
 
 def has_unstarted_work(state: State) -> bool:
     """Whether a commit that was not the driver's has left something for the driver to start."""
-    running = (run for run in state.active() if run.status is Status.RUNNING)
-    if any(isinstance(held, Approved) for run in running for held in run.calls.values()):
-        return True
+    for run in state.active():
+        if run.status is Status.RUNNING and Approved in map(type, run.calls.values()):
+            return True
     return state.turn is not None and next_to_start(state.turn) is not None
 
 
@@ -86,14 +89,15 @@ def has_work(state: State) -> bool:
     turn = state.turn
     if turn is None:
         return False
-    running = any(run.status is Status.RUNNING for run in turn.active.values())
+    running = Status.RUNNING in [run.status for run in turn.active.values()]
     return running or next_to_start(turn) is not None
 
 
 def needs_driver(state: State) -> bool:
     """An open step needs one even while it waits. A parked run needs none."""
-    if any(run.driven for run in state.active()):
-        return True
+    for run in state.active():
+        if run.driven:
+            return True
     return state.turn is not None and next_to_start(state.turn) is not None
 
 
@@ -104,10 +108,14 @@ def parked(state: State) -> f.RunParked | None:
 
 
 def next_deadline(state: State) -> float | None:
-    joined = (join.deadline for run in state.active() for join in run.joins.values())
-    ticketed = (ticket.deadline for ticket in state.tickets())
-    waits = (run.parked.until for run in state.active() if run.parked)
-    return min((at for at in chain(joined, ticketed, waits) if at is not None), default=None)
+    times: list[float] = []
+    for run in state.active():
+        if run.calls or run.joins:
+            waits: list[Join | f.Ticket] = [*run.joins.values(), *run.tickets()]
+            times += [wait.deadline for wait in waits if wait.deadline is not None]
+        if run.parked:
+            times.append(run.parked.until)
+    return min(times) if times else None
 
 
 def session_phase(state: State) -> SessionPhase:

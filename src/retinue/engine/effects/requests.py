@@ -1,12 +1,12 @@
 """A step's request: what it holds, as hooks have left it, and the log's record of that."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from retinue.catalog.redaction import mask_settings
@@ -26,8 +26,7 @@ from retinue.tools.toolbox import Toolbox
 from retinue.tools.user_code import call_user
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     """The model to ask, of those that may be."""
 
     label: str
@@ -43,8 +42,7 @@ class Choice:
         return Choice(label, labelled[label], tuple(labelled))
 
 
-@dataclass(frozen=True)
-class StepRequest:
+class StepRequest(Struct, frozen=True):
     instructions: str
     toolbox: Toolbox
     models: Sequence[LoadedModel]
@@ -61,7 +59,7 @@ class StepRequest:
         """With a spec only if the thread's last request had another."""
         own = ("", "") if summary else (self.instructions, self.toolbox.as_json)
         texts = (*own, _settings_json(choice.model.settings))
-        instructions, tools, settings = digests = [_digest(text) for text in texts]
+        instructions, tools, settings = digests = tuple(map(_digest, texts))
         spec = RequestSpec(
             choice.label,
             instructions,

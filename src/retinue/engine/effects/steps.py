@@ -2,9 +2,9 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import partial
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from retinue.core.commands import Attempt, BeginStep, Park, RecordFault, RecordReply, RecordSummary
@@ -48,14 +48,13 @@ async def take_step(driver: Driver, work: TakeStep) -> None:
         driver.session.requests.pop(work, None)
 
 
-@dataclass
-class _Step:
+class _Step(Struct):
     driver: Driver
     run: Run
     expert: LoadedExpert
     context: RunContext
     trace: str | None
-    attempt: Attempt = field(default_factory=Attempt)
+    attempt: Attempt = Attempt()
 
     async def take(self) -> StepResult | Park | None:
         """None if the run has ended meanwhile."""
@@ -146,10 +145,10 @@ class _Step:
     async def _planned(self, toolbox: Toolbox, reply: Reply) -> RecordReply:
         expert, context, limits = self.expert, self.context, self.driver.limits
         calls = [part for part in reply.parts if isinstance(part, ToolCall)]
-        plans = [
-            await plan_call(expert.hooks, toolbox, call, context.of_call(call.id), limits)
-            for call in calls[: limits.tool_calls_per_reply]
-        ]
+        plans = []
+        for call in calls[: limits.tool_calls_per_reply]:
+            within = context.of_call(call.id)
+            plans.append(await plan_call(expert.hooks, toolbox, call, within, limits))
         output = objection = None
         if expert.structure and not calls:
             output, objection = expert.structure.judge(text_of(reply.parts))

@@ -76,7 +76,7 @@ class ProviderHistory:
         items: list[Item] = []
         for whole in message.parts:
             for part in whole.content if isinstance(whole, ToolResult) else (whole,):
-                if isinstance(part, Image | Document):
+                if isinstance(part, (Image, Document)):
                     items += await to_tool_thread(attachment, part, self._model.profile)
                 elif isinstance(part, Text) and part.text.strip():
                     items.append(part.text)

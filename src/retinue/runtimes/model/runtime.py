@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -78,7 +78,7 @@ class ModelConnection:
         self._client: Client | None = None
         self._loading: asyncio.Future[Client | Fault] | None = None
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self._model if isinstance(self._model, str) else self._model.model_id
 
