@@ -20,19 +20,18 @@ from retinue.definitions.workspace_tools import WORKSPACE_TOOLS, WorkspaceTool, 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
-    from retinue.definitions.team import Launcher
-
 Output = TypeVar("Output", default=str, covariant=True)
+_Launcher = TypeVar("_Launcher", default=Any)
 
 _NO_TYPE: Any = None  # With `| None` beside it, mypy does not read `A | B` as a `TypeForm`.
 
 
 @dataclass(frozen=True)
-class DelegationTool:
-    """One of the six tools, as handed out by a launcher."""
+class DelegationTool(Generic[_Launcher]):
+    """One of the six tools, as handed out by a launcher, which holds experts in its turn."""
 
     name: str
-    launcher: "Launcher"
+    launcher: _Launcher
 
 
 DeclaredTool = Tool[..., Any] | ExternalTool | DelegationTool | MCPServer | WorkspaceTool

@@ -38,7 +38,7 @@ class Launcher:
         _check_limits("Launcher", self)
 
     @property
-    def tools(self) -> list[DelegationTool]:
+    def tools(self) -> "list[DelegationTool[Launcher]]":
         """The six tools, for an expert's `tools`."""
         return [DelegationTool(name, self) for name in SIX_TOOLS]
 
