@@ -21,9 +21,12 @@ from retinue.core.errors import (
     Rejected,
     RequestConflict,
     RetinueError,
+    RunFailed,
     SessionClosed,
     SessionExists,
     SessionNotFound,
+    StepFailed,
+    StepIndeterminate,
     StorageError,
     TicketError,
     TurnFailed,
@@ -40,6 +43,7 @@ from retinue.core.status import SessionStatus, Status
 from retinue.core.usage import Usage
 from retinue.definitions.environments import Local, Sandbox
 from retinue.definitions.expert import Expert
+from retinue.definitions.flows import Flow, flow
 from retinue.definitions.hooks import Ask, Hook, Reject, Retry
 from retinue.definitions.inputs import File, Memory, Repository, Skill
 from retinue.definitions.mcp import MCPServer
@@ -68,6 +72,7 @@ __all__ = [
     "Expert",
     "ExternalTool",
     "File",
+    "Flow",
     "Hook",
     "Image",
     "InvalidInput",
@@ -94,6 +99,7 @@ __all__ = [
     "RequestConflict",
     "RetinueError",
     "Retry",
+    "RunFailed",
     "RunNode",
     "Sandbox",
     "Scope",
@@ -107,6 +113,8 @@ __all__ = [
     "Skill",
     "SkillVersion",
     "Status",
+    "StepFailed",
+    "StepIndeterminate",
     "StorageError",
     "StoredFile",
     "StoredSkill",
@@ -124,6 +132,7 @@ __all__ = [
     "TurnInterrupted",
     "TurnNotFound",
     "Usage",
+    "flow",
     "tool",
     "workspace_tools",
 ]

@@ -60,7 +60,7 @@ class Story(Hook):
             if request.prompt == "Break":
                 if any("Mended" in line for line in request.instructions.splitlines()):
                     return "Whole"
-                raise ModelHTTPError(401, "second")
+                raise ModelHTTPError(400, "second")
             if request.prompt.startswith("No numbers"):
                 return "Done"
             return "Card 77" if request.results[0].name == "pay" else call("pay", cents=900)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from retinue import App, DefinitionError, Expert, Limits, TurnFailed
+from retinue import App, DefinitionError, Expert, Limits, ModelLimit, TurnFailed
 from retinue.testing import ManualClock
 from tests.app.support import ask, begin, event
 from tests.control.support import facts
@@ -90,3 +90,19 @@ async def test_a_wrong_key_is_not_hidden_by_a_fallback(database, provider):
 def test_a_mistake_is_refused_by_position(fallback, words):
     with pytest.raises(DefinitionError, match=words):
         Expert("desk", model=FIRST, fallback=fallback)
+
+
+@pytest.mark.sqlite
+async def test_a_fallback_with_a_wrong_key_is_passed_over(database, provider):
+    provider.script(Status(529), Status(401), "Third.")
+    async with App(database) as app:
+        assert await app.run(DESK, "Hi") == "Third."
+
+
+@pytest.mark.sqlite
+async def test_after_a_429_other_sessions_fall_back_and_do_not_wait(database, provider):
+    provider.script(Status(429, retry_after=60), "One.", "Two.")
+    limits = {"anthropic": ModelLimit(concurrency=50)}
+    async with App(database, model_limits=limits, clock=ManualClock()) as app:
+        assert [await app.run(DESK, "Hi"), await app.run(DESK, "Hi")] == ["One.", "Two."]
+    assert formats(provider) == ["anthropic", "chat", "chat"]

@@ -216,3 +216,26 @@ async def test_a_bad_option_is_refused_by_name(database, options, error, words):
         with pytest.raises(error, match=words):
             await session.prompt("Hi", **options)
         assert await session.list_turns() == []
+
+
+async def test_a_worker_that_drives_with_a_new_hook_requires_it(database):
+    async with App(database, drive=False) as front:
+        session = await front.create_session(echoing())
+        async with App(database, experts=[echoing(REDACT)]):
+            await ask(session, "Before it has driven")
+            with pytest.raises(Rejected, match="Redact"):
+                await session.prompt("Card 77")
+
+
+@pytest.mark.sqlite
+async def test_what_is_kept_of_a_replaced_prompt_depends_on_a_key(database, monkeypatch):
+    async def checksum_under(key, folder):
+        monkeypatch.setenv("RETINUE_SECRET_KEY", key * 32)
+        async with App(f"{database}.{folder}") as app:
+            session = await app.create_session(echoing(REDACT), session_id="s")
+            await session.prompt("PIN 77")
+            return (await facts(session, "run.queued"))[0].checksum
+
+    assert (
+        await checksum_under("a", 1) == await checksum_under("a", 2) != await checksum_under("b", 3)
+    )

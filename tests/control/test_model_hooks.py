@@ -165,3 +165,35 @@ async def test_a_provider_takes_back_a_reply_whose_text_was_replaced(
         assert len(await facts(session, "hook.ruled")) == 2
     assert provider.refusals == []
     assert "Card 77" not in json.dumps(provider.requests[-1].body)
+
+
+@pytest.mark.sqlite
+async def test_thinking_goes_even_if_the_text_stays(database):
+    same = hook(after_model=lambda _, reply: reply.replace(text=reply.text))
+    async with App(database) as app:
+        expert = Expert("desk", model=ScriptedModel([think("Card 77"), "Noted."]), hooks=[same])
+        session, turn = await begin(app, expert)
+        assert await turn.result() == "Noted."
+        assert "Card 77" not in repr(await session.list_events())
+
+
+@pytest.mark.sqlite
+async def test_a_setting_that_is_changed_in_place_reaches_no_other_session(database):
+    def tag(context, request):
+        request.model_settings["extra_body"].setdefault("user", context.session_id)
+        return request
+
+    expert = echoing(hook(before_model=tag), model_settings={"extra_body": {}})
+    async with App(database) as app:
+        for _ in range(2):
+            session, turn = await begin(app, expert)
+            await turn.result()
+            assert (await turn.list_requests())[0].settings["extra_body"] == {"user": session.id}
+
+
+@pytest.mark.sqlite
+async def test_with_no_tools_on_offer_not_even_read_output_can_be_called(database):
+    none = hook(before_model=lambda _, request: request.replace(tools=[]))
+    async with App(database) as app:
+        expert = caller([call("read_output", id="x", offset=0)], look, hooks=[none])
+        assert "There is no tool named 'read_output'" in await app.run(expert, "Go")

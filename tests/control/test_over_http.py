@@ -57,6 +57,17 @@ def test_every_protocol_passes_the_hooks(server, client, http):  # noqa: F811
     run = {"threadId": "page", "runId": "first", "messages": messages}
     streamed = http.post("/v1/retinue/agents/support/ag-ui", json=run).text
     assert ("You said Card ##, and I say ##" in streamed, "say 77" in streamed) == (True, False)
+    assert http.post("/v1/retinue/agents/support/ag-ui", json=run).status_code == 200
+
+
+def test_a_branch_lists_its_messages_in_order(server, client, http):  # noqa: F811
+    server.provider.script(lambda request: "Yes.")
+    session = new_session(client, "support")
+    for text in "One", "Two":
+        exchange(client, session, text)
+    branch = http.post(f"/v1/retinue/sessions/{session.id}/branch").json()["id"]
+    types = [event.type for event in client.beta.sessions.events.list(branch)]
+    assert types == ["user.message", "agent.message"] * 2
 
 
 def test_a_hand_off_and_a_lowered_refund(server, client, http):  # noqa: F811

@@ -216,6 +216,32 @@ async def test_changed_arguments_are_checked_by_a_process_that_has_yet_to_hear_o
     assert refunds == [("b", 900)]
 
 
+async def test_changed_arguments_cannot_get_past_the_drivers_own_hooks(database, refund, refunds):
+    expert = caller([call("refund", order="a")], tool(approval=True)(refund))
+    async with (
+        App(database, hooks=[hook(before_tool=capped)]) as app,
+        App(database, experts=[expert], drive=False) as front,
+    ):
+        session, turn, ticket = await awaited(app, expert)
+        handle = await front.get_session(session.id)
+        with pytest.raises(Rejected, match="before_tool of the hook House"):
+            await handle.approve(ticket.id, arguments={"order": "a", "cents": 10**6})
+        await handle.approve(ticket.id)
+        await turn.result()
+    assert refunds == [("a", 500)]
+
+
+@pytest.mark.sqlite
+async def test_a_hook_that_trips_over_invalid_arguments_leaves_the_model_their_fault(
+    database, refund
+):
+    async with App(database) as app:
+        answer = await app.run(
+            caller([call("refund")], refund, hooks=[hook(before_tool=capped)]), "Go"
+        )
+    assert "order: Field required" in answer
+
+
 async def test_changed_arguments_are_checked_first_and_the_ticket_stays_open(
     database, refund, refunds
 ):

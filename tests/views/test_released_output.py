@@ -33,6 +33,8 @@ DATABASES = {
     "more": RELEASED / "more_sessions.tar.xz",
 }
 
+BRANCHES = {"promised": "sesn_5gtr04d0y3dhw5s1h691f8xf", "more": "sesn_06brp01y94xct183jdtgp801"}
+
 # As if a front end had begun each turn, so that repeating its run replays the turn.
 MARK_TURNS = """INSERT INTO client_ids SELECT session, 'run', id, id,
     (SELECT min(opened) - 1 FROM runs AS older WHERE session = runs.session
@@ -111,7 +113,30 @@ async def read_all(name, edge, folder):
 async def test_an_edge_gives_what_the_release_gave(name, edge, tmp_path, monkeypatch):
     monkeypatch.setattr(threads, "session_id_of", lambda tenant, thread_id: thread_id)
     then = json.loads(lzma.decompress((RELEASED / "output.json.xz").read_bytes()))
-    assert lacking(then[name][edge.__name__], await read_all(name, edge, tmp_path)) == []
+    then, now = then[name][edge.__name__], await read_all(name, edge, tmp_path)
+    if edge is managed:  # The release put all of a branch's inherited prompts before the replies.
+        branch = BRANCHES[name]
+        assert then[branch] != (expected := in_log_order(then[branch]))
+        then[branch] = expected
+    assert lacking(then, now) == []
+
+
+def in_log_order(read):
+    """Only the messages move, and each keeps its id."""
+
+    def forwards(events):
+        moving = [x for x in events if x["type"] in ("user.message", "agent.message")]
+        ordered = iter(sorted(moving, key=lambda x: int(x["id"].split("_")[1])))
+        return [next(ordered) | place_of(x) if x in moving else x for x in events]
+
+    def place_of(event):
+        return {"cursor": event["cursor"]} if "cursor" in event else {}
+
+    return read | {
+        "forwards": forwards(read["forwards"]),
+        "backwards": forwards(read["backwards"][::-1])[::-1],
+        "by thread": [forwards(events) for events in read["by thread"]],
+    }
 
 
 def test_the_released_schema_names_stay():

@@ -12,7 +12,7 @@ from retinue.core.errors import InvalidInput, TurnFailed, TurnInterrupted
 from retinue.core.facts import RunEnded
 from retinue.core.output import OutputItem
 from retinue.core.rules.scheduling import has_work
-from retinue.core.run_tree import RunNode, run_tree, turn_usage
+from retinue.core.run_tree import RunNode, turn_usage
 from retinue.core.scope import Scope
 from retinue.core.serialisable import Serialisable
 from retinue.core.state import State, TurnState
@@ -101,7 +101,7 @@ class Turn(Serialisable, Generic[Output]):
 
     async def get_run_tree(self) -> RunNode:
         """Its root run, with what that delegated nested inside."""
-        return run_tree(await (await self._current()).turn_state(self.id))
+        return await (await self._current()).run_tree(self.id)
 
     async def steer(self, instruction: str, *, delivery: Delivery) -> None:
         """Correct the root run: at its `next_boundary`, or `after_current` answer.

@@ -1,6 +1,7 @@
 """Encrypts secrets under keys that are kept outside the database."""
 
 import base64
+import hmac
 import os
 import secrets
 import tempfile
@@ -49,10 +50,19 @@ def unseal_all(folder: Path, sealed: Iterable[bytes]) -> list[str]:
     return opened
 
 
+def keyed_digests(folder: Path, data: bytes) -> list[str]:
+    """One for each key, the one that encrypts first."""
+    return [hmac.digest(b"digest" + key, data, "sha256").hex() for key in _keys(folder)]
+
+
 def _cipher(folder: Path) -> "MultiFernet":
     """The first key encrypts, and any decrypts. The variable's keys come before the file's."""
     from cryptography.fernet import Fernet, MultiFernet
 
+    return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in _keys(folder)])
+
+
+def _keys(folder: Path) -> list[bytes]:
     keys = os.environ.get(KEY_VARIABLE, "").replace(",", " ").split()
     path = folder / KEY_FILE
     if not keys and not path.exists():
@@ -64,8 +74,7 @@ def _cipher(folder: Path) -> "MultiFernet":
             f"Each key in {KEY_VARIABLE} and {KEY_FILE} needs {SHORTEST_KEY} random characters or "
             "more. Make one with `openssl rand -hex 32`."
         )
-    digests = [sha256(os.fsencode(key)).digest() for key in keys]
-    return MultiFernet([Fernet(base64.urlsafe_b64encode(digest)) for digest in digests])
+    return [sha256(os.fsencode(key)).digest() for key in keys]
 
 
 def _make_key(path: Path) -> None:

@@ -11,9 +11,12 @@ from retinue.core.context.tokens import BYTES_PER_TOKEN, tokens_in, tokens_in_te
 from retinue.core.facts import Fact
 from retinue.core.state import (
     Approved,
+    Delegated,
+    FlowState,
     Join,
     Made,
     Run,
+    Sleeping,
     Started,
     State,
     Ticketed,
@@ -21,10 +24,12 @@ from retinue.core.state import (
     task_summary,
 )
 from retinue.core.status import MOVES, Status
+from retinue.core.usage import Usage
 
 K = TypeVar("K")
 V = TypeVar("V")
 
+KEPT_CHILDREN = 100
 KNOWN_TEXTS = 32  # Instructions may differ in every request, and each commit writes the state.
 
 
@@ -96,9 +101,11 @@ def apply_to_turn(turn: TurnState | None, fact: Fact) -> TurnState | None:
             return replace(turn, brief=fact.brief)
         case f.HookRuled(arguments_json=None):
             return turn
+        case f.FlowAdvanced() if len(turn.runs[fact.run_id].children) > KEPT_CHILDREN:
+            turn = _pruned(turn, turn.runs[fact.run_id])
         case f.RunEnded(by=str(by)) if by == turn.runs[fact.run_id].parent_id:
-            parent = turn.runs[by]
-            turn = _put(turn, replace(parent, told=parent.told | {fact.run_id}))
+            if (parent := turn.runs[by]).flow is None:
+                turn = _put(turn, replace(parent, told=parent.told | {fact.run_id}))
     return _put(turn, _apply_to_run(turn.runs[fact.run_id], fact))
 
 
@@ -113,6 +120,7 @@ def _queue(turn: TurnState, fact: f.RunQueued) -> TurnState:
         fact.slots,
         fact.levels,
         added_tokens=tokens_in(Message("user", fact.content)),
+        flow=FlowState() if fact.flow else None,
     )
     if run.parent_id is not None:
         parent = turn.runs[run.parent_id]
@@ -120,6 +128,23 @@ def _queue(turn: TurnState, fact: f.RunQueued) -> TurnState:
         task = task_summary(text_of(fact.content))
         turn = replace(turn, tasks={**turn.tasks, run.thread_id: task})
     return replace(turn, runs={**turn.runs, run.id: run}, queued={**turn.queued, run.id: run})
+
+
+def _pruned(turn: TurnState, flow: Run) -> TurnState:
+    """Without the children whose answers a flow has had. Every fact copies `runs`, so with them a
+    long flow would take quadratic time."""
+    waited = {held.run_id for held in flow.calls.values() if isinstance(held, Delegated)}
+    if len(gone := [id for id in flow.children if id not in waited]) <= KEPT_CHILDREN:
+        return turn
+    runs, usage = dict(turn.runs), turn.pruned or Usage()
+    for id in gone:
+        usage += (run := runs.pop(id)).usage
+        gone += run.children
+    runs[flow.id] = replace(flow, children=tuple(id for id in flow.children if id in waited))
+    used = {run.thread_id for run in runs.values()}
+    threads = {id: thread for id, thread in turn.threads.items() if id in used}
+    tasks = {id: task for id, task in turn.tasks.items() if id in used}
+    return replace(turn, runs=runs, threads=threads, tasks=tasks, pruned=usage)
 
 
 def _put(turn: TurnState, run: Run) -> TurnState:
@@ -145,6 +170,8 @@ def _apply_to_run(run: Run, fact: Fact) -> Run:
             return _finish_call(run, fact)
         case f.CallStarted():
             return _apply_to_calls(run, fact)
+        case f.FlowAdvanced():
+            return _advance(run, fact)
         case f.RunStarted():
             expert_id = fact.speaker or run.expert_id
             return replace(run, status=Status.RUNNING, revision=fact.revision, expert_id=expert_id)
@@ -182,12 +209,26 @@ def _apply_to_run(run: Run, fact: Fact) -> Run:
     return run
 
 
+def _advance(run: Run, fact: f.FlowAdvanced) -> Run:
+    assert run.flow is not None
+    calls = dict(run.calls)
+    for each in fact.operations:
+        if each.run_id is not None:
+            calls[each.call.id] = Delegated(each.call, each.run_id)
+        elif each.until is not None:
+            calls[each.call.id] = Sleeping(each.call, each.until, each.key)
+        else:
+            calls[each.call.id] = Made(each.call)
+    flow = FlowState(run.flow.operations + len(fact.operations), run.flow.results, fact.read)
+    return replace(run, calls=calls, flow=flow, step=run.step + 1, crashes=0)
+
+
 def _recover(run: Run) -> Run:
     calls = {
         id: replace(held, crashes=held.crashes + 1) if isinstance(held, Started) else held
         for id, held in run.calls.items()
     }
-    crashes = run.crashes + run.at_a_step
+    crashes = run.crashes + (run.at_a_step or run.has_unread)
     return replace(run, step=run.step + 1, in_step=False, calls=calls, crashes=crashes)
 
 
@@ -235,6 +276,9 @@ def _apply_to_steps(run: Run, fact: f.Spending) -> Run:
 
 def _finish_call(run: Run, fact: f.CallFinished) -> Run:
     result = fact.result
+    if run.flow is not None:
+        flow = replace(run.flow, results=run.flow.results + 1)
+        return replace(run, calls=_without(run.calls, result.call_id), flow=flow)
     tokens = tokens_in(Message("tool", (result,)))
     tokens = min(tokens, result.shown // BYTES_PER_TOKEN) if result.shown else tokens
     calls = _without(run.calls, result.call_id)

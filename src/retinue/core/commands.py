@@ -15,9 +15,11 @@ from retinue.core.facts import (
     Failure,
     HookRuled,
     Observation,
+    Operation,
     RequestSpec,
     Summarised,
     SummaryDrafted,
+    Thread,
     TicketClosed,
 )
 from retinue.core.status import Delivery, OnBusy, RestartPolicy
@@ -300,6 +302,7 @@ class RecordResult(Struct, frozen=True):
     content: Content
     outcome: CallOutcome = "ok"
     rulings: Rulings = ()
+    read_at: float | None = None
 
 
 class Proceed(Struct, frozen=True):
@@ -309,6 +312,37 @@ class Proceed(Struct, frozen=True):
     call_id: str
     plan: Plan
     role: Role
+
+
+class Delegate(Struct, frozen=True):
+    """`thread` is new unless it is `stored`, or the turn has opened it."""
+
+    thread: Thread
+    stored: bool
+    task: Content
+
+
+class Answered(Struct, frozen=True):
+    """What a flow returned. It is JSON if `structured`."""
+
+    text: str
+    structured: bool
+
+
+class AdvanceFlow(Struct, frozen=True):
+    """A flow has read so many results. It then stops some calls, begins operations, and may end.
+
+    A sleep has no plan.
+    """
+
+    run_id: str
+    step: int
+    read: int
+    role: Role
+    stop: tuple[str, ...] = ()
+    begin: tuple[tuple[Operation, Plan | Delegate | None], ...] = ()
+    end: Answered | Failure | None = None
+    trace: str | None = None
 
 
 class Fail(Struct, frozen=True):
@@ -322,7 +356,8 @@ class Fail(Struct, frozen=True):
 ThreadCommand = Instruct | InterruptThread | ArchiveThread | Rewind
 StepCommand = BeginStep | Park | RecordReply | RecordSummary | RecordFault
 OpenStepCommand = RecordOpening | RecordCall | AskApproval | EndCall
-DriverCommand = Recover | StepCommand | OpenStepCommand | Isolate | RecordResult | Proceed | Fail
+CallCommand = Isolate | RecordResult | Proceed
+DriverCommand = Recover | StepCommand | OpenStepCommand | CallCommand | AdvanceFlow | Fail
 SessionCommand = SetBudget | UpdateSession | RequireHooks | Revise | Observe | Close
 Command = (
     Prompt

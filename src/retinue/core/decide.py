@@ -6,7 +6,17 @@ from retinue.core.commands import Command
 from retinue.core.decision import Decision, Moment
 from retinue.core.errors import SessionClosed
 from retinue.core.facts import Failure
-from retinue.core.rules import calls, harness, hooks, prompts, recovery, replies, threads, tickets
+from retinue.core.rules import (
+    calls,
+    flows,
+    harness,
+    hooks,
+    prompts,
+    recovery,
+    replies,
+    threads,
+    tickets,
+)
 from retinue.core.rules.scheduling import settle
 from retinue.core.state import Run, State
 from retinue.core.status import Status
@@ -77,6 +87,9 @@ def _decide(d: Decision, command: Command) -> None:
         case c.RecordResult() | c.Proceed():
             if (run := state.running(command.run_id)) and (held := run.calls.get(command.call_id)):
                 calls.decide(d, run, held, command)
+        case c.AdvanceFlow():
+            if run := state.at_step(command.run_id, command.step):
+                flows.advance(d, run, command)
         case c.Fail():
             if run := state.running(command.run_id):
                 _fail(d, run, command)

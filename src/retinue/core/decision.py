@@ -66,14 +66,19 @@ class Decision:
         self.facts.append(fact)
 
     def finish_call(
-        self, run: Run, call: ToolCall, content: str | Content, outcome: CallOutcome
+        self,
+        run: Run,
+        call: ToolCall,
+        content: str | Content,
+        outcome: CallOutcome,
+        read_at: float | None = None,
     ) -> None:
         if isinstance(content, str):
             content = (Text(content),)
         limit = self.limits.shown_output_bytes
         shown = limit if len(text_of(content).encode()) > limit else None
         result = ToolResult(call.id, call.name, content, outcome, shown, _note_on(run, call.id))
-        self.emit(run, f.CallFinished(result))
+        self.emit(run, f.CallFinished(result, read_at))
 
     def answer_call(self, run: Run, result: ToolResult, *, hooked: bool) -> None:
         """Give a result that we wrote ourselves, and that is never clipped."""
@@ -134,7 +139,7 @@ class Decision:
 
 
 def _note_on(run: Run, call_id: str) -> str | None:
-    if call_id not in run.changed_calls:
+    if call_id not in run.changed_calls or run.flow:
         return None
     arguments = run.calls[call_id].call.arguments_json
     return f"[The person who approved this call changed its arguments to {arguments}]"

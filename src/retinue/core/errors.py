@@ -97,6 +97,32 @@ class Rejected(RetinueError):
         self.hook = hook
 
 
+class OperationFailed(RetinueError):
+    """Raised inside a flow, which may catch it. `key` names the operation."""
+
+    def __init__(self, message: str, *, code: str | None = None, key: str = "") -> None:
+        super().__init__(message, code=code)
+        self.key = key
+
+
+class StepFailed(OperationFailed):
+    """A step raised, or with the code `step_denied` was not let run, or an answer was an error."""
+
+    code = "step_failed"
+
+
+class StepIndeterminate(StepFailed):
+    """A crash or a timeout cut a step short, so it may or may not have taken effect."""
+
+    code = "step_indeterminate"
+
+
+class RunFailed(OperationFailed):
+    """A run that a flow began ended without an answer. `code` is that run's."""
+
+    code = "run_failed"
+
+
 class TurnFailed(RetinueError):
     """The turn ended without an answer. `code` says why; the session is still usable."""
 

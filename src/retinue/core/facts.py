@@ -15,6 +15,9 @@ from retinue.core.serialisable import Serialisable
 from retinue.core.status import Delivery, HookPoint, Status
 from retinue.core.usage import Usage
 
+FLOW = "flow"
+"""The runtime of a thread whose runs follow a plan in Python, and the `model` of their answers."""
+
 UNDATED = 0.0  # msgspec leaves out a default float only if it is the very same object.
 
 
@@ -81,6 +84,16 @@ class RequestSpec(Struct, frozen=True, omit_defaults=True):
     left_out: tuple[tuple[int, ...], tuple[int, ...]] | None = None
     summary: tuple[int, int] | None = None
     texts: dict[str, str] = {}
+
+
+class Operation(Struct, frozen=True, omit_defaults=True):
+    """One thing that a flow does, as a call. A sleep lasts `until`, and a run is `run_id`."""
+
+    key: str
+    kind: Literal["step", "run", "ask", "sleep"]
+    call: ToolCall
+    until: float | None = None
+    run_id: str | None = None
 
 
 class _Fact(Struct, Serialisable, frozen=True, kw_only=True, omit_defaults=True):
@@ -165,6 +178,7 @@ class RunQueued(_Fact, frozen=True, tag="run.queued"):
     context: dict[str, Any] = {}
     retry_of: str | None = None
     checksum: str | None = None
+    flow: bool = False
 
 
 class TurnBriefed(_Fact, frozen=True, tag="turn.briefed"):
@@ -226,6 +240,18 @@ class StepOpened(_Fact, frozen=True, tag="model.step_opened"):
     """A harness is about to be prompted. From here on, the step may have had effects."""
 
     type: ClassVar[Literal["model.step_opened"]]
+
+
+class FlowAdvanced(_Fact, frozen=True, tag="flow.advanced"):
+    """A flow has read the first `read` of its run's results, and begins these operations."""
+
+    type: ClassVar[Literal["flow.advanced"]]
+    read: int
+    operations: tuple[Operation, ...] = ()
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [operation.call for operation in self.operations]
 
 
 class ModelReplied(_Fact, frozen=True, tag="model.replied"):
@@ -410,14 +436,15 @@ class ResultHeld(_Fact, frozen=True, tag="call.result_held"):
 
 
 class CallFinished(_Fact, frozen=True, tag="call.finished"):
-    """A call gets its one result."""
+    """A call gets its one result. `read_at` is set if a flow read it before this commit."""
 
     type: ClassVar[Literal["call.finished"]]
     result: ToolResult
+    read_at: float | None = None
 
 
 class TicketOpened(_Fact, frozen=True, tag="ticket.opened"):
-    """A call awaits an answer from outside. A result must pass the `after_tool` of `hooks`."""
+    """A call awaits an answer from outside. A result, or other arguments, must pass `hooks`."""
 
     type: ClassVar[Literal["ticket.opened"]]
     ticket: Ticket
@@ -576,6 +603,7 @@ Fact = (
     | RunEnded
     | Spending
     | StepOpened
+    | FlowAdvanced
     | ContentWithheld
     | NoteAdded
     | AnswerRejected

@@ -52,6 +52,8 @@ class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     fetch_time: float = 60
     driven_sessions: int = 100
     hook_time: float = 30
+    operations_per_flow: int = 100_000
+    listener_time: float = 30
 
     def __post_init__(self) -> None:
         for name, kind in Limits.__annotations__.items():

@@ -1,9 +1,11 @@
 """A turn as nested runs."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from retinue.core.apply import apply_to_turn
 from retinue.core.delegation.results import lane_id
-from retinue.core.facts import Failure
+from retinue.core.facts import Fact, Failure, Thread, ThreadOpened
 from retinue.core.serialisable import Serialisable
 from retinue.core.state import Run, TurnState
 from retinue.core.status import Status
@@ -25,6 +27,8 @@ class RunNode(Struct, Serialisable, frozen=True):
 
 
 def run_tree(turn: TurnState) -> RunNode:
+    """Of a turn that has not been pruned, or else of what is left."""
+
     def node(run: Run) -> RunNode:
         thread = turn.threads.get(run.thread_id)
         return RunNode(
@@ -43,4 +47,32 @@ def run_tree(turn: TurnState) -> RunNode:
 
 
 def turn_usage(turn: TurnState) -> Usage:
-    return sum((run.usage for run in turn.runs.values()), Usage())
+    return sum((run.usage for run in turn.runs.values()), turn.pruned or Usage())
+
+
+class WholeTurn:
+    """Feed it a turn's facts. `turn` then has every run, also those that a flow's has dropped."""
+
+    def __init__(self) -> None:
+        self._latest: TurnState | None = None
+        self._runs: dict[str, Run] = {}
+        self._threads: dict[str, Thread] = {}
+
+    def add(self, fact: Fact) -> None:
+        if (turn := apply_to_turn(self._latest, fact)) is not None:
+            self._latest = turn
+            if isinstance(fact, ThreadOpened):
+                self._threads[fact.thread_id] = fact.thread
+            elif run := turn.runs.get(fact.run_id):
+                self._runs[run.id] = run
+
+    @property
+    def turn(self) -> TurnState:
+        assert self._latest is not None
+        children: dict[str | None, list[str]] = {}
+        for run in self._runs.values():
+            children.setdefault(run.parent_id, []).append(run.id)
+        runs = {
+            id: replace(run, children=tuple(children.get(id, ()))) for id, run in self._runs.items()
+        }
+        return replace(self._latest, runs=runs, threads=self._threads, pruned=None)

@@ -23,7 +23,7 @@ class Ticketed(Struct, frozen=True, tag=True):
     call: ToolCall
     ticket: Ticket
     idempotent: bool
-    hooks: tuple[str, ...] = ()  # that its result must pass
+    hooks: tuple[str, ...] = ()  # that its result, or other arguments, must pass
     approved: bool = False  # an earlier ticket of the same call was
 
 
@@ -44,7 +44,20 @@ class Started(Struct, frozen=True, tag=True):
     result: ToolResult | None = None  # it has one, which only hooks have yet to see
 
 
-OpenCall = Made | Ticketed | Approved | Started
+class Delegated(Struct, frozen=True, tag=True):
+    """A flow's operation that ends with one of its children."""
+
+    call: ToolCall
+    run_id: str
+
+
+class Sleeping(Struct, frozen=True, tag=True):
+    call: ToolCall
+    until: float
+    key: str
+
+
+OpenCall = Made | Ticketed | Approved | Started | Delegated | Sleeping
 
 
 def runs_here(held: OpenCall) -> TypeGuard[Started]:
@@ -59,6 +72,14 @@ class Join(Struct, frozen=True):
     timeout: float
     deadline: float | None  # None while suspended
     hooked: bool = False
+
+
+class FlowState(Struct, frozen=True):
+    """Counts of a flow's operations, of their results, and of those that its function has read."""
+
+    operations: int = 0
+    results: int = 0
+    read: int = -1  # It has yet to be called.
 
 
 class Run(Struct, frozen=True):
@@ -96,6 +117,7 @@ class Run(Struct, frozen=True):
     handoffs: int = 0
     next_expert: str | None = None  # who takes over when its calls have ended
     trace: str | None = None
+    flow: FlowState | None = None
 
     calls: dict[str, OpenCall] = {}
     changed_calls: tuple[str, ...] = ()  # that a person approved with other arguments
@@ -113,7 +135,12 @@ class Run(Struct, frozen=True):
     @property
     def at_a_step(self) -> bool:
         """Whether its runtime is being asked, or is about to be."""
-        return self.in_step or (self.driven and not self.calls)
+        return self.in_step or (self.driven and not self.calls and self.flow is None)
+
+    @property
+    def has_unread(self) -> bool:
+        """Whether it is a flow whose function has something to go on with."""
+        return self.flow is not None and self.flow.read < self.flow.results
 
     def tickets(self) -> list[Ticket]:
         return [call.ticket for call in self.calls.values() if isinstance(call, Ticketed)]
@@ -132,6 +159,7 @@ class TurnState(Struct, frozen=True):
     active: dict[str, Run] = {}
     threads: dict[str, Thread] = {}  # the member threads that have a lane in this turn
     tasks: dict[str, str] = {}  # how each of those threads' latest task begins
+    pruned: Usage | None = None  # of the runs that a long flow is done with, and that `runs` lacks
 
     @property
     def root(self) -> Run:
@@ -211,6 +239,10 @@ class State(Struct, frozen=True, omit_defaults=True):
         tokens = context + run.added_tokens
         cost = self.spent * tokens / max(self.usage.total_tokens, 1)
         return Usage(tokens, requests=1, cost=round(cost, 8), estimated=True)
+
+    def sleeps(self) -> list[Sleeping]:
+        flows = (run for run in self.active() if run.flow)
+        return [held for run in flows for held in run.calls.values() if isinstance(held, Sleeping)]
 
     def tickets(self) -> list[Ticket]:
         return [ticket for run in self.active() for ticket in run.tickets()]

@@ -8,6 +8,9 @@ from retinue.core.status import Status
 
 
 def accept(d: Decision, run: Run, thread: f.Thread, steer: f.SteerAccepted) -> None:
+    if run.flow is not None:
+        why = "A flow follows its code, and cannot be steered. Interrupt it, or let it ask."
+        raise Refused(why, code="runtime_unsupported")
     if run.status is Status.QUEUED:
         raise Refused(
             f"{run.id} is still queued. Steer it once it has begun, or interrupt it.",

@@ -17,7 +17,12 @@ class RunCall(Struct, frozen=True):
     has_result: bool = False  # Only hooks are left to run, which is other work than the tool's.
 
 
-Work = TakeStep | RunCall
+class RunFlow(Struct, frozen=True):
+    run_id: str
+    step: int
+
+
+Work = TakeStep | RunCall | RunFlow
 
 
 def work_due(state: State) -> list[Work]:
@@ -26,6 +31,8 @@ def work_due(state: State) -> list[Work]:
     for run in state.active():
         if run.at_a_step:
             due.append(TakeStep(run.id, run.step))
+        elif run.flow and run.has_unread and run.status is Status.RUNNING:
+            due.append(RunFlow(run.id, run.step))
         if run.calls and run.status is Status.RUNNING:
             due += [
                 RunCall(run.id, id, held.result is not None)

@@ -71,7 +71,7 @@ class Tool(Generic[P, R]):
             function = function.function
         update_wrapper(self, function, updated=())
         self.function: Callable[P, R] = function
-        self.name = check_tool_name(name or _name_of(function))
+        self.name = check_tool_name(name or name_of_function(function))
         self.description = description
         self.approval = approval
         self.approval_timeout = approval_timeout
@@ -142,9 +142,9 @@ def as_tool(function: Callable[..., Any], /, **policy: Any) -> Tool[..., Any]:
     return made
 
 
-def _name_of(function: object) -> str:
+def name_of_function(function: object) -> str:
     if isinstance(function, partial) and not hasattr(function, "__name__"):
-        return _name_of(function.func)
+        return name_of_function(function.func)
     return getattr(function, "__name__", repr(function))
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from retinue.core.commands import Observe
+from retinue.core.context.transcript import Transcript
 from retinue.core.errors import AppClosed, SessionNotFound, StorageError
 from retinue.core.facts import Observation
 from retinue.core.state import Run
@@ -14,6 +15,8 @@ from retinue.definitions.tools import ToolContext
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.live import LiveSession
 from retinue.tools.bound import RunContext
+
+_NO_TRANSCRIPT = Transcript()  # No model reads a flow's thread.
 
 
 def tool_context(
@@ -48,7 +51,7 @@ async def run_context(
         tenant=session.tenant,
         revision=run.revision,
         brief=session.state.brief_of(run.id),
-        transcript=await session.transcript(run.thread_id),
+        transcript=_NO_TRANSCRIPT if run.flow else await session.transcript(run.thread_id),
         store=session.store,
         new_thread=team.member_thread,
         record=partial(_record, session, run),

@@ -7,7 +7,9 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from retinue.core.commands import Command, Fail
+from msgspec.structs import replace
+
+from retinue.core.commands import Command, Fail, RequireHooks
 from retinue.core.errors import AppClosed, RetinueError, SessionNotFound, StorageError, is_damage
 from retinue.core.facts import Failure
 from retinue.core.limits import Limits
@@ -39,7 +41,7 @@ class Driver:
         self.limiter = limiter
         self.limits = limits
         self.traces = traces_for(session)
-        self._registry = registry
+        self.registry = registry
         self._epoch = session.lease.epoch
         self._loop = asyncio.get_running_loop()
         self._admitted: set[tuple[str, str, int]] = set()
@@ -69,19 +71,30 @@ class Driver:
 
     async def _admit(self, run: Run, call_id: str | None) -> tuple[LoadedExpert, RunContext]:
         session = self.session
-        team = await self._registry.team_of(session, run.id, for_call=call_id is not None)
-        expert, deps = team.expert_of(run), self._registry.deps
+        team = await self.registry.team_of(session, run.id, for_call=call_id is not None)
+        expert, deps = team.expert_of(run), self.registry.deps
         report = partial(self._report, run, call_id) if call_id else None
         public = tool_context(session, deps, run, call_id, report)
         context = await run_context(session, team, run, public)
         if (key := (run.id, run.expert_id, run.woken)) not in self._admitted:
-            for admission in self._registry.admissions:
+            if "on_input" in team.input_hooks.at:  # A deploy may have added one.
+                await self._require(team.input_hooks.names("on_input"))
+            for admission in self.registry.admissions:
                 await admission(context, expert.expert)
             self._admitted.add(key)
         return expert, context
 
+    async def _require(self, hooks: tuple[str, ...]) -> None:
+        if not set(hooks) <= set(self.session.state.input_hooks):
+            await self.commit(RequireHooks(hooks))
+
+    def context_of_call(self, run: Run, context: RunContext, call_id: str) -> RunContext:
+        report = partial(self._report, run, call_id)
+        public = tool_context(self.session, self.registry.deps, run, call_id, report)
+        return replace(context, public=public)
+
     async def workplace(self, context: RunContext) -> Workplace:
-        return await self.persist(lambda: self._registry.workplace(context))
+        return await self.persist(lambda: self.registry.workplace(context))
 
     def _report(self, run: Run, call_id: str, text: str) -> None:
         def show() -> None:

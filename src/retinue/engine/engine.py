@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from retinue.core.binding import Binding, Lease
 from retinue.core.decision import Decision, Moment
 from retinue.core.errors import AppClosed
-from retinue.core.facts import Fact, Thread, ThreadOpened
+from retinue.core.facts import FLOW, Fact, Thread, ThreadOpened
 from retinue.core.limits import Limits
 from retinue.core.rules.scheduling import needs_driver, next_deadline
 from retinue.core.state import State
@@ -133,7 +133,7 @@ class Engine:
         await self.store.create(tenant, binding, commit)
         session = LiveSession(self, tenant, binding, Lease(), d.state, version)
         self.retention.expect(binding.retention)
-        if self.drives:
+        if self.drives and root.runtime != FLOW:
             session.begin_transcript(d.facts)
         return self._keep(session)
 

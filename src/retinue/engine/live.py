@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 from functools import reduce
 from typing import Protocol
@@ -34,6 +35,7 @@ from retinue.store.store import LogCommit, Store
 from retinue.store.versions import Version, is_too_new
 
 FAR_BEHIND = 200  # facts
+WARM_THREADS = 200
 
 WITHIN_RUN = ContextVar("within_run", default=False)
 """True in the work that a driver starts, users' tools included."""
@@ -72,6 +74,14 @@ class SessionOwner(Protocol):
     def committed(self, session: "LiveSession", *, taken: bool) -> None: ...
 
 
+class WarmFlow(Protocol):
+    """A flow's suspended function, which is spared a replay while its session is in memory."""
+
+    def add(self, fact: Fact) -> None: ...
+
+    def close(self) -> None: ...
+
+
 class LiveSession:
     def __init__(
         self,
@@ -95,6 +105,8 @@ class LiveSession:
         self.gone: RetinueError | None = None
         self.committing = False
         self.dependents = 0  # runs that this process drives, and that are waiting for this session
+        self.flows: dict[str, WarmFlow] = {}  # by run
+        self.limits = process.limits
         self.store = process.store
         self.clock = process.clock
         self._process = process
@@ -106,6 +118,10 @@ class LiveSession:
     @property
     def holding(self) -> bool:
         return self.epoch == self.lease.epoch and self.gone is None
+
+    @property
+    def draining(self) -> bool:
+        return self._process.draining
 
     @property
     def watched(self) -> bool:
@@ -182,6 +198,16 @@ class LiveSession:
                     self._transcripts[thread_id] = transcript
         return transcript
 
+    def unmoving(self) -> AbstractAsyncContextManager[None]:
+        """Within this, no fact is published."""
+        return self._lock
+
+    def keep_flow(self, run_id: str, flow: WarmFlow | None) -> None:
+        if earlier := self.flows.pop(run_id, None):
+            earlier.close()
+        if flow is not None:
+            self.flows[run_id] = flow
+
     def begin_transcript(self, opening: Sequence[Fact]) -> None:
         """Given all of a new session's facts, its first step need not read them back."""
         transcript = self._transcripts[self.state.root.id] = Transcript()
@@ -206,7 +232,11 @@ class LiveSession:
         ended = None
         for fact in facts:
             self.feed.add(fact)
-            if isinstance(fact, f.ThreadOpened) and not fact.restored and self.holding:
+            if flow := self.flows.get(fact.run_id):
+                flow.add(fact)
+                if isinstance(fact, f.RunEnded):
+                    self.keep_flow(fact.run_id, None)
+            if isinstance(fact, f.ThreadOpened) and self._begins_transcript(fact):
                 self._transcripts[fact.thread_id] = Transcript()
             if isinstance(fact, f.Rewound):  # It may hide a summary, which cannot be undone.
                 self._transcripts.pop(fact.thread_id, None)
@@ -217,6 +247,8 @@ class LiveSession:
         if ended is not None:
             own = (fact for fact in facts if fact.turn_id == ended)
             self.last_ended = reduce(apply_to_turn, own, before.turns.get(ended))
+            self._forget_members()
+        elif self.flows and len(self._transcripts) > WARM_THREADS:  # A flow may open thousands.
             self._forget_members()
         self.feed.wake()
 
@@ -368,6 +400,8 @@ class LiveSession:
         """Skip the turns that other processes have finished, as a first load would."""
         record, state = await self.store.load(self.id)
         self.forget_transcripts()
+        for run_id in list(self.flows):
+            self.keep_flow(run_id, None)
         self.feed.drafts.clear()
         self.version = record.version
         self.publish([], state, record.lease)
@@ -378,6 +412,9 @@ class LiveSession:
         if not self._in_doubt or lease.epoch != self.lease.epoch + 1:
             return False
         return await self.store.facts.commit_at(self.id, self.state.head + 1) in self._in_doubt
+
+    def _begins_transcript(self, fact: f.ThreadOpened) -> bool:
+        return self.holding and not fact.restored and fact.thread.runtime != f.FLOW
 
     def _forget_members(self) -> None:
         wanted = {self.state.root.id, *(run.thread_id for run in self.state.active())}

@@ -53,6 +53,10 @@ async def _perform(driver: Driver, work: Work) -> None:
     """A fault that nothing expected fails the run: recovering would repeat it, and its cost."""
     try:
         match work:
+            case _ if (run := driver.running(work.run_id)) and run.flow:
+                from retinue.engine.flows.driving import work_on  # It imports pydantic: slow.
+
+                await work_on(driver, work)
             case TakeStep():
                 await take_step(driver, work)
             case RunCall():

@@ -53,6 +53,8 @@ async def _still_to_say(session: SessionReader, turn: RunEntry, status: Status) 
     queued, root = await session.fact(turn.opened), session.state.root
     if status is Status.CANCELLED and isinstance(queued, f.RunQueued):  # It never began.
         return queued.content
+    if root.runtime == f.FLOW:
+        return ()
     store = session.live.store
     messages = (await store.transcript(session.id, root.id, session.state.head)).messages
     answerable = ("user",) if root.stateful else ("user", "tool", "summary")

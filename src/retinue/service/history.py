@@ -75,7 +75,8 @@ async def imported(history: Sequence[Message], team: LoadedTeam, limits: Limits)
     if (root := team.root_thread()).stateful:
         why = f"The {root.runtime} runtime keeps its own conversation, so it takes no history."
         raise Refused(f"{why} Put what it needs in a prompt.", code="runtime_unsupported")
-    return await to_thread(lambda: accept_history(history, limits, root.runtime).facts())
+    facts = await to_thread(lambda: accept_history(history, limits, root.runtime).facts())
+    return [fact for fact in facts if not isinstance(fact, f.HandedOff) or fact.to in team.speakers]
 
 
 async def _of_thread(live: LiveSession, thread: f.Thread) -> ThreadHistory:

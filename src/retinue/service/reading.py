@@ -11,6 +11,7 @@ from retinue.core.facts import Fact, Thread, ThreadArchived, Ticket, TicketClose
 from retinue.core.output import Delta, OutputItem
 from retinue.core.rules.scheduling import turn_status
 from retinue.core.rules.tickets import overdue
+from retinue.core.run_tree import RunNode, WholeTurn, run_tree
 from retinue.core.scope import Scope
 from retinue.core.state import State, TurnState
 from retinue.core.status import Status
@@ -178,6 +179,16 @@ class SessionReader:
         if turn is None:
             raise not_found(self.id)
         return turn
+
+    async def run_tree(self, turn_id: str, state: State | None = None) -> RunNode:
+        state = state or self.state
+        if (turn := await self.turn_state(turn_id, state)).pruned is not None:
+            entry, whole = await self.find_turn(turn_id), WholeTurn()
+            async for fact in self.facts(entry.opened - 1, entry.ended or state.head):
+                if fact.turn_id == turn_id:
+                    whole.add(fact)
+            turn = whole.turn
+        return run_tree(turn)
 
     async def turn_status(self, turn_id: str, state: State | None = None) -> Status:
         state = state or self.state

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from retinue.core import facts as f
 from retinue.core.commands import Answer, Command, Prompt, Screening, Steer
 from retinue.core.content import (
-    CallOutcome,
     Document,
     Image,
     Text,
@@ -31,8 +30,9 @@ from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.experts.registry import ExpertRegistry
 from retinue.engine.hooks.calls import Returned, after_tool, before_tool
 from retinue.engine.hooks.chain import HookChain
-from retinue.engine.hooks.inputs import CHECKSUM_DIGITS, on_input
+from retinue.engine.hooks.inputs import on_input
 from retinue.engine.live import LiveSession
+from retinue.service.checksums import checksum_of
 from retinue.tools.bound import ToolError
 from retinue.tools.toolbox import Toolbox
 from retinue.tools.user_code import describe
@@ -52,7 +52,9 @@ class Screen:
                 return "on_input" in (await self._registry.input_hooks(self._live)).at
             case Answer(earlier=None):
                 _, held = tickets.holder_of(self._live.state, command.ticket_id)
-                return command.arguments is not None or bool(held.hooks)
+                return bool(
+                    held.hooks if command.outcome == "submitted" else command.arguments is not None
+                )
         return False
 
     async def passed(self, command: Command) -> Command:
@@ -73,6 +75,8 @@ class Screen:
         context = with_fields(context, turn=deepcopy(given.context), request_id=given.request_id)
         chain = await self._registry.input_hooks(self._live)
         content, screening = await on_input(chain, context, given.content, self._limits)
+        if screening.rulings:
+            screening = replace(screening, checksum=await checksum_of(self._live, given.content))
         return replace(given, content=content, screening=screening)
 
     async def _steer(self, given: Steer) -> Steer:
@@ -105,8 +109,23 @@ class Screen:
         if held.call.name not in toolbox:  # It comes with the session, or from an MCP server.
             toolbox = await toolbox.at(await run_context(live, team, run, context))
         if given.outcome == "submitted":
-            return await _result(given, held, expert.hooks, toolbox, context)
+            return await self._result(given, held, expert.hooks, toolbox, context)
         return await self._changed(given, held, expert.hooks, toolbox, context)
+
+    async def _result(
+        self,
+        given: Answer,
+        held: Ticketed,
+        chain: HookChain,
+        toolbox: Toolbox,
+        context: ToolContext,
+    ) -> Answer:
+        submitted = Returned(given.content, "error" if given.is_error else "ok")
+        result, rulings = await after_tool(chain, toolbox, held.call, context, submitted)
+        checksum = await checksum_of(self._live, tickets.digest_of(given)) if rulings else None
+        screening = Screening(chain.names("after_tool"), rulings, checksum)
+        failed = result.outcome != "ok"
+        return replace(given, content=result.content, is_error=failed, screening=screening)
 
     async def _changed(
         self,
@@ -126,7 +145,7 @@ class Screen:
         if stopped := hooks.veto(rulings):
             raise hooks.rejection(stopped)
         changes = tuple(ruling for ruling in rulings if ruling.verdict == "replaced")
-        screening = Screening(rulings=changes, checksum=tickets.digest_of(given))
+        screening = Screening(chain.names("before_tool"), changes, tickets.digest_of(given))
         return replace(given, arguments=_validated(toolbox, call), screening=screening)
 
 
@@ -148,18 +167,6 @@ async def screened_history(
             fact = replace(fact, message=replace(fact.message, parts=content))
         passed.append(fact)
     return [*passed, *rulings]
-
-
-async def _result(
-    given: Answer, held: Ticketed, chain: HookChain, toolbox: Toolbox, context: ToolContext
-) -> Answer:
-    outcome: CallOutcome = "error" if given.is_error else "ok"
-    submitted = Returned(given.content, outcome)
-    result, rulings = await after_tool(chain, toolbox, held.call, context, submitted)
-    checksum = (tickets.digest_of(given) or "")[:CHECKSUM_DIGITS] if rulings else None
-    screening = Screening(chain.names("after_tool"), rulings, checksum)
-    failed = result.outcome != "ok"
-    return replace(given, content=result.content, is_error=failed, screening=screening)
 
 
 def _validated(toolbox: Toolbox, call: ToolCall) -> dict[str, Any]:

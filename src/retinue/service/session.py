@@ -6,16 +6,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from retinue.core.acceptance import accept_metadata
-from retinue.core.commands import Answer, Batch, Command, Prompt, Tick, UpdateSession
+from retinue.core.commands import Answer, Batch, Command, Prompt, Screening, Tick, UpdateSession
 from retinue.core.errors import RequestConflict
 from retinue.core.facts import Fact, RunQueued, SteerAccepted
 from retinue.core.rules.prompts import apart
 from retinue.core.rules.scheduling import parked, session_phase
+from retinue.core.rules.tickets import digest_of
 from retinue.core.status import SessionStatus
 from retinue.engine.engine import Engine
-from retinue.engine.hooks.inputs import checksum_of
 from retinue.engine.live import Also, LiveSession
 from retinue.service import going_back
+from retinue.service.checksums import is_checksum_of
 from retinue.service.reading import SessionReader
 from retinue.service.screening import Screen
 from retinue.store.database import Statement
@@ -148,13 +149,16 @@ class SessionService(SessionReader):
     async def _looked_up(self, command: Command) -> Command:
         if not isinstance(command, Answer):
             return command
-        return replace(command, earlier=await self.ticket_closing(command.ticket_id))
+        earlier = await self.ticket_closing(command.ticket_id)
+        if earlier and await is_checksum_of(self.live, digest_of(command), earlier.digest):
+            command = replace(command, screening=Screening(checksum=earlier.digest))
+        return replace(command, earlier=earlier)
 
     async def _earlier_turn(self, prompt: Prompt) -> RunEntry | None:
         first = await self._store.index.request(self.id, prompt.request_id)
         if not isinstance(first, RunQueued | SteerAccepted):
             return None
-        if not _is_repeat(prompt, first):
+        if not await _is_repeat(self.live, prompt, first):
             raise RequestConflict(
                 f"The request id {prompt.request_id!r} was used for another prompt, in turn "
                 f"{first.turn_id}. Send the same content again, or use a new id."
@@ -166,12 +170,12 @@ def _acceptance(facts: Sequence[Fact]) -> RunQueued | SteerAccepted:
     return next(fact for fact in facts if isinstance(fact, RunQueued | SteerAccepted))
 
 
-def _is_repeat(prompt: Prompt, first: RunQueued | SteerAccepted) -> bool:
+async def _is_repeat(live: LiveSession, prompt: Prompt, first: RunQueued | SteerAccepted) -> bool:
     retry_of = first.retry_of if isinstance(first, RunQueued) else None
     if prompt.retry_of or retry_of:
         return prompt.retry_of == retry_of
     if first.checksum:
-        return first.checksum == checksum_of(prompt.content)
+        return await is_checksum_of(live, prompt.content, first.checksum)
     if isinstance(first, SteerAccepted):
         return (first.instruction, first.attachments) == apart(prompt.content)
     return first.content == prompt.content

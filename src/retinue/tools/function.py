@@ -112,9 +112,9 @@ def _facade(declared: Tool[..., Any]) -> tuple[bool, Any]:
 
     source = inspect.unwrap(getattr(function, "func", function))
     names = getattr(source, "__globals__", None) or vars(inspect.getmodule(source) or inspect)
-    takes_context = bool(parameters) and _is_context(parameters[0].annotation, names)
+    takes_context = bool(parameters) and is_context(parameters[0].annotation, names)
     parameters = parameters[takes_context:]
-    if late := [p.name for p in parameters if _is_context(p.annotation, names)]:
+    if late := [p.name for p in parameters if is_context(p.annotation, names)]:
         raise TypeError(f"a ToolContext must be the first parameter; move {late[0]} there")
     facade.__annotations__ = {p.name: p.annotation for p in parameters if p.annotation != p.empty}
     hints = get_type_hints(facade, names, include_extras=True)
@@ -126,7 +126,7 @@ def _facade(declared: Tool[..., Any]) -> tuple[bool, Any]:
     return takes_context, facade
 
 
-def _is_context(annotation: object, names: dict[str, Any]) -> bool:
+def is_context(annotation: object, names: dict[str, Any]) -> bool:
     """The model never sees it, so what it names may be imported only for a type checker."""
     if isinstance(annotation, str):
         head = annotation.strip("'\" ").partition("[")[0]

@@ -36,7 +36,7 @@ class Toolbox:
         self.instructions: list[str] = []
         self._toolsets = toolsets
         self._verbs = member.verbs
-        self._nesting = limits.nesting
+        self._nesting: int | None = limits.nesting
         self._tools: dict[str, BoundTool] = {}
         for tool in (*_tools(member), ReadOutput(limits.shown_output_bytes)):
             if self._tools.setdefault(tool.spec.name, tool) is not tool:
@@ -45,6 +45,13 @@ class Toolbox:
                     "takes the name of a built-in tool. Rename it with tool(name=...)."
                 )
         self._offer([tool.spec for name, tool in self._tools.items() if name != READ_OUTPUT])
+
+    @classmethod
+    def of(cls, tool: BoundTool) -> "Toolbox":
+        """For calls that a program has written, and no model."""
+        alone = cls.__new__(cls)
+        alone._tools, alone.specs, alone._nesting = {tool.spec.name: tool}, [], None
+        return alone
 
     async def at(self, context: RunContext) -> "Toolbox":
         """This toolbox, with what its toolsets and the brief add. The first of a name wins."""
@@ -68,9 +75,8 @@ class Toolbox:
     def only(self, specs: Sequence[ToolSpec]) -> "Toolbox":
         """With just these of its tools, described like this."""
         fewer = copy(self)
-        names = (*(spec.name for spec in specs), READ_OUTPUT)
-        fewer._tools = {name: self._tools[name] for name in names}
         fewer._offer(list(specs))
+        fewer._tools = {spec.name: self._tools[spec.name] for spec in fewer.on_offer}
         return fewer
 
     def _offer(self, specs: list[ToolSpec]) -> None:
@@ -92,6 +98,8 @@ class Toolbox:
     def resolve(self, call: ToolCall) -> tuple[BoundTool, ToolCall]:
         """The call's tool, and the call as that tool is to read it."""
         tool = self.get(call.name)
+        if self._nesting is None:
+            return tool, call
         try:
             return tool, decoded(call, tool.spec.parameters, self._nesting)
         except Malformed as error:

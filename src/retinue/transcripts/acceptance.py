@@ -74,6 +74,8 @@ def _message(given: object, limits: Limits) -> Message:
         )
     if not isinstance(role := given.role, str) or role not in _PARTS:
         raise InvalidInput(f"A role is one of {', '.join(_PARTS)}, not {role!r:.80}.")
+    if given.expert_id is not None:
+        accept_name(given.expert_id, "expert id")
     parts = each(".parts", given.parts, lambda part: _part(part, role, limits))
     if role == "tool" and len(parts) != 1:
         raise InvalidInput(f"A tool message holds one result, not {len(parts)}.")

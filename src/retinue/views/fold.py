@@ -154,6 +154,11 @@ class Fold:
                 if not fact.interim:
                     run.answer = fact.output or text_of(fact.parts)
                     run.structured = fact.output is not None
+            case f.FlowAdvanced() if fact.operations:
+                numbers = self._numbers(run)
+                yield e.Replied(tuple(fact.calls), **numbers)
+                for call in fact.calls:
+                    yield e.CallMade(call, self._opened.get(call.id), **numbers)
             case f.ModelFailed():
                 yield from self._dropped(run, fact.error.message)
             case f.ReplyRejected():

@@ -90,7 +90,7 @@ def _of_thread(
 def _was_sent(fact: f.Spending) -> bool:
     if isinstance(fact, f.ModelFailed):  # The step may have failed before it had a request.
         return bool(fact.model or fact.usage.requests)
-    return not (isinstance(fact, f.ModelReplied) and fact.interim)
+    return not (isinstance(fact, f.ModelReplied) and (fact.interim or fact.model == f.FLOW))
 
 
 def _request(

@@ -15,6 +15,8 @@ def message_in(fact: Fact) -> Message | None:
             return Message("user", (Text(fact.text),))
         case f.ModelReplied() | f.ReplyRejected() | f.MessageInherited():
             return fact.message
+        case f.FlowAdvanced() if fact.operations:
+            return Message("assistant", tuple(fact.calls))
         case f.CallFinished():
             return Message("tool", (fact.result,))
         case f.Summarised():

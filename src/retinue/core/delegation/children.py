@@ -1,7 +1,7 @@
 """Queueing a child run, within the limits of the turn."""
 
 from retinue.core import facts as f
-from retinue.core.content import Text
+from retinue.core.content import Content, Text
 from retinue.core.decision import Decision
 from retinue.core.delegation.authority import Role
 from retinue.core.delegation.results import Result, describe_run
@@ -13,7 +13,7 @@ Task = SpawnExpert | ContinueExpert
 
 
 def check_room(d: Decision, parent: Run, role: Role) -> None:
-    if _levels(parent, role) < 1:
+    if levels_below(parent, role) < 1:
         raise Refused(
             "You are at the deepest level of delegation allowed. Do this task yourself.",
             code="depth_limit",
@@ -29,21 +29,36 @@ def check_room(d: Decision, parent: Run, role: Role) -> None:
 def queue_child(
     d: Decision, parent: Run, role: Role, thread: f.Thread, verb: Task, call_id: str
 ) -> Result:
-    turn, run_id = d.turn_of(parent), verb.run_id
+    restored = isinstance(verb, ContinueExpert)
+    queue(d, parent, role, thread, (Text(verb.task),), verb.run_id, call_id, restored=restored)
+    return {"expertId": thread.expert_id, **describe_run(d.turn_of(parent).runs[verb.run_id])}
+
+
+def queue(
+    d: Decision,
+    parent: Run,
+    role: Role,
+    thread: f.Thread,
+    task: Content,
+    run_id: str,
+    call_id: str,
+    *,
+    restored: bool,
+) -> None:
+    turn = d.turn_of(parent)
     if thread.id not in turn.threads:
-        opened = f.ThreadOpened(thread, restored=isinstance(verb, ContinueExpert))
-        d.emit_at(turn.id, thread.id, run_id, opened)
+        d.emit_at(turn.id, thread.id, run_id, f.ThreadOpened(thread, restored))
     queued = f.RunQueued(
         thread.expert_id,
-        (Text(verb.task),),
+        task,
         parent_id=parent.id,
         slots=role.max_concurrency,
-        levels=_levels(parent, role) - 1,
+        levels=levels_below(parent, role) - 1,
         call_id=call_id,
+        flow=thread.runtime == f.FLOW,
     )
     d.emit_at(turn.id, thread.id, run_id, queued)
-    return {"expertId": thread.expert_id, **describe_run(d.turn_of(parent).runs[run_id])}
 
 
-def _levels(parent: Run, role: Role) -> int:
+def levels_below(parent: Run, role: Role) -> int:
     return role.max_depth if parent.levels is None else min(role.max_depth, parent.levels)

@@ -37,4 +37,4 @@ def decide(d: Decision, run: Run, held: OpenCall, command: c.RecordResult | c.Pr
             d.emit(run, f.CallFinished(held.result))
         case c.RecordResult():
             hooks.record(d, run, command.rulings)
-            d.finish_call(run, held.call, command.content, command.outcome)
+            d.finish_call(run, held.call, command.content, command.outcome, command.read_at)

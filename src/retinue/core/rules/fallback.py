@@ -1,6 +1,6 @@
 """Which of an expert's models to ask. One attempt tries each in turn, without waiting."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from msgspec.structs import replace
 
@@ -12,16 +12,25 @@ PAUSE = 60.0
 
 OUTAGES = ("model_unavailable", "model_rate_limited", "model_stalled")
 _OUT_OF_CREDIT = "model_quota_exceeded"
+_UNUSABLE = ("model_unauthorized", "model_misconfigured", "model_failed")
 
 
-def choose(state: State, run: Run, models: Sequence[str], now: float) -> str:
-    """The first that has not failed in this attempt and, if possible, is not paused."""
+def choose(
+    state: State, run: Run, models: Sequence[str], now: float, limited: Container[str]
+) -> str:
+    """The first that has not failed in this attempt and, if possible, is not paused: in this
+    session, or by a 429 that another has had."""
     untried = [model for model in models if model not in run.failed_models] or models
-    return next((m for m in untried if state.paused_models.get(m, now) <= now), untried[0])
+    free = (m for m in untried if state.paused_models.get(m, now) <= now and m not in limited)
+    return next(free, untried[0])
 
 
 def applies(attempt: Attempt, fault: Fault) -> bool:
-    return len(attempt.models) > 1 and fault.code in (*OUTAGES, _OUT_OF_CREDIT)
+    """A fallback that is set up wrongly must not do what the first model's outage would not."""
+    if len(attempt.models) < 2:
+        return False
+    unusable = attempt.model != attempt.models[0] and fault.code in _UNUSABLE
+    return unusable or fault.code in (*OUTAGES, _OUT_OF_CREDIT)
 
 
 def has_untried(run: Run, attempt: Attempt) -> bool:

@@ -8,9 +8,12 @@ from retinue.core.decision import Decision
 from retinue.core.errors import Rejected
 from retinue.core.facts import Failure, HookRuled
 from retinue.core.state import Run
-from retinue.core.status import Status
+from retinue.core.status import HookPoint, Status
 
 MOST_RETRIES = 2
+
+POINT_OF_ANSWER: dict[str, HookPoint] = {"approval": "before_tool", "result": "after_tool"}
+"""By the kind of a ticket, the hooks that see what its answer brings."""
 
 _SUBJECTS = {
     "on_input": "the input",
@@ -80,7 +83,8 @@ def check_passed(d: Decision, required: Sequence[str], screening: Screening, poi
             raise Rejected(
                 f"Session {d.state.session_id} takes this only through the {point} of the hook "
                 f"{name}, which this app does not have for it. Resume the session with a "
-                "definition that has the hook, or pass that in App(experts=...). To retire a "
+                "definition that has the hook, or give the app the same experts and hooks. "
+                "To retire a "
                 f"hook, keep one with its name whose {point} returns None.",
                 code="hook_missing",
                 hook=name,

@@ -65,7 +65,8 @@ def time_joins(d: Decision, turn: TurnState) -> None:
     None restarts before a run does: a ticket may be answered long before a driver comes.
     """
     statuses = {run.status for run in turn.active.values()}
-    at_rest, any_ticket = Status.RUNNING not in statuses, Status.AWAITING in statuses
+    at_rest = Status.RUNNING not in statuses
+    any_ticket = Status.AWAITING in statuses or any(run.flow for run in turn.active.values())
     stuck: dict[str, bool] = {}
     for run in turn.active.values():
         for join in run.joins.values():
@@ -88,6 +89,9 @@ def _is_stuck(turn: TurnState, run: Run, stuck: dict[str, bool]) -> bool:
             stuck[run.id] = any(_is_stuck(turn, other, stuck) for other in ahead)
         else:
             waits = waiting_status(run) is not None
+            if run.flow:  # It has no joins, and nothing that it waits for has a join's timeout.
+                children = turn.unfinished_children(run)
+                waits = waits and all(_is_stuck(turn, child, stuck) for child in children)
             stuck[run.id] = waits and all(
                 _join_is_stuck(turn, j, stuck) for j in run.joins.values()
             )
@@ -96,11 +100,13 @@ def _is_stuck(turn: TurnState, run: Run, stuck: dict[str, bool]) -> bool:
 
 def waiting_status(run: Run) -> Status | None:
     """What an active run waits for, or None if it has a tool to run or a step to take."""
+    if run.has_unread:
+        return None
     if any(isinstance(held, Approved) or runs_here(held) for held in run.calls.values()):
         return None
     if run.tickets():
         return Status.AWAITING
-    return Status.JOINING if run.joins else None
+    return Status.JOINING if run.joins or (run.flow and run.calls) else None
 
 
 def _close(d: Decision, run: Run, join: Join, *, timed_out: bool) -> None:

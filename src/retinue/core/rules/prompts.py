@@ -60,6 +60,7 @@ def _queue(d: Decision, given: c.Prompt) -> None:
         context=given.context,
         retry_of=given.retry_of,
         checksum=given.screening.checksum,
+        flow=state.root.runtime == f.FLOW,
     )
     d.emit_at(given.run_id, state.root.id, given.run_id, queued)
     hooks.record(d, d.state.turns[given.run_id].root, given.screening.rulings)

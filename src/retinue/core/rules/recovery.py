@@ -20,7 +20,7 @@ _GIVEN_UP = (
 def recover(d: Decision, policy: RestartPolicy) -> None:
     """Afterwards, a call that is still `Started` is one that the new driver may run."""
     abandoned = [run for run in d.state.active() if run.driven]
-    if abandoned and policy == "interrupt":
+    if abandoned and policy == "interrupt" and d.state.root.runtime != f.FLOW:
         why = "The process that drove the turn stopped, and the session's policy is to interrupt."
         d.stop(d.turn_of(abandoned[0]).root, Failure("restarted", why))
         return
@@ -41,7 +41,7 @@ def isolate(d: Decision, command: Isolate) -> None:
 
 
 def _go_on(d: Decision, run: Run) -> None:
-    if run.at_a_step and run.crashes + 1 >= MOST_CRASHES:
+    if (run.at_a_step or run.has_unread) and run.crashes + 1 >= MOST_CRASHES:
         why = f"Its process died {MOST_CRASHES} times before the run got one reply further."
         d.end(run, Status.FAILED, Failure("crash_loop", why))
     elif run.in_step:

@@ -4,8 +4,8 @@ from itertools import chain
 
 from retinue.core import facts as f
 from retinue.core.decision import Decision
-from retinue.core.rules import joins, tickets
-from retinue.core.state import Approved, Join, Run, State, TurnState
+from retinue.core.rules import flows, joins, tickets
+from retinue.core.state import Approved, Join, Run, Sleeping, State, TurnState
 from retinue.core.status import SessionPhase, Status
 
 
@@ -13,7 +13,10 @@ def settle(d: Decision) -> None:
     for run in d.state.active():
         if run.calls or run.joins or run.parked or run.status is not Status.RUNNING:
             tickets.expire(d, run)
-            joins.close_finished(d, run)
+            if run.flow is None:
+                joins.close_finished(d, run)
+            else:
+                flows.close_finished(d, d.latest(run))
             _wait_or_wake(d, d.latest(run))
     if d.driving:
         while (turn := d.state.turn) and (next_run := next_to_start(turn)):
@@ -85,12 +88,14 @@ def has_unstarted_work(state: State) -> bool:
 
 
 def has_work(state: State) -> bool:
-    """Whether a run is going on, or could."""
+    """Whether a run is going on, could, or will with no ticket to wait for."""
     turn = state.turn
     if turn is None:
         return False
     running = Status.RUNNING in [run.status for run in turn.active.values()]
-    return running or next_to_start(turn) is not None
+    if running or next_to_start(turn) is not None:
+        return True
+    return bool(state.sleeps()) and not state.tickets()
 
 
 def needs_driver(state: State) -> bool:
@@ -103,7 +108,9 @@ def needs_driver(state: State) -> bool:
 
 def parked(state: State) -> f.RunParked | None:
     """Of the runs that wait for a time, the wait that ends first."""
-    waits = (run.parked for run in state.active() if run.parked)
+    waits = [run.parked for run in state.active() if run.parked]
+    if not needs_driver(state):
+        waits += [f.RunParked(f"the end of the sleep {x.key!r}", x.until) for x in state.sleeps()]
     return min(waits, key=lambda wait: wait.until, default=None)
 
 
@@ -115,6 +122,8 @@ def next_deadline(state: State) -> float | None:
             times += [wait.deadline for wait in waits if wait.deadline is not None]
         if run.parked:
             times.append(run.parked.until)
+        if run.flow:
+            times += [held.until for held in run.calls.values() if isinstance(held, Sleeping)]
     return min(times) if times else None
 
 

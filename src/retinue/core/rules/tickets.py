@@ -13,6 +13,10 @@ from retinue.core.errors import TicketError
 from retinue.core.rules import hooks
 from retinue.core.state import Run, State, Ticketed
 
+_TOO_LATE = {
+    "approval": "Nobody approved the call in time, so it was denied, and did not run.",
+    "result": "Nobody answered in time.",
+}
 _WAY_TO_ANSWER = {"approval": "Approve or deny it.", "result": "Submit a result for it."}
 
 
@@ -48,7 +52,8 @@ def answer(d: Decision, given: Answer) -> None:
     if held.approved and given.outcome == "approved":
         return None
     check_answerable(held.ticket, given, d.now)
-    hooks.check_passed(d, held.hooks, given.screening, "after_tool")
+    if brings_content(given):
+        hooks.check_passed(d, held.hooks, given.screening, hooks.POINT_OF_ANSWER[held.ticket.kind])
     hooks.record(d, run, rulings)
     if given.arguments not in (None, held.ticket.arguments):
         assert given.screening.checksum, "Other arguments must have been checked."
@@ -61,6 +66,10 @@ def answer(d: Decision, given: Answer) -> None:
         outcome: CallOutcome = "error" if given.is_error else "ok"
         d.finish_call(run, held.call, given.content, "denied" if hooks.veto(rulings) else outcome)
     return None
+
+
+def brings_content(given: Answer) -> bool:
+    return given.outcome == "submitted" or given.arguments is not None
 
 
 def digest_of(given: Answer) -> str | None:
@@ -91,8 +100,7 @@ def expire(d: Decision, run: Run) -> None:
     for held in run.calls.values():
         if isinstance(held, Ticketed) and overdue(held.ticket, d.now):
             d.emit(run, f.TicketClosed(held.ticket.id, "expired"))
-            message = "Nobody approved the call in time, so it was denied, and did not run."
-            d.finish_call(run, held.call, message, "denied")
+            d.finish_call(run, held.call, _TOO_LATE[held.ticket.kind], "denied")
 
 
 def overdue(ticket: f.Ticket, now: float) -> bool:
@@ -103,9 +111,7 @@ def _check_repeat(first: f.TicketClosed, second: f.TicketClosed) -> None:
     """The same verdict is a repeat, whoever gives it and for whatever reason."""
     if first.outcome in ("expired", "revoked"):
         raise _lapsed(first.ticket_id, first.outcome)
-    # Of a result that a hook replaced, only the start of the digest is kept.
-    digest = second.digest and second.digest[: len(first.digest or "")]
-    if (first.outcome, first.digest) != (second.outcome, digest):
+    if (first.outcome, first.digest) != (second.outcome, second.digest):
         raise TicketError(
             f"Ticket {first.ticket_id} already has another answer ({first.outcome}), which stands.",
             code="ticket_answered",

@@ -42,14 +42,14 @@ async def run_call(driver: Driver, work: RunCall) -> None:
         if held.result:
             result = Returned(held.result.content, held.result.outcome)
         else:
-            result = await _run(driver, toolbox, call, context, logged=not hooked)
+            result = await outcome_of(driver, toolbox, call, context, logged=not hooked)
         if hooked:
             result, rulings = await after_tool(hooks, toolbox, call, context.public, result)
         end(result.content, result.outcome)
     await driver.commit(RecordResult(run.id, call.id, result.content, result.outcome, rulings))
 
 
-async def _run(
+async def outcome_of(
     driver: Driver, toolbox: Toolbox, call: ToolCall, context: RunContext, *, logged: bool
 ) -> Returned:
     """An exception is not `logged` if a hook may yet remove what it says."""

@@ -16,8 +16,9 @@ from retinue.core.context.summaries import SummaryStep
 from retinue.core.context.transcript import Transcript
 from retinue.core.facts import ContentWithheld, RequestSpec
 from retinue.core.rules import fallback
-from retinue.core.state import Run, State
+from retinue.core.state import Run
 from retinue.definitions.hooks import ModelRequest
+from retinue.engine.driver import Driver
 from retinue.engine.experts.loaded import LoadedExpert
 from retinue.engine.experts.models import LoadedModel, by_label
 from retinue.engine.hooks.requests import before_model
@@ -34,11 +35,13 @@ class Choice(Struct, frozen=True):
     labels: tuple[str, ...]
 
     @staticmethod
-    def among(models: Sequence[LoadedModel], state: State, run: Run, now: float) -> "Choice":
+    def among(models: Sequence[LoadedModel], driver: Driver, run: Run) -> "Choice":
         if len(models) == 1:
             return Choice(models[0].runtime.name, models[0], ())
         labelled = by_label(models)
-        label = fallback.choose(state, run, list(labelled), now)
+        limited = [k for k, v in labelled.items() if driver.limiter.is_paused(v.runtime.name)]
+        state, now = driver.session.state, driver.session.clock.now()
+        label = fallback.choose(state, run, list(labelled), now, limited)
         return Choice(label, labelled[label], tuple(labelled))
 
 

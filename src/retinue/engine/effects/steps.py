@@ -70,7 +70,7 @@ class _Step(Struct):
     async def _begin(self, models: Sequence[LoadedModel]) -> tuple[Choice, Traits] | None:
         """Choose a model, and check the budget against it."""
         driver, run, session = self.driver, self.run, self.driver.session
-        choice = Choice.among(models, session.state, run, session.clock.now())
+        choice = Choice.among(models, driver, run)
         traits = await choice.model.traits()
         unpriced = None if traits.priced else choice.model.runtime.name
         if not session.is_moot(begin := BeginStep(run.id, run.step, unpriced, self.trace)):
@@ -99,7 +99,9 @@ class _Step(Struct):
         tokens = summary.tokens if summary else request_size(transcript, overhead)
         permit = await driver.limiter.ask(driver.session, run.id, choice.model.runtime.name, tokens)
         if isinstance(permit, Wait):
-            return Park(run.id, run.step, permit.waiting_for, permit.until)
+            has_other = Choice.among(request.models, driver, run).label != choice.label
+            until = driver.session.clock.now() if has_other else permit.until
+            return Park(run.id, run.step, permit.waiting_for, until)
         self.attempt = request.attempt(choice, self.context.transcript, left_out, summary)
         host = StepHost(driver, run, choice.model, permit, self.attempt.request)
         if summary:

@@ -1,5 +1,6 @@
 """`before_tool` and `after_tool`: a call before it is planned, and its result before it is kept."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,14 +8,14 @@ from msgspec.structs import replace
 
 from retinue.core.acceptance import accept_arguments, accept_part
 from retinue.core.commands import Decline, Execute, OpenTicket, Plan, Ruled, Rulings
-from retinue.core.content import CallOutcome, Content, Text, ToolCall, with_arguments
+from retinue.core.content import CallOutcome, Content, Text, ToolCall, storable, with_arguments
 from retinue.core.errors import InvalidInput
 from retinue.core.limits import Limits
-from retinue.core.rules.hooks import failure, veto
+from retinue.core.rules.hooks import POINT_OF_ANSWER, failure, veto
 from retinue.definitions.hooks import Call, CallResult, Parts
 from retinue.definitions.tools import ToolContext
 from retinue.engine.hooks.chain import HookChain, Unusable, expect
-from retinue.tools.bound import RunContext
+from retinue.tools.bound import RunContext, ToolError
 from retinue.tools.toolbox import Toolbox
 
 
@@ -33,6 +34,8 @@ async def plan_call(
         return await plan_passed(hooks, toolbox, call, context)
     call, rulings = await before_tool(hooks, toolbox, call, context.public, limits)
     if stopped := veto(rulings):
+        if stopped.verdict == "failed" and (invalid := _problem_with(toolbox, call)):
+            return Ruled(Decline(invalid), rulings)  # That is the likely cause, and can be mended.
         why = f"The call was denied, and did not run. {failure(stopped).message}"
         return Ruled(Decline(why, "denied"), rulings)
     plan = await toolbox.plan(call, context)
@@ -71,8 +74,8 @@ async def after_tool(
 
 def _ruled(hooks: HookChain, plan: Plan, rulings: Rulings) -> Plan:
     hooked = "after_tool" in hooks.at
-    if hooked and isinstance(plan, OpenTicket) and plan.kind == "result":
-        plan = replace(plan, hooks=hooks.names("after_tool"))
+    if hooks.at and isinstance(plan, OpenTicket):
+        plan = replace(plan, hooks=hooks.names(POINT_OF_ANSWER[plan.kind]))
     return Ruled(plan, rulings, hooked) if rulings or hooked else plan
 
 
@@ -91,6 +94,15 @@ def _arguments(toolbox: Toolbox, call: ToolCall) -> dict[str, Any]:
         return toolbox.shown(call)
     except Exception:  # A user's validators run here.
         return call.arguments
+
+
+def _problem_with(toolbox: Toolbox, call: ToolCall) -> str | None:
+    with suppress(Exception):  # A user's validators run here.
+        try:
+            toolbox.shown(call)
+        except ToolError as error:
+            return storable(str(error))
+    return None
 
 
 def _as_shown(toolbox: Toolbox, call: ToolCall) -> Call:

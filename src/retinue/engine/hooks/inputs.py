@@ -1,10 +1,7 @@
 """`on_input`: a prompt or a steer, before it is stored."""
 
 from dataclasses import dataclass
-from hashlib import sha256
 from typing import Any
-
-import msgspec
 
 from retinue.core.acceptance import accept_prompt
 from retinue.core.commands import Screening
@@ -16,13 +13,6 @@ from retinue.definitions.hooks import Parts
 from retinue.definitions.tools import ToolContext
 from retinue.engine.hooks.chain import HookChain, Unusable
 
-CHECKSUM_DIGITS = 4
-"""Enough to notice a request id that is reused, and too few to confirm a guess at the content."""
-
-
-def checksum_of(content: Content) -> str:
-    return sha256(msgspec.msgpack.encode(content)).hexdigest()[:CHECKSUM_DIGITS]
-
 
 async def on_input(
     hooks: HookChain, context: ToolContext, content: Content, limits: Limits, *, steer: bool = False
@@ -31,8 +21,7 @@ async def on_input(
     passed, rulings = await hooks.ask("on_input", context, _Input(limits, steer), content)
     if stopped := veto(rulings):
         raise rejection(stopped)
-    checksum = checksum_of(content) if rulings else None
-    return passed, Screening(hooks.names("on_input"), rulings, checksum)
+    return passed, Screening(hooks.names("on_input"), rulings)
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class _Request:
     tool_names: frozenset[str]
 
     def show(self, value: ModelRequest) -> tuple[object, ...]:
-        settings = dict(value.model_settings)
+        settings = _copied(value.model_settings)
         return (with_fields(value, tools=deepcopy(list(value.tools)), model_settings=settings),)
 
     def take(self, value: ModelRequest, returned: Any) -> ModelRequest:
@@ -83,11 +83,18 @@ class _Reply:
             raise Unusable("The text of a reply must be text.")
         if list(new.calls) != old.calls:
             raise Unusable("It changed the reply's calls. Do that in before_tool.")
-        if new.text == old.text:
+        if (new.text, new.thinking) == (old.text, old.thinking):
             return value
         # What a provider has attached to the calls may refer to the thinking, which goes too.
         calls = (replace(part, opaque=None) for part in value if isinstance(part, ToolCall))
         return (*([Text(storable(new.text))] if new.text else []), *calls)
+
+
+def _copied(settings: Any) -> Any:
+    """A setting may be an object that cannot be copied, such as a client."""
+    if isinstance(settings, Mapping):
+        return {name: _copied(value) for name, value in settings.items()}
+    return [_copied(value) for value in settings] if isinstance(settings, list) else settings
 
 
 def _as_shown(parts: ReplyParts) -> ModelReply:

@@ -80,6 +80,11 @@ class ModelLimiter:
                 for gate in self._gates.values():
                     await gate.leave()
 
+    def is_paused(self, model: str) -> bool:
+        """Whether a 429 has paused it, as far as this process has heard."""
+        gate = self._gates.get((model := limit_key(model)).partition(":")[0])
+        return gate is not None and gate.paused_until.get(model, 0) > self._clock.now()
+
     async def ask(
         self, session: LiveSession, run_id: str, model: str, tokens: int
     ) -> Permit | Wait:

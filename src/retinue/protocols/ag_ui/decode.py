@@ -93,8 +93,10 @@ async def _refuse_edit(
     call: Call, session: SessionReader, message: ui.UserMessage, mark: marks.Mark
 ) -> None:
     """It may be less than the prompt: one of several messages, or without a large attachment."""
-    queued = await session.fact(mark.position)
-    assert isinstance(queued, RunQueued)
+    taken = session.facts(mark.position - 1, mark.position + 1)  # Required hooks may come first.
+    queued = await anext(fact async for fact in taken if isinstance(fact, RunQueued))
+    if queued.checksum:  # A hook has replaced it, so there is nothing to hold it against.
+        return
     parts = accept_content(parts_of(message), call.server.limits)
     if {p for p in parts if not isinstance(p, Text) or p.text.strip()} - set(queued.content):
         what = f"editing a message that was sent ({message.id!r})"

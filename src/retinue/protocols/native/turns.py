@@ -9,7 +9,7 @@ from retinue.core.acceptance import accept_prompt
 from retinue.core.commands import Interrupt
 from retinue.core.facts import Fact, RunEnded
 from retinue.core.rules.scheduling import turn_status
-from retinue.core.run_tree import RunNode, run_tree, turn_usage
+from retinue.core.run_tree import RunNode, turn_usage
 from retinue.core.status import Delivery, OnBusy
 from retinue.core.usage import Usage
 from retinue.server.auth import keyed_router
@@ -153,7 +153,7 @@ async def _shown(session: SessionService, turn_id: str) -> dict[str, Any]:
         "request_id": turn.request_id,
         "status": turn.root.status if turn.root.status.ended else turn_status(state, turn),
         "usage": usage_fields(turn_usage(turn)),
-        "run_tree": _node(run_tree(turn)),
+        "run_tree": _node(await session.run_tree(turn_id, state)),
     }
 
 

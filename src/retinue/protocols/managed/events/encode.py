@@ -42,7 +42,8 @@ def encode(events: Sequence[e.Event], root_id: str, root_name: str) -> list[Enco
             else:
                 rest += statuses
         for each in _encoded(event, root_id):
-            (sent if each.type.startswith(("user.", "system.")) else rest).append(each)
+            first = each.type.startswith(("user.", "system.")) or isinstance(event, e.Inherited)
+            (sent if first else rest).append(each)
     return [*sent, *waking, *rest]
 
 

@@ -1,0 +1,1 @@
+"""Running a flow's function against its log."""

@@ -1,0 +1,161 @@
+"""A flow's step as a tool: one function, with the arguments of one call."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import msgspec
+
+from retinue.core.commands import Execute, OpenTicket, Plan
+from retinue.core.content import Content, Text, ToolCall
+from retinue.core.step import ToolSpec
+from retinue.definitions.flows import Step, annotation_of
+from retinue.definitions.tools import Tool, as_tool, name_of_function
+from retinue.engine.flows import values
+from retinue.engine.flows.values import Mistake
+from retinue.tools.bound import RunContext, ToolError
+from retinue.tools.function import is_context
+from retinue.tools.user_code import call_user
+
+_ANYTHING = inspect.signature(lambda *args, **kwargs: None)
+
+
+@dataclass(frozen=True)
+class _Shape:
+    signature: inspect.Signature  # less the context
+    takes_context: bool
+    returns: Any
+
+
+_shapes: WeakKeyDictionary[Callable[..., Any], _Shape] = WeakKeyDictionary()
+
+
+class StepTool:
+    """Building one raises `ValueError`, `TypeError` or `NameError` for a mistake."""
+
+    def __init__(self, key: str, step: Step) -> None:
+        options = dict(step.options)
+        self.key, self.retries = key, options.pop("retries", 0)
+        own = step.function if isinstance(step.function, Tool) else None
+        declared = own if own and not options else as_tool(step.function, name="step", **options)
+        self._declared = declared
+        self.name = own.name if own else name_of_function(step.function)
+        self.spec = ToolSpec(self.name, "", {})
+        self.timeout = declared.timeout
+        self._shape = shape = _shape_of(declared.function)
+        if taken := [name for name in step.options if name in shape.signature.parameters]:
+            raise ValueError(f"{taken[0]}= is the step's own option. Pass yours with a partial.")
+        if type(self.retries) is not int or self.retries < 0:
+            raise ValueError(f"retries must be a whole number, not {self.retries!r:.80}.")
+        if self.retries and not declared.idempotent:
+            raise ValueError("retries= would repeat its effect. Declare it idempotent, if it is.")
+        self._bound = shape.signature.bind(*step.args, **step.kwargs)
+        self.arguments = self._plain(self._bound)
+
+    def read(self, text: str) -> Any:
+        return values.load(text, self._shape.returns)
+
+    def shown(self, call: ToolCall) -> dict[str, Any]:
+        bound = self._bound_to(call)
+        shown = self._plain(bound)
+        for name, parameter in bound.signature.parameters.items():
+            if name not in shown and parameter.default is not parameter.empty:
+                with suppress(ValueError):
+                    shown[name] = values.plain(parameter.default)
+        return shown
+
+    async def plan(self, call: ToolCall, context: RunContext) -> Plan:
+        declared = self._declared
+        asks = declared.approval
+        if callable(asks):
+            bound = self._bound_to(call)
+            bound.apply_defaults()
+            asks = await call_user(asks, context.public, dict(bound.arguments))
+        if not asks:
+            return Execute(declared.idempotent)
+        timeout = declared.approval_timeout
+        return OpenTicket("approval", declared.idempotent, timeout, self.shown(call))
+
+    async def run(self, call: ToolCall, context: RunContext) -> Content:
+        bound = self._bound_to(call)
+        if context.approved is not None and self.shown(call) != context.approved:
+            raise values.changed(self.key, "would now run with other arguments than were approved")
+        first = [context.public] if self._shape.takes_context else []
+        value = await call_user(self._declared.function, *first, *bound.args, **bound.kwargs)
+        try:
+            self.read(text := values.dump(value))
+        except (ValueError, RecursionError) as error:
+            raise Mistake(
+                f"The step {self.key!r} ran, but its result is not JSON of its annotated type "
+                f"({error}). Return data, such as a dict, a dataclass or a pydantic model."
+            ) from None
+        return (Text(text),)
+
+    def _plain(self, bound: inspect.BoundArguments) -> dict[str, Any]:
+        plain = {}
+        for name, value in bound.arguments.items():
+            try:
+                plain[name] = values.plain(value)
+            except ValueError as error:
+                raise ValueError(
+                    f"Its argument {name} is not JSON ({error}). Pass an id, or let the function "
+                    "take a ToolContext and find it in `deps`."
+                ) from None
+        return plain
+
+    def _bound_to(self, call: ToolCall) -> inspect.BoundArguments:
+        """The flow's own objects, but for those that a hook, a person or the flow has changed."""
+        signature, wanted, own = self._shape.signature, call.arguments, self._bound.arguments
+        now, bound = self._plain(self._bound), signature.bind_partial()
+        if unknown := wanted.keys() - signature.parameters.keys():
+            raise ToolError(f"{self.name} has no parameter {min(unknown)}.")
+        for name, parameter in signature.parameters.items():
+            if name in now and name in wanted and _same(now[name], wanted[name]):
+                bound.arguments[name] = own[name]
+            elif name in wanted:
+                bound.arguments[name] = self._validated(parameter, wanted[name])
+            elif parameter.default is parameter.empty and not _is_variadic(parameter):
+                raise ToolError(f"{self.name} needs the argument {name}.")
+        return bound
+
+    def _validated(self, parameter: inspect.Parameter, value: object) -> Any:
+        try:
+            annotation = annotation_of(self._declared.function, parameter.name, Any)
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                annotation = tuple[annotation, ...]  # type: ignore[valid-type]
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                annotation = dict[str, annotation]  # type: ignore[valid-type]
+            return values.load(msgspec.json.encode(value).decode(), annotation)
+        except (ValueError, NameError) as error:
+            raise ToolError(f"Invalid arguments. {parameter.name}: {error}.") from None
+
+
+def _same(one: object, other: object) -> bool:
+    return type(one) is type(other) and one == other
+
+
+def _is_variadic(parameter: inspect.Parameter) -> bool:
+    return parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+
+
+def _shape_of(function: Callable[..., Any]) -> _Shape:
+    with suppress(TypeError, KeyError):  # Not every callable can be referred to weakly.
+        return _shapes[function]
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Some that are written in C have none.
+        signature = _ANYTHING
+    parameters = list(signature.parameters.values())
+    names = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
+    takes_context = bool(parameters) and is_context(parameters[0].annotation, names)
+    shape = _Shape(
+        signature.replace(parameters=parameters[takes_context:]),
+        takes_context,
+        annotation_of(function, "return", Any),
+    )
+    with suppress(TypeError):
+        _shapes[function] = shape
+    return shape

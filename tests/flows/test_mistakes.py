@@ -1,0 +1,133 @@
+"""A mistake in a flow fails its run, with the key and the remedy."""
+
+import asyncio
+import socket
+from datetime import datetime
+
+import pytest
+
+from retinue import App, DefinitionError, Flow, Limits, TurnFailed, flow
+from tests.flows.support import echo, run, started, ticket_of
+
+
+async def twice(flow):
+    for _ in range(2):
+        await flow.step("same", str, 1)
+
+
+async def bare_sleep(flow):
+    await flow.step("before", str, 1)
+    await asyncio.sleep(60)
+
+
+async def bare_gather(flow):
+    await asyncio.gather(flow.step("a", str, 1), flow.step("b", str, 2))
+
+
+async def swallowed(flow):
+    try:
+        await flow.step("odd", object)
+    except BaseException:
+        return "Fine"
+
+
+MISTAKES = {
+    "'same' is used twice. Give each operation its own": twice,
+    "after 'before'.*flow.step": bare_sleep,
+    "not one of its operations.*flow.gather": bare_gather,
+    "'odd' ran, but its result is not JSON.*Return data": swallowed,
+    "'s'.*argument .* is not JSON.*Pass an id": lambda f: f.step("s", repr, socket),
+    "'s'.*Declare it idempotent": lambda f: f.step("s", str, 1, retries=2),
+    "'s'.*missing a required argument": lambda f: f.step("s", lambda x: x),
+    r"'r'.*Add other to @flow\(experts": lambda f: f.run("r", echo("other"), "Hi"),
+    "'z'.*Give its time a zone": lambda f: f.sleep("z", datetime(2030, 1, 1)),
+    "'z'.*seconds or a timedelta": lambda f: f.sleep("z", "1h"),
+    "'q'.*a type that pydantic can validate": lambda f: f.ask("q", "?", socket.socket),
+    "A key is 1 to 200": lambda f: f.step(1, str),
+    "Unpack a list": lambda f: f.gather([]),
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+async def test_a_mistake_is_named(message, tmp_path):
+    @flow
+    async def wrong(flow: Flow):
+        return await MISTAKES[message](flow)
+
+    async with App(tmp_path / "db") as app:
+        with pytest.raises(TurnFailed, match=message) as raised:
+            await run(app, wrong)
+    assert raised.value.code == "flow_invalid"
+
+
+async def test_a_flows_own_result_and_exception(tmp_path):
+    @flow
+    async def wrong(flow: Flow, how: str) -> int:
+        return {"type": "many", "json": object()}[how]
+
+    async with App(tmp_path / "db") as app:
+        for how, code in [("type", "flow_invalid"), ("json", "flow_invalid"), ("", "flow_failed")]:
+            with pytest.raises(TurnFailed, match="flow wrong") as raised:
+                await run(app, wrong, how or "other")
+            assert raised.value.code == code
+
+
+async def test_a_loop_without_end_meets_the_limit(tmp_path):
+    @flow
+    async def endless(flow: Flow):
+        for n in range(10**9):
+            await flow.step(f"step {n}", int)
+
+    async with App(tmp_path / "db", limits=Limits(operations_per_flow=20)) as app:
+        with pytest.raises(TurnFailed, match="'step 20' is past the 20"):
+            await run(app, endless)
+
+
+def test_what_cannot_be_a_flow():
+    async def three(flow, prompt, more): ...
+
+    for function, why in [(lambda flow: 1, "async def"), (three, "at most the prompt")]:
+        with pytest.raises(DefinitionError, match=why):
+            flow(function)
+
+
+def version(before, done):
+    @flow(id="publish")
+    async def publish(flow: Flow):
+        await before(flow)
+        await flow.ask("ok?", "?")
+        await flow.step("publish", done.append, "published")
+
+    return publish
+
+
+async def resumed(database, old, new, done):
+    async with App(database) as app:
+        session, turn = await started(app, version(old, done))
+        ticket = await ticket_of(session, turn)
+    async with App(database, experts=[version(new, done)]) as app:
+        session = await app.get_session(session.id)
+        await session.submit_result(ticket.id, "Yes")
+        await (await session.get_turn(turn.id)).result()
+
+
+@pytest.mark.parametrize(
+    ("how", "new"),
+    [
+        ("now has other arguments", lambda f: f.step("draft", repr, "two")),
+        ("was repr, and is now ascii", lambda f: f.step("draft", ascii, "one")),
+        ("was a step, and is now a sleep", lambda f: f.sleep("draft", 0)),
+    ],
+)
+async def test_a_changed_operation_fails_a_waiting_run(database, how, new):
+    done = []
+    with pytest.raises(TurnFailed, match=f"'draft' {how}.*a new key") as raised:
+        await resumed(database, lambda f: f.step("draft", repr, "one"), new, done)
+    assert (raised.value.code, done) == ("flow_changed", [])
+
+
+async def test_new_code_may_add_and_drop_keys(database):
+    done = []
+    old, new = (lambda f, key=key: f.step(key, done.append, key) for key in ("old", "new"))
+    await resumed(database, old, new, done)
+    assert done == ["old", "new", "published"]
