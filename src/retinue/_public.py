@@ -46,6 +46,7 @@ from retinue.definitions.expert import Expert
 from retinue.definitions.flows import Flow, flow
 from retinue.definitions.hooks import Ask, Hook, Reject, Retry
 from retinue.definitions.inputs import File, Memory, Repository, Skill
+from retinue.definitions.listeners import Listener, Webhook
 from retinue.definitions.mcp import MCPServer
 from retinue.definitions.model_limit import ModelLimit
 from retinue.definitions.team import Launcher, Team
@@ -54,7 +55,9 @@ from retinue.definitions.workspace_tools import workspace_tools
 from retinue.events import Event
 from retinue.runtimes.acp import ACP
 from retinue.service.history import ThreadHistory
+from retinue.service.listeners import ListenerInfo, Undelivered
 from retinue.service.listing import Page, SessionInfo
+from retinue.service.schedules import Schedule, ScheduleRun
 from retinue.views.requests import SentRequest
 from retinue.workspace.outputs import OutputFile
 
@@ -79,6 +82,8 @@ __all__ = [
     "Launcher",
     "LimitExceeded",
     "Limits",
+    "Listener",
+    "ListenerInfo",
     "Local",
     "MCPServer",
     "Manifest",
@@ -102,6 +107,8 @@ __all__ = [
     "RunFailed",
     "RunNode",
     "Sandbox",
+    "Schedule",
+    "ScheduleRun",
     "Scope",
     "SentRequest",
     "Session",
@@ -131,7 +138,9 @@ __all__ = [
     "TurnFailed",
     "TurnInterrupted",
     "TurnNotFound",
+    "Undelivered",
     "Usage",
+    "Webhook",
     "flow",
     "tool",
     "workspace_tools",

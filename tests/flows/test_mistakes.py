@@ -12,21 +12,21 @@ from tests.flows.support import echo, run, started, ticket_of
 
 async def twice(flow):
     for _ in range(2):
-        await flow.step("same", str, 1)
+        await flow.step("same", repr, 1)
 
 
 async def bare_sleep(flow):
-    await flow.step("before", str, 1)
+    await flow.step("before", repr, 1)
     await asyncio.sleep(60)
 
 
 async def bare_gather(flow):
-    await asyncio.gather(flow.step("a", str, 1), flow.step("b", str, 2))
+    await asyncio.gather(flow.step("a", repr, 1), flow.step("b", repr, 2))
 
 
 async def swallowed(flow):
     try:
-        await flow.step("odd", object)
+        await flow.step("odd", lambda: object())
     except BaseException:
         return "Fine"
 
@@ -37,7 +37,7 @@ MISTAKES = {
     "not one of its operations.*flow.gather": bare_gather,
     "'odd' ran, but its result is not JSON.*Return data": swallowed,
     "'s'.*argument .* is not JSON.*Pass an id": lambda f: f.step("s", repr, socket),
-    "'s'.*Declare it idempotent": lambda f: f.step("s", str, 1, retries=2),
+    "'s'.*Declare it idempotent": lambda f: f.step("s", repr, 1, retries=2),
     "'s'.*missing a required argument": lambda f: f.step("s", lambda x: x),
     r"'r'.*Add other to @flow\(experts": lambda f: f.run("r", echo("other"), "Hi"),
     "'z'.*Give its time a zone": lambda f: f.sleep("z", datetime(2030, 1, 1)),
@@ -76,7 +76,7 @@ async def test_a_loop_without_end_meets_the_limit(tmp_path):
     @flow
     async def endless(flow: Flow):
         for n in range(10**9):
-            await flow.step(f"step {n}", int)
+            await flow.step(f"step {n}", abs, n)
 
     async with App(tmp_path / "db", limits=Limits(operations_per_flow=20)) as app:
         with pytest.raises(TurnFailed, match="'step 20' is past the 20"):

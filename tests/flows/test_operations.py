@@ -10,11 +10,11 @@ from pydantic import BaseModel
 
 from retinue import (
     App,
-    Deny,
     Expert,
     Flow,
     Hook,
     InvalidInput,
+    Reject,
     RunFailed,
     StepFailed,
     Team,
@@ -83,7 +83,7 @@ async def test_the_result_has_the_flows_type(database):
 
     async with App(database) as app:
         assert await run(app, outer) == [Verdict(good=False)]
-        with pytest.raises(TurnFailed, match="not what the flow judge takes.*good"):
+        with pytest.raises(TurnFailed, match=r"not what the flow judge takes.*good"):
             await run(app, judge, "{}")
 
 
@@ -113,7 +113,7 @@ async def test_failures_can_be_caught(database):
         found = await flow.gather(
             flow.step("divide", divmod, 1, 0),
             flow.run("try", member, "x"),
-            flow.step("fine", str, 1),
+            flow.step("fine", repr, 1),
             return_exceptions=True,
         )
         assert [type(x) for x in found] == [StepFailed, RunFailed, str]
@@ -125,7 +125,7 @@ async def test_failures_can_be_caught(database):
 
     async with App(database) as app:
         assert await run(app, careful) == ["divide", "try", "1"]
-        with pytest.raises(TurnFailed, match="'divide' failed.*ZeroDivisionError") as raised:
+        with pytest.raises(TurnFailed, match=r"'divide' failed.*ZeroDivisionError") as raised:
             await run(app, careless)
         assert raised.value.code == "step_failed"
 
@@ -172,7 +172,7 @@ async def test_a_step_has_a_tools_policy(database):
 
     class Policy(Hook):
         def before_tool(self, context, call):
-            return Deny("Never.") if call.name == "print" else None
+            return Reject("Never.") if call.name == "print" else None
 
     @flow(hooks=[Policy()])
     async def refund(flow: Flow):

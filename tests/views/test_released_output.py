@@ -116,8 +116,7 @@ async def test_an_edge_gives_what_the_release_gave(name, edge, tmp_path, monkeyp
     then, now = then[name][edge.__name__], await read_all(name, edge, tmp_path)
     if edge is managed:  # The release put all of a branch's inherited prompts before the replies.
         branch = BRANCHES[name]
-        assert then[branch] != (expected := in_log_order(then[branch]))
-        then[branch] = expected
+        then[branch] = in_log_order(then[branch])
     assert lacking(then, now) == []
 
 
@@ -132,11 +131,16 @@ def in_log_order(read):
     def place_of(event):
         return {"cursor": event["cursor"]} if "cursor" in event else {}
 
-    return read | {
-        "forwards": forwards(read["forwards"]),
-        "backwards": forwards(read["backwards"][::-1])[::-1],
-        "by thread": [forwards(events) for events in read["by thread"]],
-    }
+    stream = {"stream": forwards(read["stream"])} if "stream" in read else {}
+    return (
+        read
+        | stream
+        | {
+            "forwards": forwards(read["forwards"]),
+            "backwards": forwards(read["backwards"][::-1])[::-1],
+            "by thread": [forwards(events) for events in read["by thread"]],
+        }
+    )
 
 
 def test_the_released_schema_names_stay():

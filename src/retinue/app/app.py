@@ -8,7 +8,9 @@ from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
+from retinue.app.listeners import Listeners
 from retinue.app.resources import Credentials, Files, Memories, Skills
+from retinue.app.schedules import Schedules
 from retinue.app.session import Session
 from retinue.core.acceptance import PromptContent, accept_prompt
 from retinue.core.budget import Budget
@@ -22,9 +24,11 @@ from retinue.definitions.environments import Environment
 from retinue.definitions.expert import Expert, Output
 from retinue.definitions.hooks import Hook
 from retinue.definitions.inputs import Input
+from retinue.definitions.listeners import Listener, Webhook
 from retinue.definitions.model_limit import ModelLimit, checked_limits
 from retinue.definitions.team import Definition, Team
 from retinue.engine.clock import Clock, SystemClock
+from retinue.service.firing import fire_due
 from retinue.service.history import imported
 from retinue.service.limits import default_limits
 from retinue.service.listing import (
@@ -65,6 +69,7 @@ class App:
             this long, whoever created it, unless the session has a retention of its own.
         model_limits: For a model such as `openai:gpt-5`, or a provider such as `openai`, what the
             processes on this database may send it together. Give each of them the same.
+        listeners: Functions and webhooks that are told of every session's events.
     """
 
     def __init__(
@@ -85,6 +90,7 @@ class App:
         hooks: Sequence[Hook] = (),
         retention: timedelta | None = None,
         model_limits: Mapping[str, ModelLimit] | None = None,
+        listeners: Sequence[Listener | Webhook] = (),
     ) -> None:
         self._options = Options(
             database=database,
@@ -102,6 +108,7 @@ class App:
             hooks=hooks,
             retention=retention,
             model_limits=checked_limits(model_limits),
+            listeners=listeners,
         )
         self._opened: Tenancy | None = None
 
@@ -124,7 +131,7 @@ class App:
     async def __aenter__(self) -> Self:
         if self._opened is not None:
             raise InvalidInput("The app is already open.")
-        self._opened = Tenancy(await wire(self._options), DEFAULT_TENANT)
+        self._opened = Tenancy(await wire(self._options, fire_due), DEFAULT_TENANT)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -149,6 +156,16 @@ class App:
     def credentials(self) -> Credentials:
         """Secrets for repositories and MCP servers."""
         return Credentials(self._tenancy.inputs.catalog)
+
+    @property
+    def schedules(self) -> Schedules:
+        """Prompts that are sent at set times."""
+        return Schedules(self._tenancy)
+
+    @property
+    def listeners(self) -> Listeners:
+        """What listeners have not been told."""
+        return Listeners(self._tenancy)
 
     async def create_session(
         self,

@@ -7,6 +7,7 @@ from retinue.catalog.credentials import CredentialCatalog
 from retinue.catalog.environments import StoredEnvironment
 from retinue.catalog.experts import Experts
 from retinue.catalog.files import FileCatalog
+from retinue.catalog.listeners import ListenerCatalog
 from retinue.catalog.memories import MemoryCatalog
 from retinue.catalog.records import RecordStore, TenantScope
 from retinue.catalog.skills import SkillCatalog
@@ -29,5 +30,6 @@ class Catalog:
         self.memories = MemoryCatalog(self.tenancy)
         self.credentials = CredentialCatalog(self.tenancy)
         self.vaults = Vaults(self.tenancy)
+        self.listeners = ListenerCatalog(self.tenancy)
         self.experts = Experts(self.tenancy)
         self.environments = RecordStore(self.tenancy, StoredEnvironment)

@@ -9,10 +9,10 @@ from retinue.core.errors import AppClosed, RetinueError, SessionNotFound, is_dam
 log = logging.getLogger(__name__)
 
 
-async def sweep(attempts: Iterable[Awaitable[None]]) -> None:
+async def sweep(attempts: Iterable[Awaitable[None]], purpose: str = "reconcile a session") -> None:
     for outcome in await asyncio.gather(*attempts, return_exceptions=True):
         if outcome is None or is_damage(outcome):  # The engine logs damage, once.
             continue
         if not isinstance(outcome, SessionNotFound | AppClosed):
             unexpected = None if isinstance(outcome, RetinueError) else outcome
-            log.warning("Could not reconcile a session: %s", outcome, exc_info=unexpected)
+            log.warning("Could not %s: %s", purpose, outcome, exc_info=unexpected)

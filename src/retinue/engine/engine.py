@@ -2,7 +2,7 @@
 
 import logging
 from collections import OrderedDict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from weakref import WeakValueDictionary
 
 from retinue.core.binding import Binding, Lease
@@ -21,6 +21,7 @@ from retinue.engine.clock import Clock
 from retinue.engine.crowding import Crowding, calls_under_way
 from retinue.engine.damage import Damage
 from retinue.engine.driver import Driver
+from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.experts.registry import ExpertRegistry, TeamSource
 from retinue.engine.inbox import Inbox
 from retinue.engine.limiter.limiter import ModelLimiter
@@ -61,7 +62,8 @@ class Engine:
         self.draining = False
         self.registry = registry
         self.drives = drive
-        self._halted = False
+        self.on_commit: Callable[[], None] = lambda: None
+        self.halted = False
         self._routes_met: set[str] = set()
         self._open: WeakValueDictionary[str, LiveSession] = WeakValueDictionary()
         self._warm: OrderedDict[str, LiveSession] = OrderedDict()
@@ -92,19 +94,19 @@ class Engine:
         for session in list(self._open.values()):
             session.feed.wake()
         await self._drivers.finish(timeout)
-        if not self._halted:
+        if not self.halted:
             await self.retention.finish(max(timeout, CANCELLATION_GRACE))
 
     def halt(self) -> None:
         """Stop at once, as a crash would."""
-        self._halted = self.draining = True
+        self.halted = self.draining = True
         for session in list(self._open.values()):
             session.end(_closed())
         self._drivers.cancel()
         self._watchers.cancel()
 
     async def close(self) -> None:
-        halted = self._halted
+        halted = self.halted
         self.halt()
         await self._watchers.finish()
         await self._drivers.finish(CANCELLATION_GRACE)
@@ -133,6 +135,7 @@ class Engine:
         await self.store.create(tenant, binding, commit)
         session = LiveSession(self, tenant, binding, Lease(), d.state, version)
         self.retention.expect(binding.retention)
+        self.on_commit()
         if self.drives and root.runtime != FLOW:
             session.begin_transcript(d.facts)
         return self._keep(session)
@@ -164,6 +167,22 @@ class Engine:
         self.registry.by_route[route] = source
         self._reconciler.nudge()
         self.dispatcher.look_for_work()
+
+    def take_expert(self, team: LoadedTeam) -> None:
+        """From now on, drive every session of an expert."""
+        self.registry.assign_route(team)
+        self.take_route(team.definition.id, self.registry.by_route[team.definition.id])
+
+    def keep_running(self, name: str, run: Callable[[], Awaitable[None]]) -> None:
+        """A background loop, which stops when the engine does."""
+        self._watchers.start(supervise(name, run))
+
+    async def next_work(self) -> float | None:
+        """When a session next needs a driver. It is now, if one that it may drive does."""
+        now, sessions = self.clock.now(), self.store.sessions
+        if any(self.may_drive(due.session_id, due.route) for due in await sessions.due(now)):
+            return now
+        return await sessions.next_wake(now)
 
     async def is_driven(self, session: LiveSession) -> bool:
         if session.holding or (holder := session.lease.holder) is None:
@@ -205,9 +224,10 @@ class Engine:
 
     def committed(self, session: LiveSession, *, taken: bool) -> None:
         self.dispatcher.tell(Moved(session.id))
+        self.on_commit()
         if not session.state.turns:
             self.registry.end_turns(session.id)
-        if taken and not self._halted:
+        if taken and not self.halted:
             self.dispatcher.reserve(session.id, session.tenant, at_once=True)
             driver = Driver(session, self.registry, self._limiter, self.limits)
             self._drivers.start(self._drive(driver))
@@ -327,7 +347,7 @@ class Engine:
         return session
 
     def _check(self) -> None:
-        if self._halted:
+        if self.halted:
             raise _closed()
 
 

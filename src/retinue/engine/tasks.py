@@ -13,12 +13,14 @@ T = TypeVar("T")
 
 class Tasks:
     def __init__(self) -> None:
+        self.started = 0
         self._running: dict[asyncio.Task[Any], None] = {}
         # One caller's context variables must not leak into work that goes on for all callers.
         self._context = contextvars.copy_context()
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work, context=self._context.copy())
+        self.started += 1
         self._running[task] = None
         task.add_done_callback(self._ended)
         return task

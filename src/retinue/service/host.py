@@ -49,6 +49,10 @@ class Host:
 
         self._wiring.engine.take_route(STORED, source)
 
+    def post_webhooks(self) -> None:
+        """Post to the webhooks that tenants have registered."""
+        self._wiring.notifier.serve_stored(lambda: self.options.guard)
+
     async def check_writable(self) -> None:
         """Raises `StorageError` unless the database takes writes, and the folder has room."""
         await self._store.check_writable()

@@ -12,6 +12,7 @@ from retinue.core.limits import Limits
 from retinue.core.status import RestartPolicy
 from retinue.definitions.expert import Expert, check_model
 from retinue.definitions.hooks import Hook, check_hooks
+from retinue.definitions.listeners import Listener, Webhook, check_listeners
 from retinue.definitions.model_limit import ModelLimit
 from retinue.definitions.team import Team, check_definition
 from retinue.engine.clock import Clock
@@ -50,6 +51,7 @@ class Options:
     hooks: Sequence[Hook]
     retention: timedelta | None
     model_limits: Mapping[str, ModelLimit]
+    listeners: Sequence[Listener | Webhook]
 
     def __post_init__(self) -> None:
         if not isinstance(self.database, str | os.PathLike):
@@ -70,6 +72,7 @@ class Options:
         if isinstance(self.clock, type) or not hasattr(self.clock, "call_at"):
             raise InvalidInput(f"clock must be such as ManualClock(), not {self.clock!r:.80}.")
         accept_retention(self.retention)
+        check_listeners(self.listeners)
         check_model("App", self.model)
         object.__setattr__(self, "hooks", check_hooks("App", self.hooks))
         if not isinstance(self.experts, list | tuple):

@@ -3,9 +3,10 @@
 Hooks are users' code, and so never run under a session's lock.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace as with_fields
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -51,10 +52,10 @@ class Screen:
             case Prompt(retry_of=None) | Steer():
                 return "on_input" in (await self._registry.input_hooks(self._live)).at
             case Answer(earlier=None):
-                _, held = tickets.holder_of(self._live.state, command.ticket_id)
-                return bool(
-                    held.hooks if command.outcome == "submitted" else command.arguments is not None
-                )
+                run, held = tickets.holder_of(self._live.state, command.ticket_id)
+                if command.outcome == "submitted":
+                    return bool(held.hooks or run.flow)
+                return command.arguments is not None
         return False
 
     async def passed(self, command: Command) -> Command:
@@ -98,7 +99,7 @@ class Screen:
             team = await self._registry.team_of(live, run.id, for_call=True)
         except Refused:
             if given.outcome == "submitted":
-                return given
+                return _fitting(given, held.ticket, None) if run.flow else given
             raise Refused(
                 "Other arguments must be checked against the tool, which this app does not have. "
                 "Resume the session with its expert, or pass that in App(experts=...).",
@@ -106,7 +107,14 @@ class Screen:
             ) from None
         expert = team.expert_of(run)
         toolbox = expert.toolbox
-        if held.call.name not in toolbox:  # It comes with the session, or from an MCP server.
+        if run.flow:
+            from retinue.engine.flows.loading import awaited  # It imports pydantic: slow.
+
+            wanted = await awaited(live, self._registry, run, expert, held.call.id)
+            if given.outcome == "submitted":
+                return _fitting(given, held.ticket, wanted.read if wanted else None)
+            toolbox = Toolbox.of(wanted.tool) if wanted and wanted.tool else toolbox
+        elif held.call.name not in toolbox:  # It comes with the session, or from an MCP server.
             toolbox = await toolbox.at(await run_context(live, team, run, context))
         if given.outcome == "submitted":
             return await self._result(given, held, expert.hooks, toolbox, context)
@@ -176,3 +184,16 @@ def _validated(toolbox: Toolbox, call: ToolCall) -> dict[str, Any]:
         why = str(error) if isinstance(error, ToolError) else describe(error)
         why = f"{call.name} cannot take these, so the ticket stays open. {why}"
         raise InvalidInput(why) from None
+
+
+def _fitting(given: Answer, ticket: f.Ticket, read: Callable[[str], object] | None) -> Answer:
+    """An answer to a flow's question must fit its type or, without the flow, its schema."""
+    from retinue.engine.flows.values import check_against
+
+    try:
+        if not given.is_error:
+            (read or partial(check_against, ticket.arguments["schema"]))(text_of(given.content))
+    except ValueError as error:
+        why = f"That does not answer {ticket.tool!r}, so the ticket stays open. {error}."
+        raise InvalidInput(why) from None
+    return given

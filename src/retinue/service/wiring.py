@@ -1,6 +1,7 @@
 """Choosing the implementations that an app runs on, and starting and stopping them."""
 
 import os
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -10,12 +11,16 @@ from retinue.dispatch.dispatcher import Dispatcher
 from retinue.dispatch.embedded import Embedded
 from retinue.engine.engine import Engine
 from retinue.engine.experts.registry import ExpertRegistry
+from retinue.engine.notifications.notifier import Notifier
+from retinue.engine.reconciler import Reconciler
 from retinue.service.loader import ExpertLoader
 from retinue.service.location import is_postgres, require_cluster_extra, shared_folder, sqlite_paths
 from retinue.service.options import Options, accept_retention
 from retinue.service.workplaces import open_workplace
 from retinue.store.sqlite import SQLite
 from retinue.store.store import Store
+
+LAST_DELIVERIES = 5.0  # seconds
 
 
 @dataclass(frozen=True)
@@ -26,15 +31,19 @@ class Wiring:
     store: Store
     engine: Engine
     loader: ExpertLoader
+    scheduler: Reconciler
+    notifier: Notifier
     _closing: AsyncExitStack
 
     async def aclose(self) -> None:
         async with self._closing:
             await self.engine.drain(self.options.drain_timeout)
+            await self.notifier.drain(min(self.options.drain_timeout, LAST_DELIVERIES))
             await self.loader.mcp.detach_idle()
 
 
-async def wire(options: Options) -> Wiring:
+async def wire(options: Options, fire: Callable[[Wiring], Awaitable[float | None]]) -> Wiring:
+    """`fire` fires the schedules that are due, and returns when one is next."""
     async with AsyncExitStack() as closing:
         loader = ExpertLoader(options)
         closing.push_async_callback(loader.aclose)
@@ -56,8 +65,17 @@ async def wire(options: Options) -> Wiring:
             heartbeat_timeout=options.heartbeat_timeout,
         )
         closing.push_async_callback(engine.close)
+        notifier = Notifier(engine, options.heartbeat_timeout)
+        closing.push_async_callback(notifier.close)
+        await notifier.add(options.listeners)  # First, so that they hear of what is recovered.
         await engine.start()
-        return Wiring(options, store, engine, loader, closing.pop_all())
+        scheduler = Reconciler(options.clock, lambda: fire(wiring), "fire schedules")
+        wiring: Wiring = Wiring(
+            options, store, engine, loader, scheduler, notifier, closing.pop_all()
+        )
+        if options.drive:
+            engine.keep_running("scheduler", scheduler.run)
+        return wiring
 
 
 async def _open_store(options: Options) -> tuple[Store, Dispatcher]:

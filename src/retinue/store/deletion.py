@@ -30,6 +30,7 @@ ROWS = {
     "manifests": "session_id = ?",
     "workspaces": "session_id = ?",
     "model_queue": "session_id = ?",
+    "deliveries": "session_id = ?",
     "secrets": f"id IN (SELECT id FROM records WHERE {_ITS_RECORDS})",
     "records": _ITS_RECORDS,  # its outputs, and the credentials that came with its repositories
     "facts": f"session = {SESSION_KEY}",

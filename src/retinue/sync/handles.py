@@ -21,7 +21,7 @@ from retinue.definitions.expert import Expert, Output
 from retinue.definitions.team import Team
 from retinue.sync.loop import Loop
 from retinue.sync.mirror import Attribute, Mirror, blocking, iterating
-from retinue.sync.resources import Credentials, Files, Memories, Skills
+from retinue.sync.resources import Credentials, Files, Listeners, Memories, Schedules, Skills
 
 P = ParamSpec("P")
 
@@ -136,6 +136,8 @@ class App(Mirror, of=AsyncApp):
     skills = Attribute[Skills]()
     memories = Attribute[Memories]()
     credentials = Attribute[Credentials]()
+    schedules = Attribute[Schedules]()
+    listeners = Attribute[Listeners]()
     create_session = _opening(AsyncApp.create_session)
     open_session = _opening(AsyncApp.open_session)
     resume_session = _opening(AsyncApp.resume_session)

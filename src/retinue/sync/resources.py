@@ -1,6 +1,6 @@
-"""`app.files`, `app.skills`, `app.memories` and `app.credentials`, blocking."""
+"""`app.files`, `app.schedules` and their like, blocking."""
 
-from retinue.app import resources
+from retinue.app import listeners, resources, schedules
 from retinue.sync.mirror import Mirror, blocking
 
 
@@ -48,3 +48,25 @@ class Credentials(Mirror, of=resources.Credentials):
     revoke = blocking(resources.Credentials.revoke)
     delete = blocking(resources.Credentials.delete)
     reencrypt = blocking(resources.Credentials.reencrypt)
+
+
+class Schedules(Mirror, of=schedules.Schedules):
+    """`app.schedules`, blocking."""
+
+    set = blocking(schedules.Schedules.set)
+    get = blocking(schedules.Schedules.get)
+    list = blocking(schedules.Schedules.list)
+    pause = blocking(schedules.Schedules.pause)
+    resume = blocking(schedules.Schedules.resume)
+    run_now = blocking(schedules.Schedules.run_now)
+    list_runs = blocking(schedules.Schedules.list_runs)
+    delete = blocking(schedules.Schedules.delete)
+
+
+class Listeners(Mirror, of=listeners.Listeners):
+    """`app.listeners`, blocking."""
+
+    list = blocking(listeners.Listeners.list)
+    list_undelivered = blocking(listeners.Listeners.list_undelivered)
+    resend = blocking(listeners.Listeners.resend)
+    delete = blocking(listeners.Listeners.delete)

@@ -47,8 +47,20 @@ class ManualClock:
         """Move on. What falls due starts, earliest first, when its event loop next runs."""
         if not (isinstance(seconds, int | float) and 0 <= seconds < inf):
             raise InvalidInput(f"A clock advances by 0 or more seconds, not {seconds!r:.80}.")
+        self._move(lambda now: now + seconds)
+
+    def advance_to(self, when: float) -> None:
+        """As `advance`, to a time in seconds since the Unix epoch. It never goes back."""
+        self._move(lambda now: max(now, when))
+
+    def next_timer(self) -> float:
+        """The earliest time that anything is waiting for, or infinity."""
         with self._lock:
-            self._now += seconds
+            return min((timer.when for timer in self._timers), default=inf)
+
+    def _move(self, to: Callable[[float], float]) -> None:
+        with self._lock:
+            self._now = to(self._now)
             due = [timer for timer in self._timers if timer.when <= self._now]
             for timer in sorted(due, key=lambda timer: timer.when):
                 del self._timers[timer]

@@ -57,6 +57,9 @@ class ExpertRegistry:
     def serves(self, session_id: str, route: str) -> bool:
         return route in self.by_route or self._own(session_id) is not None
 
+    def team_on(self, route: str) -> LoadedTeam | None:
+        return self._everywhere.get(route)
+
     def assign_route(self, team: LoadedTeam) -> None:
         async def source(session: LiveSession) -> LoadedTeam:
             return team

@@ -4,10 +4,12 @@ from retinue.core.facts import Failure, RunQueued
 from retinue.core.state import Run
 from retinue.definitions.flows import FlowRuntime
 from retinue.definitions.tools import ToolContext
+from retinue.engine.contexts import tool_context
 from retinue.engine.experts.loaded import LoadedExpert
 from retinue.engine.experts.registry import ExpertRegistry
 from retinue.engine.flows.execution import Execution
 from retinue.engine.flows.journal import Journal
+from retinue.engine.flows.operations import Described
 from retinue.engine.live import LiveSession
 
 
@@ -49,3 +51,15 @@ async def _journal(session: LiveSession, run: Run) -> Journal:
     async for fact in store.facts.scan(session.id, start - 1, head, thread_id=run.thread_id):
         journal.add(fact)
     return journal
+
+
+async def awaited(
+    session: LiveSession, registry: ExpertRegistry, run: Run, expert: LoadedExpert, call_id: str
+) -> Described | None:
+    """The operation that an open call is for, if the flow as it is now still wants it."""
+    context = tool_context(session, registry.deps, run)
+    execution = await execution_of(session, registry, run, expert, context)
+    if isinstance(execution, Failure):
+        return None
+    await execution.catch_up()
+    return execution.wanted(call_id)

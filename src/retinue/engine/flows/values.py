@@ -63,6 +63,15 @@ def load(text: str, annotation: Any) -> Any:
         raise ValueError(describe(error)) from None
 
 
+def check_against(schema: dict[str, Any], text: str) -> None:
+    """As `load`, for a process that has only the type's JSON Schema."""
+    from retinue.tools.schema import Schema
+
+    value = text if schema == {"type": "string"} else load(text, Any)
+    if problem := Schema(schema, "The question's type").problem_with(value):
+        raise ValueError(problem)
+
+
 def adapter_of(annotation: Any) -> TypeAdapter[Any]:
     return _cached(annotation) if _is_hashable(annotation) else TypeAdapter(annotation)
 

@@ -15,12 +15,17 @@ _SPELLINGS = {
 }
 _VERBATIM = r"--[^\n]*|'[^']*'|\"[^\"]*\""
 _WORDS = re.compile(rf"{_VERBATIM}|\b(?:{'|'.join(_SPELLINGS)})\b")
+_TRIGGER = re.compile(r"^(CREATE TRIGGER (\w+) .*?) BEGIN$(.*?)^END;", re.DOTALL | re.MULTILINE)
+_WITH_FUNCTION = r"""CREATE FUNCTION \2() RETURNS trigger LANGUAGE plpgsql
+    AS $$ BEGIN \3 RETURN NULL; END $$;
+\1 EXECUTE FUNCTION \2();"""
 _MARKS = re.compile(rf"{_VERBATIM}|\?")
 
 
 def schema(script: str) -> str:
     """Types are recognised in capitals, so a column may be named `text` or `blob`."""
-    return _WORDS.sub(lambda word: _SPELLINGS.get(word[0], word[0]), script)
+    respelt = _WORDS.sub(lambda word: _SPELLINGS.get(word[0], word[0]), script)
+    return _TRIGGER.sub(_WITH_FUNCTION, respelt)
 
 
 @lru_cache(1024)

@@ -55,3 +55,32 @@ CREATE INDEX model_queue_by_tenant ON model_queue (provider, tenant, model, roun
 -- The root thread's facts are most of a log, and `facts_in_order` serves for those.
 DROP INDEX facts_by_thread;
 CREATE INDEX facts_by_thread ON facts (session, thread, position) WHERE thread != '';
+
+-- What a listener has yet to be told of a session: the facts past `delivered`, up to `head`. There
+-- is a row only while it is behind. A row with a `given_up` cursor is for that one fact, and has no
+-- `due_at` until it is to be sent again.
+CREATE TABLE deliveries (
+    session_id TEXT NOT NULL,
+    listener TEXT NOT NULL,
+    given_up INTEGER NOT NULL DEFAULT 0,
+    delivered INTEGER NOT NULL,
+    head INTEGER NOT NULL,
+    due_at REAL,
+    failing_since REAL,
+    error TEXT,
+    PRIMARY KEY (session_id, listener, given_up)
+) WITHOUT ROWID;
+CREATE INDEX deliveries_due ON deliveries (listener, due_at);
+
+-- In the database, so that a process that knows of no listener still owes them its commits.
+CREATE TRIGGER session_created AFTER INSERT ON sessions FOR EACH ROW BEGIN
+    INSERT INTO deliveries (session_id, listener, delivered, head, due_at)
+    SELECT NEW.id, id, 0, NEW.head, NEW.updated_at FROM records
+    WHERE tenant = NEW.tenant AND kind = 'listener';
+END;
+CREATE TRIGGER session_moved AFTER UPDATE OF head ON sessions FOR EACH ROW BEGIN
+    INSERT INTO deliveries (session_id, listener, delivered, head, due_at)
+    SELECT NEW.id, id, OLD.head, NEW.head, NEW.updated_at FROM records
+    WHERE tenant = NEW.tenant AND kind = 'listener' AND NEW.head > OLD.head
+    ON CONFLICT (session_id, listener, given_up) DO UPDATE SET head = excluded.head;
+END;

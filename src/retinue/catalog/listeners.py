@@ -1,0 +1,106 @@
+"""Listeners, as the database knows them. From when one has a record, commits are owed to it."""
+
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from retinue.catalog.records import Also, Record, RecordStore, TenantScope, extras
+from retinue.catalog.sealing import seal, unseal
+from retinue.core.acceptance import is_name
+from retinue.core.errors import LimitExceeded, NotFound
+from retinue.definitions.listeners import Webhook
+from retinue.store import deliveries
+from retinue.store.database import Conflict, Database, Statement
+from retinue.store.ids import new_id
+from retinue.threads import to_thread
+
+MOST_WEBHOOKS = 20  # of one tenant. Every commit writes a row for each.
+
+
+class Endpoint(Struct, frozen=True):
+    url: str
+    types: tuple[str, ...] | None
+    content: bool
+
+
+class StoredListener(Record, frozen=True, kw_only=True):
+    """`holder` is the one process that delivers to it, until `expires_at`.
+
+    A webhook that a tenant registered has an `endpoint`. Any other is defined in code.
+    """
+
+    name: str
+    holder: str | None = None
+    endpoint: Endpoint | None = None
+
+    kind = "listener"
+
+
+class ListenerCatalog:
+    def __init__(self, scope: TenantScope) -> None:
+        self._scope = scope
+        self.records = RecordStore(scope, StoredListener)
+
+    async def get(self, name: str) -> StoredListener:
+        if not (is_name(name) and (found := await self.records.by_handle(name))):
+            raise NotFound(f"There is no listener {name!r:.220}. List the listeners.")
+        return found
+
+    async def all(self) -> list[StoredListener]:
+        return (await self.records.page(limit=1000)).items
+
+    async def named(self, name: str) -> StoredListener:
+        """The one of that name, which is added if need be."""
+        while (found := await self.records.by_handle(name)) is None:
+            with suppress(Conflict):
+                return await self.records.add(self._new(name, None), handle=name)
+        return found
+
+    async def register(self, webhook: Webhook, also: Also[StoredListener] = ()) -> StoredListener:
+        """Its id is its name, so that it can never be taken for one that code defines."""
+        if sum(each.endpoint is not None for each in await self.all()) >= MOST_WEBHOOKS:
+            raise LimitExceeded(f"A tenant may have {MOST_WEBHOOKS} webhooks. Delete one first.")
+        types = None if webhook.types is None else tuple(webhook.types)
+        new = self._new(None, Endpoint(webhook.url, types, webhook.content))
+        sealed = await to_thread(seal, self._scope.folder, webhook.secret)
+        sql = "INSERT INTO secrets (id, part, tenant, sealed) VALUES (?, '', ?, ?)"
+        secret = Statement(sql, (new.id, self._scope.tenant, sealed))
+        return await self.records.add(new, handle=new.id, also=[secret, *extras(also, new)])
+
+    async def webhook_of(self, stored: StoredListener) -> Webhook:
+        assert stored.endpoint is not None
+        rows = await self._scope.db.read("SELECT sealed FROM secrets WHERE id = ?", stored.id)
+        if not rows:
+            raise self.records.not_found(stored.id)
+        secret = await to_thread(unseal, self._scope.folder, rows[0][0], stored.id)
+        to = stored.endpoint
+        return Webhook(stored.id, to.url, secret=secret, types=to.types, content=to.content)
+
+    async def delete(self, id: str) -> None:
+        secret = Statement("DELETE FROM secrets WHERE id = ?", (id,))
+        await self.records.delete(id, also=[secret, deliveries.removal(id)])
+
+    def _new(self, name: str | None, endpoint: Endpoint | None) -> StoredListener:
+        id, now = new_id("whk" if endpoint else "lsn", 24), self._scope.now()
+        return StoredListener(
+            id=id,
+            name=name or id,
+            created_at=now,
+            updated_at=now,
+            expires_at=0.0,
+            endpoint=endpoint,
+        )
+
+
+async def behind(db: Database) -> list[tuple[str, StoredListener, float]]:
+    """Every tenant's that have a backlog, each with its tenant and when that is due."""
+    sql = """SELECT tenant, body, due_at FROM (SELECT tenant, body, (
+            SELECT due_at FROM deliveries WHERE listener = records.id AND due_at IS NOT NULL
+            ORDER BY due_at LIMIT 1
+        ) AS due_at FROM records WHERE kind = 'listener' AND expires_at IS NOT NULL) AS listeners
+        WHERE due_at IS NOT NULL"""
+    return [
+        (tenant, msgspec.msgpack.decode(body, type=StoredListener), due_at)
+        for tenant, body, due_at in await db.read(sql)
+    ]

@@ -1,0 +1,129 @@
+"""Schedules and their runs. A record's `expires_at` is when it next needs a process."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct, field
+
+from retinue.catalog.records import Record
+from retinue.core.budget import Budget
+from retinue.core.content import Content
+from retinue.core.facts import Failure
+from retinue.definitions.environments import Environment, Local, Sandbox
+from retinue.definitions.inputs import File, Input, Memory, Repository
+from retinue.definitions.timing import Timing
+from retinue.store.database import Database, Statement
+
+RUNS_KEPT = 1000  # of each schedule
+
+Outcome = Literal["pending", "started", "skipped", "failed"]
+
+_DECLARED: dict[str, Any] = {
+    each.__name__: each for each in (File, Repository, Memory, Sandbox, Local)
+}
+
+
+class Declared(Struct, frozen=True):
+    """An input or an environment as it was written, so that each session resolves it afresh."""
+
+    kind: str
+    fields: dict[str, Any]
+
+    @classmethod
+    def of(cls, given: Input | Environment) -> "Declared":
+        fields = msgspec.to_builtins(asdict(given), enc_hook=os.fspath)
+        if isinstance(given, Local):  # Another process may have another working folder.
+            fields["path"] = str(Path(given.path).expanduser().resolve())
+        return cls(type(given).__name__, fields)
+
+    def build(self) -> Any:
+        return _DECLARED[self.kind](**self.fields)
+
+
+class SessionOptions(Struct, frozen=True, omit_defaults=True):
+    """What each new session is created with."""
+
+    environment: Declared | None = None
+    inputs: tuple[Declared, ...] = ()
+    metadata: dict[str, Any] = field(default_factory=dict)
+    budget: Budget | None = None
+    retention: float | None = None
+
+    @classmethod
+    def of(
+        cls,
+        environment: Environment | None,
+        inputs: Sequence[Input],
+        metadata: Mapping[str, Any],
+        budget: Budget | None,
+        retention: timedelta | None,
+    ) -> "SessionOptions":
+        declared = tuple(map(Declared.of, inputs))
+        seconds = retention.total_seconds() if retention else None
+        where = Declared.of(environment) if environment else None
+        return cls(where, declared, dict(metadata), budget, seconds)
+
+
+class Plan(Struct, frozen=True, omit_defaults=True):
+    """All that `set` replaces. `origin` names the team file's team, if one declared it."""
+
+    expert_id: str
+    prompt: Content
+    timing: Timing
+    session_id: str | None = None
+    overlap: bool = False
+    options: SessionOptions = SessionOptions()
+    origin: str | None = None
+
+
+class StoredSchedule(Record, frozen=True, kw_only=True):
+    """`fired` is the last instant that it has dealt with, and `last_run` the last not skipped."""
+
+    name: str
+    plan: Plan
+    paused: bool = False
+    fired: float | None = None
+    last_run: str | None = None
+
+    kind = "schedule"
+
+
+class StoredRun(Record, frozen=True, kw_only=True):
+    """It is stored before its session and its prompt, which any process can then repeat."""
+
+    due_at: float
+    request_id: str
+    outcome: Outcome
+    session_id: str | None = None
+    turn_id: str | None = None
+    error: Failure | None = None
+
+    kind = "schedule_run"
+
+
+R = TypeVar("R", StoredSchedule, StoredRun)
+
+
+async def due(db: Database, type: type[R], now: float) -> list[tuple[str, R]]:
+    """Of every tenant, each with its tenant, earliest first."""
+    sql = "SELECT tenant, body FROM records WHERE kind = ? AND expires_at <= ? ORDER BY expires_at"
+    rows = await db.read(sql, type.kind, now)
+    return [(tenant, msgspec.msgpack.decode(body, type=type)) for tenant, body in rows]
+
+
+async def next_instant(db: Database, now: float) -> float | None:
+    sql = """SELECT expires_at FROM records WHERE kind = 'schedule' AND expires_at > ?
+        ORDER BY expires_at LIMIT 1"""
+    return next((at for (at,) in await db.read(sql, now)), None)
+
+
+def pruning(schedule: StoredSchedule) -> Statement:
+    runs = "FROM records WHERE parent = ? AND kind = 'schedule_run'"
+    sql = f"""DELETE {runs} AND id != ? AND expires_at IS NULL
+        AND key <= (SELECT key {runs} ORDER BY key DESC LIMIT 1 OFFSET {RUNS_KEPT})"""
+    return Statement(sql, (schedule.id, schedule.last_run or "", schedule.id))

@@ -1,0 +1,1 @@
+"""Telling listeners of what has been committed."""

@@ -1,0 +1,163 @@
+"""One tenant's schedules: setting them, and turning an instant into a run."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from retinue.catalog import schedules
+from retinue.catalog.records import RecordStore
+from retinue.catalog.schedules import Outcome, Plan, StoredRun, StoredSchedule
+from retinue.core.acceptance import is_name
+from retinue.core.content import Content
+from retinue.core.errors import NotFound
+from retinue.core.facts import Failure
+from retinue.core.serialisable import Serialisable
+from retinue.service.tenancy import Tenancy, session_id_from
+from retinue.store.database import Conflict
+from retinue.store.ids import new_id
+
+
+class Schedule(Struct, Serialisable, frozen=True):
+    """Times are seconds since the Unix epoch. `next_at` is None if it is paused, or is over."""
+
+    name: str
+    expert_id: str
+    prompt: Content
+    cron: str | None
+    timezone: str
+    at: float | None
+    session_id: str | None
+    overlap: bool
+    paused: bool
+    next_at: float | None
+
+
+class ScheduleRun(Struct, Serialisable, frozen=True):
+    """One firing. If it `started`, its turn says what came of it; `error` says why it did not."""
+
+    due_at: float
+    outcome: Outcome
+    session_id: str | None
+    turn_id: str | None
+    error: Failure | None
+
+
+def schedule_of(stored: StoredSchedule) -> Schedule:
+    plan = stored.plan
+    return Schedule(
+        name=stored.name,
+        expert_id=plan.expert_id,
+        prompt=plan.prompt,
+        cron=plan.timing.cron,
+        timezone=plan.timing.timezone,
+        at=plan.timing.at,
+        session_id=plan.session_id,
+        overlap=plan.overlap,
+        paused=stored.paused,
+        next_at=stored.expires_at,
+    )
+
+
+def run_of(run: StoredRun) -> ScheduleRun:
+    session_id = None if run.outcome == "pending" else run.session_id
+    return ScheduleRun(run.due_at, run.outcome, session_id, run.turn_id, run.error)
+
+
+class ScheduleService:
+    def __init__(self, tenancy: Tenancy) -> None:
+        scope = tenancy.inputs.catalog.tenancy
+        self.records = RecordStore(scope, StoredSchedule)
+        self.runs = RecordStore(scope, StoredRun)
+        self._wiring = tenancy.wiring
+        self._now = scope.now
+
+    async def get(self, name: str) -> StoredSchedule:
+        if not (is_name(name) and (found := await self.records.by_handle(name))):
+            raise NotFound(f"There is no schedule {name!r:.220}. List the schedules.")
+        return found
+
+    async def set(self, name: str, plan: Plan) -> StoredSchedule:
+        """With the same timing it keeps its place, so an instant that a deploy missed fires."""
+
+        def replaced(old: StoredSchedule) -> StoredSchedule:
+            new = replace(old, plan=plan)
+            return new if old.plan.timing == plan.timing else self._restarted(new)
+
+        while True:
+            with suppress(Conflict, NotFound):  # Another process has just added or deleted it.
+                if old := await self.records.by_handle(name):
+                    return old if old.plan == plan else await self._change(name, replaced)
+                id, now = new_id("sched", 24), self._now()
+                new = StoredSchedule(id=id, created_at=now, updated_at=now, name=name, plan=plan)
+                return await self.records.add(self._restarted(new), handle=name)
+
+    async def pause(self, name: str) -> StoredSchedule:
+        return await self._change(name, lambda old: replace(old, paused=True, expires_at=None))
+
+    async def resume(self, name: str) -> StoredSchedule:
+        def resumed(old: StoredSchedule) -> StoredSchedule:
+            return self._restarted(replace(old, paused=False)) if old.paused else old
+
+        schedule = await self._change(name, resumed)
+        self._wiring.scheduler.nudge()
+        return schedule
+
+    async def add_run(self, name: str) -> StoredRun:
+        """Outside its timing, and whether or not it is paused or busy."""
+        schedule = await self.get(name)
+        run = self._pending(schedule, self._now(), new_id("now"))
+        also = [self.runs.insertion(run), schedules.pruning(schedule)]
+        await self.records.change(schedule.id, lambda old: replace(old, last_run=run.id), also=also)
+        return run
+
+    async def claim(self, old: StoredSchedule) -> None:
+        """Move a due schedule on and store its run, in one write that only one process wins."""
+        assert old.expires_at is not None
+        now, timing = self._now(), old.plan.timing
+        instant = timing.latest(old.expires_at, now)
+        run = self._pending(old, instant, datetime.fromtimestamp(instant, UTC).isoformat())
+        new = replace(old, revision=old.revision + 1, fired=instant, expires_at=timing.after(now))
+        if old.plan.overlap or not await self._is_busy(old):
+            new = replace(new, last_run=run.id)
+        else:
+            why = Failure("overlap", "Its last turn was unfinished.")
+            run = replace(run, outcome="skipped", expires_at=None, session_id=None, error=why)
+        writes = [await self.records.swap(old, new), self.runs.insertion(run)]
+        with suppress(Conflict):
+            await self._wiring.store.db.write([*writes, schedules.pruning(new)])
+
+    async def _change(
+        self, name: str, edit: Callable[[StoredSchedule], StoredSchedule]
+    ) -> StoredSchedule:
+        return await self.records.change((await self.get(name)).id, edit)
+
+    def _restarted(self, schedule: StoredSchedule) -> StoredSchedule:
+        first = schedule.plan.timing.first(self._now())
+        over = schedule.paused or first == schedule.fired
+        return replace(schedule, expires_at=None if over else first)
+
+    def _pending(self, schedule: StoredSchedule, due_at: float, occasion: str) -> StoredRun:
+        now = self._now()
+        return StoredRun(
+            id=new_id("firing", 24),
+            parent=schedule.id,
+            created_at=now,
+            updated_at=now,
+            expires_at=0.0,
+            due_at=due_at,
+            request_id=f"{schedule.id}@{occasion}",
+            outcome="pending",
+            session_id=session_id_from(schedule.plan.session_id),
+        )
+
+    async def _is_busy(self, schedule: StoredSchedule) -> bool:
+        if schedule.last_run is None:
+            return False
+        run = (await self.runs.get_many([schedule.last_run])).get(schedule.last_run)
+        if run and run.session_id and run.turn_id:
+            turn = await self._wiring.store.index.run(run.session_id, run.turn_id)
+            return turn is not None and turn.ended is None
+        return run is not None and run.outcome == "pending"
