@@ -1,6 +1,7 @@
 """What each operation of a flow gives, and what goes wrong with it."""
 
 import asyncio
+import json
 from asyncio import CancelledError
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -93,9 +94,12 @@ async def test_a_flow_is_a_member_that_a_model_delegates_to(database):
         return await flow.step("upper", str.upper, text)
 
     def lead(request):
-        if "HELLO" in repr(request.messages):
-            return "It said HELLO"
-        return "Waiting" if request.results else call("spawn", expertId="shout", task="hello")
+        if not request.results:
+            return call("spawn_expert", expertId="shout", task="hello")
+        result = json.loads(request.results[0].text)
+        if "invocationId" in result:
+            return call("wait_experts", invocationIds=[result["invocationId"]])
+        return f"It said {result['completed'][0]['output']}"
 
     async with App(database) as app:
         team = Team("team", Expert("lead", model=ScriptedModel(lead)), [shout])
@@ -255,7 +259,7 @@ async def test_an_interrupt_stops_everything_and_a_retry_keeps_what_was_done(dat
     async with App(database) as app:
         session, turn = await started(app, waiting)
         await ticket_of(session, turn)
-        await session.interrupt()
+        await turn.interrupt()
         assert (await turn.settled(), await app.list_tickets()) == ("interrupted", [])
         again = await turn.retry()
         await session.submit_result((await ticket_of(session, again)).id, "Yes")

@@ -1,10 +1,14 @@
 """The service under an open app, for Retinue's own edges: the server and the command line."""
 
+from collections.abc import Mapping
 from copy import copy
+from typing import Any
 
 from retinue.app.app import App, tenancy_of
+from retinue.app.schedules import Schedules
 from retinue.service.host import Host
 from retinue.service.reading import SessionReader
+from retinue.service.schedules import ScheduleService
 from retinue.service.tenancy import Tenancy
 from retinue.service.wiring import Wiring
 
@@ -26,3 +30,10 @@ def as_tenant(app: App, tenant: str) -> App:
     view = copy(app)
     view._opened = Tenancy(wiring_of(app), tenant)
     return view
+
+
+async def declare_schedules(app: App, origin: str, given: Mapping[str, Mapping[str, Any]]) -> None:
+    """Set a file's schedules, and delete those that the file of the same team no longer has."""
+    for name, arguments in given.items():
+        await Schedules(tenancy_of(app), origin).set(name, **arguments)
+    await ScheduleService(tenancy_of(app)).keep_only(origin, given)

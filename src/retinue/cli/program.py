@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from retinue.cli import demo
-from retinue.cli.commands import check, db, keys, run, serve, sessions, worker
+from retinue.cli.commands import check, db, keys, run, schedules, serve, sessions, worker
 
 commands = typer.Typer(
     help="Durable sessions for teams of AI experts. New here? Try `retinue demo`.",
@@ -19,6 +19,7 @@ commands = typer.Typer(
 for command in demo.demo, run.run, run.resume, run.chat, check.check, check.schema:
     commands.command()(command)
 commands.add_typer(sessions.commands, name="sessions")
+commands.add_typer(schedules.commands, name="schedules")
 commands.command()(serve.serve)
 commands.command()(worker.worker)
 commands.add_typer(keys.commands, name="keys")

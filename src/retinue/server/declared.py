@@ -16,6 +16,7 @@ class Declared:
     experts: Sequence[Expert | Team] = ()
     session_options: Mapping[str, Any] = field(default_factory=dict)
     model_limits: Mapping[str, ModelLimit] = field(default_factory=dict)
+    schedules: Mapping[str, Mapping[str, Any]] | None = None
 
     def find(self, id: str) -> Expert | Team | None:
         return next((expert for expert in self.experts if expert.id == id), None)

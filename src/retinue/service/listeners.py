@@ -7,6 +7,7 @@ from retinue.core.acceptance import accept_name, is_name
 from retinue.core.errors import InvalidInput
 from retinue.core.serialisable import Serialisable
 from retinue.service.listing import Page, accept_cursor, accept_limit
+from retinue.service.session import Writes
 from retinue.service.tenancy import Tenancy
 from retinue.store import deliveries
 
@@ -48,9 +49,11 @@ class ListenerService:
         items = [Undelivered(x.session_id, x.given_up, x.error or "") for x in found[:limit]]
         return Page(items, f"{items[-1].cursor}:{items[-1].session_id}" if found[limit:] else None)
 
-    async def resend(self, listener: StoredListener, session_id: str | None) -> None:
+    async def resend(
+        self, listener: StoredListener, session_id: str | None, also: Writes = ()
+    ) -> None:
         if session_id is not None:
             accept_name(session_id, "session id")
         now = self._wiring.options.clock.now()
-        await self._db.write([deliveries.resending(listener.id, session_id, now)])
+        await self._db.write([deliveries.resending(listener.id, session_id, now), *also])
         self._wiring.notifier.nudge()

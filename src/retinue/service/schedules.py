@@ -1,6 +1,6 @@
 """One tenant's schedules: setting them, and turning an instant into a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -93,6 +93,17 @@ class ScheduleService:
                 id, now = new_id("sched", 24), self._now()
                 new = StoredSchedule(id=id, created_at=now, updated_at=now, name=name, plan=plan)
                 return await self.records.add(self._restarted(new), handle=name)
+
+    async def keep_only(self, origin: str, names: Collection[str]) -> None:
+        cursor = None
+        while True:
+            page = await self.records.page(cursor=cursor, limit=1000)
+            for each in page.items:
+                if each.plan.origin == origin and each.name not in names:
+                    with suppress(NotFound):
+                        await self.records.delete(each.id)
+            if (cursor := page.next) is None:
+                return
 
     async def pause(self, name: str) -> StoredSchedule:
         return await self._change(name, lambda old: replace(old, paused=True, expires_at=None))

@@ -52,7 +52,9 @@ async def _serve(file: str | None, db: str, model: str | None, **given: object) 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     loaded = await load(file, db, model)
     settings = Settings.load(model=loaded.model, **given)
-    declared = Declared(loaded.experts, loaded.session_options, loaded.model_limits)
+    declared = Declared(
+        loaded.experts, loaded.session_options, loaded.model_limits, loaded.schedules
+    )
     with serving.listen(settings) as listener:
         async with open_app(db, settings, declared) as app:
             server = Server(host_of(app), settings, declared)

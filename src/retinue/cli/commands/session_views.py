@@ -6,7 +6,6 @@ from contextlib import aclosing
 from datetime import datetime
 
 import msgspec
-from rich.table import Table
 from rich.text import Text
 
 from retinue import App, Scope, SessionInfo, ThreadHistory
@@ -41,15 +40,13 @@ async def list_sessions(database: str, status: SessionPhase | None, limit: int, 
 
 
 def _print_table(found: list[SessionInfo]) -> None:
-    table = Table("SESSION", "EXPERT", "STATUS", "CREATED", "SPENT", box=None, pad_edge=False)
+    rows: list[list[str | Text]] = []
     for info in found:
         status = Text(info.status, display.STATUS_STYLES.get(info.status, ""))
         created = f"{datetime.fromtimestamp(info.created_at):%Y-%m-%d %H:%M}"
         spent = display.cost(info.usage) if info.usage.cost else display.tokens(info.usage)
-        table.add_row(Text(info.id), Text(info.expert_id), status, created, spent)
-    console = display.terminal()
-    console.width = 1000  # An id that is cut short or wrapped cannot be copied.
-    console.print(table)
+        rows.append([info.id, info.expert_id, status, created, spent])
+    display.print_table(["SESSION", "EXPERT", "STATUS", "CREATED", "SPENT"], rows)
 
 
 async def show_session(database: str, session_id: str, members: bool, json: bool) -> None:

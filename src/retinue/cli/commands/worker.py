@@ -50,7 +50,9 @@ async def _work(file: str | None, db: str, model: str | None, **given: Any) -> N
     stopped = asyncio.Event()
     for stop in signal.SIGINT, signal.SIGTERM:
         asyncio.get_running_loop().add_signal_handler(stop, stopped.set)
-    declared = Declared(loaded.experts, loaded.session_options, loaded.model_limits)
+    declared = Declared(
+        loaded.experts, loaded.session_options, loaded.model_limits, loaded.schedules
+    )
     async with open_app(db, settings, declared):
         typer.echo(f"Driving up to {settings.concurrency} sessions at once")
         await stopped.wait()

@@ -7,7 +7,7 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from retinue.app.app import App
-from retinue.app.edge import host_of
+from retinue.app.edge import declare_schedules, host_of
 from retinue.definitions.model_limit import ModelLimit, checked_limits
 from retinue.server.declared import Declared
 from retinue.server.loader import Loader
@@ -34,4 +34,7 @@ async def open_app(database: str, settings: Settings, declared: Declared) -> Asy
         model_limits=checked_limits(declared.model_limits) | checked_limits(operators),
     ) as app:
         host_of(app).drive_stored(Loader(settings))
+        host_of(app).post_webhooks()
+        if declared.schedules is not None:
+            await declare_schedules(app, declared.experts[0].id, declared.schedules)
         yield app

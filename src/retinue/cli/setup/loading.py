@@ -22,6 +22,7 @@ class Loaded:
     model: str | None
     session_options: dict[str, Any] = field(default_factory=dict)
     model_limits: dict[str, ModelLimit] = field(default_factory=dict)
+    schedules: dict[str, dict[str, Any]] | None = None  # A team file's, even if it has none.
 
     @property
     def root(self) -> Expert | Team:
@@ -59,4 +60,5 @@ async def _from_team_file(path: Path, model: str | None, supplier: CatalogSuppli
     async with aclosing(supplier):
         builder = TeamBuilder(source, supplier)
         root, options = await builder.root(), await builder.session_options()
-    return Loaded((root,), model or source.content.model, options, builder.model_limits())
+    limits, schedules = builder.model_limits(), builder.schedules(root, options)
+    return Loaded((root,), model or source.content.model, options, limits, schedules)

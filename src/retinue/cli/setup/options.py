@@ -6,7 +6,7 @@ import typer
 
 DEFAULT_DATABASE = "retinue.db"
 
-_FILE = "A team file, or an Expert or Team as module:attribute."
+_FILE = "A team file, or an Expert, Team or flow as module:attribute."
 
 File = Annotated[str, typer.Argument(metavar="FILE", help=_FILE)]
 OptionalFile = Annotated[str | None, typer.Argument(metavar="FILE", help=_FILE)]

@@ -1,10 +1,12 @@
 """How statuses, usage, calls and tickets look in a terminal."""
 
 import json
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich.console import Console, RenderableType
 from rich.panel import Panel
+from rich.table import Table
 from rich.text import Text
 
 from retinue.cli.ui.text import one_line, plain
@@ -76,3 +78,12 @@ def ticket_panel(ticket: Ticket) -> RenderableType:
 
 def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def print_table(heads: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+    table = Table(*heads, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(one_line(x, 400)) if isinstance(x, str) else x for x in row))
+    console = terminal()
+    console.width = 1000  # An id that is cut short or wrapped cannot be copied.
+    console.print(table)

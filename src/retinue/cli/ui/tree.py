@@ -91,7 +91,8 @@ class RunTree:
                 return Text(one_line(activity.task), "dim")
             case "joining":
                 busy = [child.expert_id for child in node.children if not child.status.ended]
-                return Text(one_line(f"waiting for {', '.join(dict.fromkeys(busy))}"), style)
+                what = f"waiting for {', '.join(dict.fromkeys(busy))}" if busy else "sleeping"
+                return Text(one_line(what), style)
             case "awaiting":
                 return Text(one_line(f"awaiting {', '.join(call.name for call in calls)}"), style)
             case "running" if calls:

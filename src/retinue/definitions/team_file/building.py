@@ -6,8 +6,10 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
+from retinue.core.acceptance import accept_name, accept_prompt
 from retinue.core.budget import Budget, Price
 from retinue.core.errors import DefinitionError
+from retinue.core.limits import Limits
 from retinue.definitions.expert import DeclaredTool, Expert
 from retinue.definitions.mcp import MCPServer
 from retinue.definitions.model_limit import ModelLimit, checked_limits
@@ -17,7 +19,9 @@ from retinue.definitions.team_file.document import Place
 from retinue.definitions.team_file.format.teams import TeamSection
 from retinue.definitions.team_file.parts import Parts, Supplier
 from retinue.definitions.team_file.reading import Source
+from retinue.definitions.team_file.references import resolve
 from retinue.definitions.team_spec import compile_team
+from retinue.definitions.timing import accept_timing
 
 
 class TeamBuilder:
@@ -74,6 +78,21 @@ class TeamBuilder:
                 limits[name] = ModelLimit(**section.model_dump())
                 checked_limits(limits)
         return limits
+
+    def schedules(self, root: Expert | Team, options: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """By name, the other arguments to `schedules.set`. `options` are for a new session."""
+        found = {}
+        for name, section in self._file.schedules.items():
+            with self._source.at("schedules", name):
+                accept_name(name, "schedule's name")
+                accept_prompt(section.prompt, Limits())
+                accept_timing(section.cron, section.timezone, section.at)
+                expert = resolve(section.flow, self._source.folder) if section.flow else root
+                if not isinstance(expert, Expert | Team):
+                    raise DefinitionError(f"{section.flow} is not a flow. Give it @flow.")
+            given = section.model_dump(exclude={"flow"})
+            found[name] = {"expert": expert, **given, **({} if section.session_id else options)}
+        return found
 
     def _coordinator(self) -> str:
         ids = list(self._file.experts)

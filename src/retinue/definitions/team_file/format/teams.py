@@ -1,6 +1,6 @@
 """The top of a team file, and its experts."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -99,6 +99,25 @@ class ExpertSection(Section):
     """Makes this expert the coordinator of a team of its own."""
 
 
+class ScheduleSection(Section):
+    """A prompt that `retinue serve` and `retinue worker` send at set times. Its key is its name."""
+
+    prompt: str
+    """What to send."""
+    cron: str | None = None
+    """Minute, hour, day, month and weekday, such as `0 3 * * MON-FRI`."""
+    at: datetime | None = None
+    """Instead of `cron`, the one time at which it fires, such as `2027-03-01 09:00`."""
+    timezone: str | None = None
+    """An IANA name, such as `Europe/Oslo`. For `cron` it is UTC by default."""
+    flow: str | None = None
+    """A flow as `module:name`, to run instead of the file's team."""
+    session_id: str | None = None
+    """The session to prompt. By default, each firing has a new one."""
+    overlap: bool = False
+    """Whether to fire while its last turn is unfinished."""
+
+
 class TeamFile(TeamSection):
     """A Retinue team file."""
 
@@ -122,6 +141,8 @@ class TeamFile(TeamSection):
     """A new session is deleted once it has been idle for this many days."""
     model_limits: dict[str, ModelLimitSection] = Field(default={})
     """By a model such as `openai:gpt-5`, or a provider such as `openai`."""
+    schedules: dict[str, ScheduleSection] = Field(default={})
+    """Prompts to send at set times, by name."""
 
 
 def json_schema() -> dict[str, Any]:
