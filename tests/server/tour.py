@@ -14,6 +14,7 @@ from tests.server.flows import (
     until,
 )
 from tests.support.provider import Call, Stream
+from tests.support.receiver import SECRET
 
 SKILL = [("review/SKILL.md", b"---\nname: review\ndescription: Reviews.\n---\nLook closely.")]
 
@@ -157,5 +158,11 @@ def with_plain_http(http, client, provider):
     http.post(f"{turn}/rewind")
     http.post(f"{own}/turns", json={"content": "Afresh."})
     http.post(f"{own}/branch")
+    hook = {"url": provider.url, "secret": SECRET, "types": ["flow.advanced"]}
+    hook = f"/v1/retinue/webhooks/{http.post('/v1/retinue/webhooks', json=hook).json()['id']}"
+    for path in "/v1/retinue/webhooks", hook, f"{hook}/undelivered":
+        http.get(path)
+    http.post(f"{hook}/resend")
+    http.delete(hook)
     run = {"threadId": "thread", "runId": "run", "messages": []}
     http.post(f"/v1/retinue/agents/{new_agent(client).id}/ag-ui", json=run)
