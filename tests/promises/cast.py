@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic_ai.exceptions import ModelHTTPError
 
-from retinue import ACP, Expert, Hook, MCPServer, Retry, Team, tool, workspace_tools
+from retinue import ACP, Expert, Flow, Hook, MCPServer, Retry, Team, flow, tool, workspace_tools
 from retinue.testing import ScriptedModel, call, think
 
 SECRET_KEY = "the-key-of-the-stored-databases-which-guard-nothing"
@@ -102,3 +102,17 @@ support = Team(
     ],
     handoff={"desk": ["teller"]},
 )
+
+
+echo = Expert("echo", model=ScriptedModel(lambda request: request.prompt))
+
+
+@flow(experts=[echo])
+async def errand(flow: Flow, city: str) -> str:
+    loud = await flow.step("upper", str.upper, await flow.run("echo", echo, city, thread="t"))
+    await flow.sleep("nap", 0)
+    return loud * await flow.ask("times", "How often?", int)
+
+
+def refuse(session_id, event):
+    raise RuntimeError("Not now")

@@ -27,12 +27,14 @@ from retinue import (
     Expert,
     File,
     Image,
+    Listener,
     Memory,
     Repository,
     Skill,
     TurnFailed,
     tool,
 )
+from retinue.app.edge import wiring_of
 from retinue.testing import Crash, ScriptedModel, call
 from tests.promises import cast
 from tests.promises.reading import read_library
@@ -122,6 +124,16 @@ async def take_control(app):
     await session.rewind(before=again)
 
 
+async def automate(app):
+    """A flow that waits, its schedule, and a listener that is behind."""
+    await wiring_of(app).notifier.add([Listener("crm", cast.refuse, types=["ticket.opened"])])
+    await app.schedules.set("yearly", cast.errand, "Rome", cron="0 3 1 1 *", timezone="Europe/Oslo")
+    run = await app.schedules.run_now("yearly")
+    turn = await (await app.get_session(run.session_id)).get_turn(run.turn_id)
+    assert await turn.settled() == "awaiting"
+    await app.schedules.pause("yearly")
+
+
 def daring(effect):
     @tool(idempotent=True)
     async def risky() -> str:
@@ -173,6 +185,7 @@ async def use_the_library(database, scratch):
         await steer(app)
         await work_alone(app)
         await take_control(app)
+        await automate(app)
     await suffer(database)
     await crash(database, "crashed")
 

@@ -7,7 +7,7 @@ from typing import get_args
 
 import pytest
 
-from retinue import App, Scope, SessionExists
+from retinue import App, Listener, Scope, SessionExists
 from retinue.core.facts import Fact
 from tests.promises import cast
 from tests.promises.reading import lacking, read_library
@@ -90,6 +90,22 @@ async def test_its_sessions_go_on(stored):
         assert await crashed.result() == "In short: words."
         with pytest.raises(SessionExists):
             await app.create_session(cast.reader, session_id="deleted")
+
+
+async def test_its_flow_schedule_and_listener_go_on(stored, version):
+    heard = []
+    crm = Listener("crm", lambda id, event: heard.append(id), types=["ticket.opened"])
+    async with App(stored, experts=[cast.errand], listeners=[crm], heartbeat_timeout=1) as app:
+        if str(version) == "4":
+            assert await app.schedules.list() == []
+            return
+        assert (await app.schedules.resume("yearly")).timezone == "Europe/Oslo"
+        [run] = await app.schedules.list_runs("yearly")
+        session = await app.get_session(run.session_id)
+        await session.submit_result((await session.list_tickets())[0].id, 2)
+        assert await (await session.get_turn(run.turn_id)).result() == "ROMEROME"
+        await app.listeners.resend("crm")
+    assert session.id in heard
 
 
 def test_a_loss_is_found_and_an_addition_is_not():

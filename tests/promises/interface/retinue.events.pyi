@@ -59,12 +59,22 @@ class BudgetSet:
 
 class CallFinished:
     def __init__(
-        self, result, *, cursor=0, commit_cursor=0, at=0.0, turn_id="", thread_id="", run_id=""
+        self,
+        result,
+        read_at=None,
+        *,
+        cursor=0,
+        commit_cursor=0,
+        at=0.0,
+        turn_id="",
+        thread_id="",
+        run_id="",
     ): ...
     at: object
     commit_cursor: object
     cursor: object
     id: object
+    read_at: object
     result: object
     run_id: object
     thread_id: object
@@ -171,6 +181,31 @@ class Failure:
     def __init__(self, code, message): ...
     code: object
     message: object
+
+class FlowAdvanced:
+    def __init__(
+        self,
+        read,
+        operations=...,
+        *,
+        cursor=0,
+        commit_cursor=0,
+        at=0.0,
+        turn_id="",
+        thread_id="",
+        run_id="",
+    ): ...
+    at: object
+    calls: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    operations: object
+    read: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
 
 class HandedOff:
     def __init__(
@@ -670,6 +705,7 @@ class RunQueued:
         context=...,
         retry_of=None,
         checksum=None,
+        flow=False,
         *,
         cursor=0,
         commit_cursor=0,
@@ -686,6 +722,7 @@ class RunQueued:
     context: object
     cursor: object
     expert_id: object
+    flow: object
     id: object
     levels: object
     parent_id: object

@@ -20,6 +20,7 @@ class App:
         hooks=...,
         retention=None,
         model_limits=None,
+        listeners=...,
     ): ...
     async def __aenter__(self): ...
     async def __aexit__(self, *exception): ...
@@ -43,6 +44,7 @@ class App:
     async def get_session(self, session_id): ...
     async def list_sessions(self, *, status=None, metadata=None, after=None, limit=100): ...
     async def list_tickets(self, *, after=None, limit=100): ...
+    listeners: object
     memories: object
     async def open(cls, database, **options): ...
     async def open_session(
@@ -60,6 +62,7 @@ class App:
     ): ...
     async def resume_session(self, expert, session_id, *, runtime=None): ...
     async def run(self, expert, content): ...
+    schedules: object
     skills: object
 
 class AppClosed(RetinueError):
@@ -148,6 +151,17 @@ class File:
     mount: object
     replaces: object
 
+class Flow:
+    def __init__(self, scheduler, context): ...
+    async def ask(self, key, question, type=..., *, timeout=None): ...
+    context: object
+    async def first(self, *parts): ...
+    async def gather(self, *parts, return_exceptions=False): ...
+    def now(self): ...
+    async def run(self, key, expert, task, *, thread=None): ...
+    async def sleep(self, key, length): ...
+    async def step(self, key, function, /, *args, **kwargs): ...
+
 class Hook:
     def after_model(self, context, reply): ...
     def after_tool(self, context, call, result): ...
@@ -215,6 +229,8 @@ class Limits:
         fetch_time=60,
         driven_sessions=100,
         hook_time=30,
+        operations_per_flow=100000,
+        listener_time=30,
     ): ...
     added_instructions_bytes: object
     checkout_time: object
@@ -225,6 +241,7 @@ class Limits:
     files_per_session: object
     harness_silence: object
     hook_time: object
+    listener_time: object
     mcp_answer: object
     mcp_event_bytes: object
     mcp_idle: object
@@ -237,6 +254,7 @@ class Limits:
     model_outage: object
     model_silence: object
     nesting: object
+    operations_per_flow: object
     outputs_per_session: object
     prompt_bytes: object
     queued_prompts: object
@@ -250,6 +268,19 @@ class Limits:
     tool_calls_per_reply: object
     warm_sessions: object
     workspace_text_bytes: object
+
+class Listener:
+    def __init__(self, name, notify, *, types=None): ...
+    name: object
+    notify: object
+    types: object
+
+class ListenerInfo:
+    def __init__(self, name, behind, failing, given_up): ...
+    behind: object
+    failing: object
+    given_up: object
+    name: object
 
 class Local:
     def __init__(self, path): ...
@@ -404,6 +435,11 @@ class Retry:
     def __init__(self, reason): ...
     reason: object
 
+class RunFailed(RetinueError):
+    def __init__(self, message, *, code=None, key=""): ...
+    code = "run_failed"
+    key: object
+
 class RunNode:
     children: object
     error: object
@@ -418,6 +454,29 @@ class RunNode:
 class Sandbox:
     def __init__(self, *, network=False): ...
     network: object
+
+class Schedule:
+    def __init__(
+        self, name, expert_id, prompt, cron, timezone, at, session_id, overlap, paused, next_at
+    ): ...
+    at: object
+    cron: object
+    expert_id: object
+    name: object
+    next_at: object
+    overlap: object
+    paused: object
+    prompt: object
+    session_id: object
+    timezone: object
+
+class ScheduleRun:
+    def __init__(self, due_at, outcome, session_id, turn_id, error): ...
+    due_at: object
+    error: object
+    outcome: object
+    session_id: object
+    turn_id: object
 
 class Scope:
     def all(): ...
@@ -529,6 +588,16 @@ class Status(str):
     RUNNING = "running"
     SUCCEEDED = "succeeded"
     ended: object
+
+class StepFailed(RetinueError):
+    def __init__(self, message, *, code=None, key=""): ...
+    code = "step_failed"
+    key: object
+
+class StepIndeterminate(StepFailed, RetinueError):
+    def __init__(self, message, *, code=None, key=""): ...
+    code = "step_indeterminate"
+    key: object
 
 class StorageError(RetinueError):
     def __init__(self, message, *, code=None): ...
@@ -672,6 +741,12 @@ class TurnNotFound(NotFound, RetinueError, LookupError):
     def __init__(self, message, *, code=None): ...
     code = "turn_not_found"
 
+class Undelivered:
+    def __init__(self, session_id, cursor, error): ...
+    cursor: object
+    error: object
+    session_id: object
+
 class Usage:
     def __init__(
         self,
@@ -694,6 +769,16 @@ class Usage:
     requests: object
     total_tokens: object
 
+class Webhook:
+    def __init__(self, name, url, *, secret, types=None, content=False): ...
+    content: object
+    key: object
+    name: object
+    secret: object
+    types: object
+    url: object
+
+def flow(function=None, /, **options): ...
 def tool(function=None, /, **policy): ...
 def workspace_tools(*names, without=..., approval=...): ...
 
@@ -854,6 +939,7 @@ class RunQueued:
     context: object
     cursor: object
     expert_id: object
+    flow: object
     id: object
     levels: object
     parent_id: object
@@ -1051,6 +1137,19 @@ class StepOpened:
     turn_id: object
     type: object
 
+class FlowAdvanced:
+    at: object
+    calls: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    operations: object
+    read: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
 class ContentWithheld:
     at: object
     attachments: object
@@ -1124,6 +1223,7 @@ class CallFinished:
     commit_cursor: object
     cursor: object
     id: object
+    read_at: object
     result: object
     run_id: object
     thread_id: object

@@ -86,7 +86,8 @@ class Execution:
 
     def to_begin(self, kind: str, most: int) -> list[Described]:
         """They stay until the journal has them, since a commit may come to nothing."""
-        queue = self._unbegun.get(kind, deque())
+        if not (queue := self._unbegun.get(kind)):
+            return []
         while queue and not self._is_unbegun(queue[0]):
             queue.popleft()
         keys = islice(filter(self._is_unbegun, queue), max(most, 0))

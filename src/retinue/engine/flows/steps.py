@@ -72,6 +72,7 @@ class StepTool:
         asks = declared.approval
         if callable(asks):
             bound = self._bound_to(call)
+            bound = bound.signature.bind(*bound.args, **bound.kwargs)  # a copy
             bound.apply_defaults()
             asks = await call_user(asks, context.public, dict(bound.arguments))
         if not asks:
@@ -109,7 +110,10 @@ class StepTool:
     def _bound_to(self, call: ToolCall) -> inspect.BoundArguments:
         """The flow's own objects, but for those that a hook, a person or the flow has changed."""
         signature, wanted, own = self._shape.signature, call.arguments, self._bound.arguments
-        now, bound = self._plain(self._bound), signature.bind_partial()
+        now = self._plain(self._bound)
+        if now.keys() == wanted.keys() and all(_same(now[name], wanted[name]) for name in now):
+            return self._bound
+        bound = signature.bind_partial()
         if unknown := wanted.keys() - signature.parameters.keys():
             raise ToolError(f"{self.name} has no parameter {min(unknown)}.")
         for name, parameter in signature.parameters.items():

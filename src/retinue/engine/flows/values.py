@@ -35,6 +35,8 @@ def plain(value: object) -> Any:
     """As JSON values, the same in every process. Raises `ValueError` if it has no such form."""
     if type(value) is str:
         return storable(value)
+    if value is None or type(value) in (int, bool):
+        return value
     if isinstance(value, Iterator):
         raise ValueError("an iterator can be read only once")
     return shown(value, to_jsonable_python(value, fallback=_refuse))
