@@ -11,10 +11,11 @@ from contextlib import closing
 
 import pytest
 
-from retinue import App, AppClosed, sync
+from retinue import App, AppClosed, Expert, sync
 from retinue.app.edge import wiring_of
 from retinue.dispatch.presence import Presence
 from retinue.store.sqlite_writer import Writer
+from retinue.testing import ScriptedModel, call
 from tests.app.support import ECHO, Pipe, exit_code, process
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -144,3 +145,21 @@ def test_an_app_can_be_closed_at_exit_as_forking_servers_do(database):
     script += "atexit.register(sync.App.open(sys.argv[1]).close)"
     ran = subprocess.run([sys.executable, "-c", script, database], capture_output=True, text=True)
     assert (ran.returncode, ran.stderr) == (0, "")
+
+
+@pytest.mark.sqlite
+def test_a_child_inherits_no_lock_that_the_apps_thread_held(database):
+    lock, held, has_forked = threading.Lock(), threading.Event(), threading.Event()
+
+    async def hold() -> None:
+        with lock:  # As `functools.cached_property` does in Python 3.11, for a whole class.
+            held.set()
+            has_forked.wait(0.2)
+
+    expert = Expert("holder", model=ScriptedModel(call("hold"), "Done."), tools=[hold])
+    with sync.App(database) as app:
+        turn = app.create_session(expert).prompt("Go")
+        assert held.wait(60)
+        child = forked(lambda: sys.exit(lock.locked()))
+        has_forked.set()
+        assert (ended(child), turn.result()) == (0, "Done.")
