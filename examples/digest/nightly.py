@@ -75,4 +75,6 @@ async def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 2 or "RETINUE_MODEL" not in os.environ:
+        sys.exit("Usage: RETINUE_MODEL=provider:name python nightly.py FOLDER")
     asyncio.run(main(str(Path(sys.argv[1]).resolve())))

@@ -5,6 +5,7 @@ import socket
 from datetime import datetime
 
 import pytest
+from pydantic import SecretStr
 
 from retinue import App, DefinitionError, Flow, Limits, TurnFailed, flow
 from tests.flows.support import echo, run, started, ticket_of
@@ -31,6 +32,10 @@ async def swallowed(flow):
         return "Fine"
 
 
+def password() -> list[SecretStr]:
+    return [SecretStr("hunter2")]
+
+
 MISTAKES = {
     "'same' is used twice. Give each operation its own": twice,
     "after 'before'.*flow.step": bare_sleep,
@@ -43,6 +48,7 @@ MISTAKES = {
     "'z'.*Give its time a zone": lambda f: f.sleep("z", datetime(2030, 1, 1)),
     "'z'.*seconds or a timedelta": lambda f: f.sleep("z", "1h"),
     "'q'.*a type that pydantic can validate": lambda f: f.ask("q", "?", socket.socket),
+    "'pw' ran.*a secret": lambda f: f.step("pw", password),
     "A key is 1 to 200": lambda f: f.step(1, str),
     "Unpack a list": lambda f: f.gather([]),
 }
@@ -70,6 +76,17 @@ async def test_a_flows_own_result_and_exception(tmp_path):
             with pytest.raises(TurnFailed, match="flow wrong") as raised:
                 await run(app, wrong, how or "other")
             assert raised.value.code == code
+
+
+async def test_a_timeout_of_asyncios_is_not_ignored(tmp_path):
+    @flow
+    async def timed(flow: Flow):
+        async with asyncio.timeout(60):
+            await flow.sleep("nap", 0)
+
+    async with App(tmp_path / "db") as app:
+        with pytest.raises(TurnFailed, match="inside a task"):
+            await run(app, timed)
 
 
 async def test_a_loop_without_end_meets_the_limit(tmp_path):
@@ -131,3 +148,31 @@ async def test_new_code_may_add_and_drop_keys(database):
     old, new = (lambda f, key=key: f.step(key, done.append, key) for key in ("old", "new"))
     await resumed(database, old, new, done)
     assert done == ["old", "new", "published"]
+
+
+async def test_new_code_may_arrive_while_a_step_runs(database):
+    began, release, done = asyncio.Event(), asyncio.Event(), []
+
+    async def slow():
+        began.set()
+        await release.wait()
+
+    def deployed():
+        @flow(id="deployed")
+        async def function(flow: Flow):
+            await flow.gather(flow.step("slow", slow), flow.ask("ok?", "?"))
+            await flow.step("last", done.append, "last")
+
+        return function
+
+    async with App(database) as app:
+        session, turn = await started(app, deployed())
+        await began.wait()
+        await app.resume_session(deployed(), session.id)
+        await session.submit_result((await session.list_tickets())[0].id, "Yes")
+        async for event in session.subscribe_events():
+            if event.type == "flow.advanced" and event.read:
+                break
+        release.set()
+        await turn.result()
+    assert done == ["last"]

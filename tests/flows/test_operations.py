@@ -282,3 +282,60 @@ async def test_no_more_work_at_once_than_allowed(database):
 
     async with App(database) as app:
         assert (await run(app, wide), most) == (list(range(50)), [3])
+
+
+async def test_approved_steps_wait_for_room(database):
+    began, release = [], asyncio.Event()
+
+    async def pay(n):
+        began.append(n)
+        await release.wait()
+
+    @flow(max_concurrency=2)
+    async def wide(flow: Flow):
+        await flow.gather(*(flow.step(str(n), pay, n, approval=True) for n in range(6)))
+
+    async with App(database) as app:
+        session, turn = await started(app, wide)
+        while len(tickets := await session.list_tickets()) < 6:
+            await turn.settled()
+        for ticket in tickets:
+            await session.approve(ticket.id)
+        assert sum(x.type == "call.started" for x in await session.list_events()) == 2
+        release.set()
+        await turn.result()
+        assert sorted(began) == list(range(6))
+
+
+async def test_a_step_gets_copies_so_that_a_replay_sees_what_the_run_saw(database):
+    @flow
+    async def mutating(flow: Flow):
+        await flow.step("add", lambda items: items.append(2), items := [1])
+        return items
+
+    async with App(database) as app:
+        assert await run(app, mutating) == [1]
+
+
+async def test_text_stays_text_without_an_annotation(database):
+    @flow
+    async def inner(flow: Flow, text):
+        return text
+
+    @flow(experts=[inner])
+    async def outer(flow: Flow):
+        return [await flow.run(text, inner, text) for text in texts]
+
+    texts = ["123", "null", '"q"', "plain"]
+    async with App(database) as app:
+        assert await run(app, outer) == [await run(app, inner, x) for x in texts] == texts
+
+
+async def test_a_short_sleep_does_not_queue_behind_long_ones(tmp_path):
+    @flow
+    async def race(flow: Flow):
+        await flow.first(*(flow.sleep(str(n), 1e6) for n in range(1200)), flow.sleep("short", 0))
+        return "Woken"
+
+    async with App(tmp_path / "db") as app:
+        assert await run(app, race) == "Woken"

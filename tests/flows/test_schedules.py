@@ -110,6 +110,19 @@ async def test_while_its_last_turn_is_unfinished(database, overlap, monkeypatch)
         assert outcomes == ["started", "started" if overlap else "skipped"]
 
 
+async def test_running_now_does_not_hide_an_unfinished_turn(database):
+    @flow
+    async def slow_at_night(flow: Flow):
+        await flow.sleep("long", 9 * DAY if flow.now().hour == 3 else 0)
+
+    async with App(database, clock=clock_at(2027, 1, 1, 12)) as app:
+        await app.schedules.set("it", slow_at_night, "Go", cron="0 3 * * *")
+        await fast_forward(app, DAY)
+        await app.schedules.run_now("it")
+        await fast_forward(app, DAY)
+        assert [x.split()[-1] for x in await firings(app)] == ["started", "started", "skipped"]
+
+
 async def test_pausing_running_now_and_deleting(database, tmp_path):
     clock = clock_at(2027, 1, 1, 12)
     options = {"cron": "0 3 * * *", "budget": Budget(tokens=900), "environment": Local(tmp_path)}

@@ -82,7 +82,7 @@ class Plan(Struct, frozen=True, omit_defaults=True):
 
 
 class StoredSchedule(Record, frozen=True, kw_only=True):
-    """`fired` is the last instant that it has dealt with, and `last_run` the last not skipped."""
+    """`fired` is the last instant that it has dealt with, and `last_run` the one to wait for."""
 
     name: str
     plan: Plan

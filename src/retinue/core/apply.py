@@ -219,7 +219,8 @@ def _advance(run: Run, fact: f.FlowAdvanced) -> Run:
             calls[each.call.id] = Sleeping(each.call, each.until, each.key)
         else:
             calls[each.call.id] = Made(each.call)
-    flow = FlowState(run.flow.operations + len(fact.operations), run.flow.results, fact.read)
+    operations = run.flow.operations + len(fact.operations)
+    flow = FlowState(operations, run.flow.results, fact.read, fact.slots)
     return replace(run, calls=calls, flow=flow, step=run.step + 1, crashes=0)
 
 

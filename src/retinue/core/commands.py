@@ -320,6 +320,7 @@ class Delegate(Struct, frozen=True):
     thread: Thread
     stored: bool
     task: Content
+    retry_of: str | None = None
 
 
 class Answered(Struct, frozen=True):
@@ -343,6 +344,7 @@ class AdvanceFlow(Struct, frozen=True):
     begin: tuple[tuple[Operation, Plan | Delegate | None], ...] = ()
     end: Answered | Failure | None = None
     trace: str | None = None
+    slots: int | None = None
 
 
 class Fail(Struct, frozen=True):

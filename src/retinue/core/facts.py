@@ -243,11 +243,15 @@ class StepOpened(_Fact, frozen=True, tag="model.step_opened"):
 
 
 class FlowAdvanced(_Fact, frozen=True, tag="flow.advanced"):
-    """A flow has read the first `read` of its run's results, and begins these operations."""
+    """A flow has read the first `read` of its run's results, and begins these operations.
+
+    While `slots` steps are running, one that is approved waits.
+    """
 
     type: ClassVar[Literal["flow.advanced"]]
     read: int
     operations: tuple[Operation, ...] = ()
+    slots: int | None = None
 
     @property
     def calls(self) -> list[ToolCall]:

@@ -80,6 +80,7 @@ class FlowState(Struct, frozen=True):
     operations: int = 0
     results: int = 0
     read: int = -1  # It has yet to be called.
+    slots: int | None = None
 
 
 class Run(Struct, frozen=True):

@@ -121,7 +121,12 @@ class ScheduleService:
         schedule = await self.get(name)
         run = self._pending(schedule, self._now(), new_id("now"))
         also = [self.runs.insertion(run), schedules.pruning(schedule)]
-        await self.records.change(schedule.id, lambda old: replace(old, last_run=run.id), also=also)
+        last = schedule.last_run if await self._is_busy(schedule) else run.id
+
+        def noted(old: StoredSchedule) -> StoredSchedule:
+            return replace(old, last_run=last) if old.last_run == schedule.last_run else old
+
+        await self.records.change(schedule.id, noted, also=also)
         return run
 
     async def claim(self, old: StoredSchedule) -> None:

@@ -119,7 +119,7 @@ class Fold:
                 peer = e.Peer(fact.run_id, fact.thread_id, fact.expert_id)
                 self._runs[fact.run_id] = _OpenRun(peer, fact.parent_id)
                 yield e.Prompted(fact.content, self._peer(fact.parent_id), fact.call_id)
-                if fact.retry_of:
+                if fact.retry_of and fact.parent_id is None:
                     yield e.Noted("Trying again", f"It goes on with the turn {fact.retry_of}.")
             case f.Rewound():
                 yield e.TurnsHidden(fact.before)

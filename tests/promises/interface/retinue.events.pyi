@@ -187,6 +187,7 @@ class FlowAdvanced:
         self,
         read,
         operations=...,
+        slots=None,
         *,
         cursor=0,
         commit_cursor=0,
@@ -203,6 +204,7 @@ class FlowAdvanced:
     operations: object
     read: object
     run_id: object
+    slots: object
     thread_id: object
     turn_id: object
     type: object

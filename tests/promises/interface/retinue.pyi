@@ -1146,6 +1146,7 @@ class FlowAdvanced:
     operations: object
     read: object
     run_id: object
+    slots: object
     thread_id: object
     turn_id: object
     type: object

@@ -44,6 +44,7 @@ def queue(
     call_id: str,
     *,
     restored: bool,
+    retry_of: str | None = None,
 ) -> None:
     turn = d.turn_of(parent)
     if thread.id not in turn.threads:
@@ -56,6 +57,7 @@ def queue(
         levels=levels_below(parent, role) - 1,
         call_id=call_id,
         flow=thread.runtime == f.FLOW,
+        retry_of=retry_of,
     )
     d.emit_at(turn.id, thread.id, run_id, queued)
 

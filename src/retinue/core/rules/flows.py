@@ -34,7 +34,7 @@ def advance(d: Decision, run: Run, command: c.AdvanceFlow) -> None:
     assert run.flow is not None
     caught_up = command.read == run.flow.results  # If so, it need not read what it has stopped.
     operations = tuple(operation for operation, _ in command.begin)
-    d.emit(run, f.FlowAdvanced(command.read + stopped * caught_up, operations))
+    d.emit(run, f.FlowAdvanced(command.read + stopped * caught_up, operations, command.slots))
     for operation, plan in command.begin:
         if isinstance(plan, c.Delegate):
             _delegate(d, run, command.role, operation, plan)
@@ -96,6 +96,7 @@ def _delegate(d: Decision, run: Run, role: Role, operation: Operation, plan: c.D
     assert operation.run_id is not None
     own = d.turn_of(run).threads.get(run.thread_id, d.state.root)
     thread = replace(plan.thread, owners=(*own.owners, own.id))
+    ids = operation.run_id, operation.call.id
     children.queue(
-        d, run, role, thread, plan.task, operation.run_id, operation.call.id, restored=plan.stored
+        d, run, role, thread, plan.task, *ids, restored=plan.stored, retry_of=plan.retry_of
     )

@@ -5,7 +5,7 @@ from itertools import chain
 from retinue.core import facts as f
 from retinue.core.decision import Decision
 from retinue.core.rules import flows, joins, tickets
-from retinue.core.state import Approved, Join, Run, Sleeping, State, TurnState
+from retinue.core.state import Approved, Join, Run, Sleeping, Started, State, TurnState
 from retinue.core.status import SessionPhase, Status
 
 
@@ -45,9 +45,16 @@ def _wait_or_wake(d: Decision, run: Run) -> None:
 
 def _start_approved_calls(d: Decision) -> None:
     for run in d.state.active():
-        for held in run.calls.values():
-            if isinstance(held, Approved) and run.status is Status.RUNNING:
-                d.emit(run, f.CallStarted(held.call.id, held.idempotent))
+        for held in _startable(run) if run.calls else ():
+            d.emit(run, f.CallStarted(held.call.id, held.idempotent))
+
+
+def _startable(run: Run) -> list[Approved]:
+    calls = run.calls.values() if run.status is Status.RUNNING else ()
+    approved = [held for held in calls if isinstance(held, Approved)]
+    if approved and run.flow and run.flow.slots:
+        return approved[: max(run.flow.slots - sum(isinstance(x, Started) for x in calls), 0)]
+    return approved
 
 
 def next_to_start(turn: TurnState) -> Run | None:
@@ -82,7 +89,7 @@ def next_to_start(turn: TurnState) -> Run | None:
 def has_unstarted_work(state: State) -> bool:
     """Whether a commit that was not the driver's has left something for the driver to start."""
     for run in state.active():
-        if run.status is Status.RUNNING and Approved in map(type, run.calls.values()):
+        if Approved in map(type, run.calls.values()) and _startable(run):
             return True
     return state.turn is not None and next_to_start(state.turn) is not None
 

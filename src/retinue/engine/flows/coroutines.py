@@ -61,6 +61,10 @@ class Coroutines:
         self._ready: deque[tuple[Task, Any, BaseException | None]] = deque()
         self._alive: dict[Task, None] = {}
 
+    @property
+    def ready(self) -> bool:
+        return bool(self._ready)
+
     def perform(self, key: str, request: Request) -> Wait:
         return Wait(self, key, request)
 
@@ -105,7 +109,9 @@ class Coroutines:
             yielded = task.coroutine.throw(error) if error else task.coroutine.send(value)
         except StopIteration as returned:
             return self._ended(task, returned.value, None)
-        except (Exception, CancelledError, SystemExit) as raised:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as raised:
             return self._ended(task, None, raised)
         if not isinstance(yielded, Wait) or yielded.owner is not self:
             raise _foreign(yielded, task)

@@ -2,13 +2,14 @@
 
 from functools import partial
 from hashlib import sha256
+from sys import maxsize
 
 from msgspec.structs import replace
 
 from retinue.core import commands as c
 from retinue.core.content import Text, ToolCall
 from retinue.core.facts import Failure, Operation
-from retinue.core.state import Approved, Delegated, Run, Started
+from retinue.core.state import Approved, Delegated, Run, Started, Ticketed
 from retinue.core.work import RunCall, Work
 from retinue.engine.clock import sleep_until
 from retinue.engine.driver import Driver
@@ -25,7 +26,7 @@ from retinue.tools.toolbox import Toolbox
 
 # Every commit costs in proportion to what is open, so a wide `gather` begins a part at a time.
 QUEUED_RUNS = 16  # beside those that may work
-OPEN_WAITS = 1000  # questions, sleeps and steps that await approval
+OPEN_TICKETS = 1000  # questions, and steps that await approval
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 60.0  # between a step's retries
 
@@ -77,6 +78,8 @@ async def _caught_up(driver: Driver, run: Run) -> tuple[Execution, RunContext] |
         await driver.commit(c.Fail(run.id, found))
         return None
     await found.catch_up()
+    if found.closed:
+        return await _caught_up(driver, run) if driver.running(run.id) else None
     return found, context
 
 
@@ -117,6 +120,8 @@ async def _with_what_follows(
     if not execution.read_ahead(record, now := session.clock.now()):
         return record
     await execution.catch_up()
+    if execution.closed:
+        return record
     advance = await _advance(driver, replace(run, calls={}), execution, context, None)
     return c.Batch((replace(record, read_at=now), replace(advance, read=advance.read + 1)))
 
@@ -126,15 +131,16 @@ async def _advance(
 ) -> c.AdvanceFlow:
     """It takes all that it needs of the execution before it first waits."""
     role, read, stop = execution.expert.role, execution.journal.results, execution.to_stop()
-    advance = c.AdvanceFlow(run.id, run.step, read, role, stop, end=execution.end, trace=trace)
+    end, slots = execution.end, execution.most_steps
+    advance = c.AdvanceFlow(run.id, run.step, read, role, stop, end=end, trace=trace, slots=slots)
     if execution.end is not None:
         return advance
     kinds = [type(held) for id, held in run.calls.items() if id not in stop]
     steps, runs = kinds.count(Started) + kinds.count(Approved), kinds.count(Delegated)
-    waits = OPEN_WAITS - (len(kinds) - steps - runs)
+    waits = OPEN_TICKETS - kinds.count(Ticketed)
     most_steps = execution.most_steps or driver.limits.tool_calls_per_reply
     wanted = [
-        *execution.to_begin("sleep", max(waits, 1)),
+        *execution.to_begin("sleep", maxsize),
         *execution.to_begin("ask", max(waits, 1)),
         *execution.to_begin("run", role.max_concurrency + QUEUED_RUNS - runs),
     ]
@@ -162,14 +168,25 @@ async def _planned(
     operation = Operation(wanted.key, wanted.kind, call)
     if wanted.tool is not None:
         hooks, toolbox = execution.expert.hooks, Toolbox.of(wanted.tool)
-        plan = await plan_call(hooks, toolbox, call, context.of_call(call.id), driver.limits)
-        return operation, plan
+        own = context.of_call(call.id)
+        return operation, await plan_call(hooks, toolbox, call, own, driver.limits)
     if wanted.kind == "ask":
         return operation, c.OpenTicket("result", timeout=wanted.seconds)
     if wanted.kind == "sleep":
         until = driver.session.clock.now() + (wanted.seconds or 0)
         return replace(operation, until=until if wanted.until is None else wanted.until), None
-    return replace(operation, run_id=new_id("run")), await _delegation(wanted, context)
+    plan = await _retrial(execution, wanted, context) or await _delegation(wanted, context)
+    return replace(operation, run_id=new_id("run")), plan
+
+
+async def _retrial(
+    execution: Execution, wanted: Described, context: RunContext
+) -> c.Delegate | None:
+    """On the same thread, where an expert sees what it had done, and a flow has its results."""
+    index, id = context.store.index, execution.earlier_attempt(wanted)
+    run = await index.run(context.session_id, id) if id else None
+    thread = await index.thread(context.session_id, run.thread_id) if run else None
+    return c.Delegate(thread, True, wanted.task, id) if thread else None
 
 
 async def _delegation(wanted: Described, context: RunContext) -> c.Delegate:

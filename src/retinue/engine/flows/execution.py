@@ -4,6 +4,7 @@ import asyncio
 import heapq
 import logging
 from collections import deque
+from collections.abc import Callable
 from inspect import Signature
 from itertools import islice
 from typing import Any
@@ -43,6 +44,7 @@ class Execution:
         assert isinstance(expert.runtime, FlowRuntime)
         self.journal, self.expert = journal, expert
         self.most_steps = expert.runtime.most_steps
+        self.closed = False
         self.end: Answered | Failure | None = None
         self.unconfirmed: str | None = None  # a call whose result it has read ahead of the log
         self._runtime, self._team, self._limits = expert.runtime, team, limits
@@ -60,16 +62,18 @@ class Execution:
             self.unconfirmed = None
 
     def close(self) -> None:
+        """It has been replaced, or its run has ended. Whoever still has it must ask it nothing."""
+        self.closed = True
         self._coroutines.close()
 
     async def catch_up(self) -> None:
         """Afterwards the function has read every result that it can, or has ended."""
-        while not self._read_some():
-            await asyncio.sleep(0)
+        while self._is_behind():
+            await _outside_any_task(self._read_some)
 
     def read_ahead(self, record: RecordResult, at: float) -> bool:
         """Take a result that is about to be committed. Says whether it could."""
-        if (entry := self.journal.open.get(record.call_id)) is None:
+        if self.closed or (entry := self.journal.open.get(record.call_id)) is None:
             return False
         self.unconfirmed = record.call_id
         result = ToolResult(entry.call_id, entry.target, record.content, record.outcome)
@@ -79,6 +83,12 @@ class Execution:
     def wanted(self, call_id: str) -> Described | None:
         entry = self.journal.open.get(call_id)
         return pair[1] if entry and (pair := self._wanted.get(entry.key)) else None
+
+    def earlier_attempt(self, run: Described) -> str | None:
+        """The run of the same key, expert and task that failed or was stopped."""
+        old = self.journal.abandoned.get(run.key)
+        same = old and (old.target, old.arguments) == (run.target, digest_of(run.arguments_json))
+        return old.run_id if old and same else None
 
     def to_stop(self) -> tuple[str, ...]:
         self._unwanted &= self.journal.open.keys()
@@ -93,11 +103,16 @@ class Execution:
         keys = islice(filter(self._is_unbegun, queue), max(most, 0))
         return [self._wanted[key][1] for key in keys]
 
+    def _is_behind(self) -> bool:
+        pending = self._readable or self.journal.moved or self._coroutines.ready
+        return bool(pending) and self.end is None and not self.closed
+
     def _is_unbegun(self, key: str) -> bool:
         return key in self._wanted and key not in self.journal.entries
 
-    def _read_some(self) -> bool:
-        """Says whether that was all."""
+    def _read_some(self) -> None:
+        if self.closed:
+            return
         try:
             self._note_moves()
             for _ in range(RESULTS_AT_A_TIME):
@@ -105,11 +120,10 @@ class Execution:
                     self._coroutines.run()
                     self.end = self._ending() if self._root.done else None
                 if self.end is not None or not self._readable:
-                    return True
+                    return
                 self._read(heapq.heappop(self._readable)[1])
         except Mistake as mistake:
             self.end = mistake.failure
-        return False
 
     def _note_moves(self) -> None:
         moved, self.journal.moved = self.journal.moved, []
@@ -178,14 +192,32 @@ class Execution:
             case BaseException():
                 log.info("The flow %s failed", id, exc_info=error)
                 return Failure("flow_failed", f"The flow {id} raised {describe_error(error)}")
-        if isinstance(value, str) and kind in (str, Any):
+        if isinstance(value, str) and (kind is str or (kind is Any and values.is_prose(value))):
             return Answered(storable(value), structured=False)
         try:
-            values.load(text := values.dump(value), kind)
+            text = values.dump(value)
+            values.check_kept(value, text, values.load(text, kind))
         except (ValueError, RecursionError) as problem:
             why = f"The flow {id} must return JSON of its annotated type ({problem})."
             return Failure("flow_invalid", storable(why))
         return Answered(text, structured=True)
+
+
+def _outside_any_task(work: Callable[[], None]) -> asyncio.Future[None]:
+    """So that a flow's `asyncio.timeout` or task group fails, and cancels no task of the engine."""
+    loop = asyncio.get_running_loop()
+    done = loop.create_future()
+
+    def run() -> None:
+        if not done.cancelled():
+            try:
+                work()
+                done.set_result(None)
+            except Exception as error:
+                done.set_exception(error)
+
+    loop.call_soon(run)
+    return done
 
 
 def _check_same(stored: Entry, new: Described) -> None:

@@ -25,12 +25,15 @@ class Entry:
     order: int | None = None
     result: ToolResult | None = None  # until the function has read it
     at: float = 0
+    run_id: str | None = None  # of a run
+    idempotent: bool = False  # of a step, once it has started
 
 
 class Journal:
     """`earlier` are the runs that this one retries. Feed it their facts too.
 
-    An operation that was cancelled has had no effect, and counts as never begun.
+    An operation that was cancelled counts as never begun. So, in a retry, do those that the run
+    failed on. A failure stands if an operation began after it, since that may have made up for it.
     """
 
     def __init__(self, run_id: str, earlier: Sequence[str] = ()) -> None:
@@ -39,6 +42,7 @@ class Journal:
         self.began_at: float | None = None
         self.entries: dict[str, Entry] = {}
         self.open: dict[str, Entry] = {}  # by call id
+        self.abandoned: dict[str, Entry] = {}  # by key, the runs that count as never begun
         self.results = 0  # of this run, as the core counts them
         self.moved: list[Entry] = []  # finished or cancelled, for the function's owner to take
         self._runs = {run_id, *earlier}
@@ -53,6 +57,8 @@ class Journal:
                 self._last_failures.clear()
                 for operation in fact.operations:
                     self._begin(operation)
+            case f.CallStarted() if started := self.open.get(fact.call_id):
+                started.idempotent = fact.idempotent
             case f.CallFinished():
                 self.results += fact.run_id == self.run_id
                 if entry := self.open.get(fact.result.call_id):
@@ -63,22 +69,29 @@ class Journal:
                 self.began_at = self.began_at or fact.at
             case f.RunEnded():  # What it failed on is for the next run to try again.
                 for entry in self._last_failures:
-                    del self.entries[entry.key]
+                    self._forget(entry)
                 self._last_failures.clear()
 
     def finish(self, entry: Entry, result: ToolResult, at: float) -> None:
         del self.open[entry.call_id]
         self.moved.append(entry)
         if result.outcome == "cancelled":
-            del self.entries[entry.key]
+            self._forget(entry)
             return
         self._order += 1
         entry.order, entry.result, entry.at = self._order, result, at
-        if result.outcome in ("error", "denied"):
+        if result.outcome != "ok" and (result.outcome != "indeterminate" or entry.idempotent):
             self._last_failures.append(entry)
+
+    def _forget(self, entry: Entry) -> None:
+        del self.entries[entry.key]
+        if entry.run_id:
+            self.abandoned[entry.key] = entry
 
     def _begin(self, operation: Operation) -> None:
         call = operation.call
         arguments = digest_of(call.arguments_json)
-        entry = Entry(operation.key, operation.kind, call.name, arguments, call.id)
+        entry = Entry(
+            operation.key, operation.kind, call.name, arguments, call.id, run_id=operation.run_id
+        )
         self.entries[entry.key] = self.open[call.id] = entry

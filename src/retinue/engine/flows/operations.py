@@ -53,6 +53,8 @@ class Described:
         if self.kind == "run":
             failure = msgspec.json.decode(text, type=Failure)
             why = f"The run {key!r} failed. {failure.message}"
+            if failure.code == "budget_reached":
+                why += " For a flow, retry the turn instead: a prompt would start it afresh."
             raise RunFailed(why, code=failure.code, key=key)
         if self.kind == "ask" and result.outcome == "denied":
             return None

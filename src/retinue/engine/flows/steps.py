@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -85,9 +86,12 @@ class StepTool:
         if context.approved is not None and self.shown(call) != context.approved:
             raise values.changed(self.key, "would now run with other arguments than were approved")
         first = [context.public] if self._shape.takes_context else []
-        value = await call_user(self._declared.function, *first, *bound.args, **bound.kwargs)
+        # Copies, since a replay would not repeat a change that the function made to them.
+        args, kwargs = map(deepcopy, bound.args), deepcopy(bound.kwargs)
+        value = await call_user(self._declared.function, *first, *args, **kwargs)
         try:
-            self.read(text := values.dump(value))
+            text = values.dump(value)
+            values.check_kept(value, text, self.read(text))
         except (ValueError, RecursionError) as error:
             raise Mistake(
                 f"The step {self.key!r} ran, but its result is not JSON of its annotated type "

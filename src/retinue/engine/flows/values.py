@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -63,6 +64,19 @@ def load(text: str, annotation: Any) -> Any:
         raise ValueError(problems_in(error, "value")) from None
     except Exception as error:  # A type that pydantic does not know, or the user's own validators
         raise ValueError(describe(error)) from None
+
+
+def is_prose(text: str) -> bool:
+    """Whether it would be read back as itself by a reader that knows no type."""
+    with suppress(ValueError):
+        return bool(load(text, Any) == text)
+    return False
+
+
+def check_kept(value: object, text: str, loaded: object) -> None:
+    """pydantic writes a secret as asterisks, which it then reads as the secret."""
+    if '"**********"' in text and loaded != value:
+        raise ValueError("a secret in it would be stored as asterisks")
 
 
 def check_against(schema: dict[str, Any], text: str) -> None:

@@ -15,9 +15,9 @@ _SPELLINGS = {
 }
 _VERBATIM = r"--[^\n]*|'[^']*'|\"[^\"]*\""
 _WORDS = re.compile(rf"{_VERBATIM}|\b(?:{'|'.join(_SPELLINGS)})\b")
-_TRIGGER = re.compile(r"^(CREATE TRIGGER (\w+) .*?) BEGIN$(.*?)^END;", re.DOTALL | re.MULTILINE)
+_TRIGGER = re.compile(r"^(CREATE TRIGGER (\w+) .*?)^WHEN (.*?) BEGIN$(.*?)^END;", re.S | re.M)
 _WITH_FUNCTION = r"""CREATE FUNCTION \2() RETURNS trigger LANGUAGE plpgsql
-    AS $$ BEGIN \3 RETURN NULL; END $$;
+    AS $$ BEGIN IF \3 THEN \4 END IF; RETURN NULL; END $$;
 \1 EXECUTE FUNCTION \2();"""
 _MARKS = re.compile(rf"{_VERBATIM}|\?")
 

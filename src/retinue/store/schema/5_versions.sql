@@ -73,12 +73,14 @@ CREATE TABLE deliveries (
 CREATE INDEX deliveries_due ON deliveries (listener, due_at);
 
 -- In the database, so that a process that knows of no listener still owes them its commits.
-CREATE TRIGGER session_created AFTER INSERT ON sessions FOR EACH ROW BEGIN
+CREATE TRIGGER session_created AFTER INSERT ON sessions FOR EACH ROW
+WHEN EXISTS (SELECT 1 FROM records WHERE tenant = NEW.tenant AND kind = 'listener') BEGIN
     INSERT INTO deliveries (session_id, listener, delivered, head, due_at)
     SELECT NEW.id, id, 0, NEW.head, NEW.updated_at FROM records
     WHERE tenant = NEW.tenant AND kind = 'listener';
 END;
-CREATE TRIGGER session_moved AFTER UPDATE OF head ON sessions FOR EACH ROW BEGIN
+CREATE TRIGGER session_moved AFTER UPDATE OF head ON sessions FOR EACH ROW
+WHEN EXISTS (SELECT 1 FROM records WHERE tenant = NEW.tenant AND kind = 'listener') BEGIN
     INSERT INTO deliveries (session_id, listener, delivered, head, due_at)
     SELECT NEW.id, id, OLD.head, NEW.head, NEW.updated_at FROM records
     WHERE tenant = NEW.tenant AND kind = 'listener' AND NEW.head > OLD.head
