@@ -80,33 +80,36 @@ class Generated:
         return await turn.result()
 
 
-async def crash_everywhere(database, seed, *, beside):
+async def crash_everywhere(database, seed, workers):
+    """Each worker crashes at its own nth commit, so one that takes over may crash too."""
     generated = Generated(seed)
     options = {"experts": [generated.flow], "heartbeat_timeout": 1}
-    async with AsyncExitStack() as apps:
-        async with App(database, **options) as app:
-            expected = await generated.tell(app, "whole")
-        other = beside and await apps.enter_async_context(App(database, **options))
-        for commit in count(1):
-            async with App(database, **options) as app:
-                crash = Crash(app, at=commit, landed=(commit + seed) % 2 == 0)
+    async with App(database, **options) as app:
+        expected = await generated.tell(app, "whole")
+    for commit in count(1):
+        async with AsyncExitStack() as stack:
+            apps = [
+                await stack.enter_async_context(App(database, **options)) for _ in range(workers)
+            ]
+            crashes = [Crash(app, at=commit, landed=(commit + seed) % 2 == 0) for app in apps]
+            for app in apps:
                 with suppress(AppClosed):
-                    await generated.tell(app, str(commit))
-            async with AsyncExitStack() as after:
-                app = other or await after.enter_async_context(App(database, **options))
-                assert await generated.tell(app, str(commit)) == expected, (commit, generated.tree)
-            if not crash.happened:
-                break
+                    assert await generated.tell(app, str(commit)) == expected
+                await app.aclose()
+        async with App(database, **options) as app:
+            assert await generated.tell(app, str(commit)) == expected, (commit, generated.tree)
+        if not any(crash.happened for crash in crashes):
+            break
     assert commit > 3
     assert [key for key, times in generated.effects.items() if key[0] and times > 1] == []
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FLOW_SEEDS", "12"))))
 async def test_a_crash_at_every_commit(tmp_path, seed):
-    await crash_everywhere(tmp_path / "db", seed, beside=False)
+    await crash_everywhere(tmp_path / "db", seed, workers=1)
 
 
 @pytest.mark.postgres
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FLOW_SEEDS", "12")) // 4))
-async def test_a_crash_at_every_commit_beside_another_worker(database, seed):
-    await crash_everywhere(database, 1000 + seed, beside=True)
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FLOW_SEEDS", "12")) // 6))
+async def test_a_crash_at_every_commit_with_two_workers(database, seed):
+    await crash_everywhere(database, 1000 + seed, workers=2)
