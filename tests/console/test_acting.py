@@ -210,7 +210,8 @@ def test_a_failed_turn_is_tried_again_and_its_requests_are_shown_as_text(user, s
     user.open(id := user.start("Hello"))
     user.press("Try again")
     user.sees(".prompt, .reply", "Hello", "<b>Back</b>")
-    user.page.get_by_role("link", name="Requests").last.click()
+    expect(links := user.page.get_by_role("link", name="Requests")).to_have_count(2)
+    links.last.click()
     expect(user.page.locator("summary", has_text="Instructions")).to_contain_text("the clerk.")
     user.sees("summary:has-text('Reply') .gist", "<b>Back</b>")
 

@@ -86,3 +86,46 @@ WHEN EXISTS (SELECT 1 FROM records WHERE tenant = NEW.tenant AND kind = 'listene
     WHERE tenant = NEW.tenant AND kind = 'listener' AND NEW.head > OLD.head
     ON CONFLICT (session_id, listener, given_up) DO UPDATE SET head = excluded.head;
 END;
+
+-- These have small rows, which are found by their keys, and so need one tree each and not two.
+ALTER TABLE workspaces RENAME TO workspaces_4;
+CREATE TABLE workspaces (
+    session_id TEXT PRIMARY KEY,
+    tenant TEXT NOT NULL
+) WITHOUT ROWID;
+INSERT INTO workspaces SELECT * FROM workspaces_4;
+DROP TABLE workspaces_4;
+
+ALTER TABLE sign_ins RENAME TO sign_ins_4;
+CREATE TABLE sign_ins (
+    digest BLOB PRIMARY KEY,
+    sealed_key BLOB NOT NULL,
+    expires_at REAL NOT NULL
+) WITHOUT ROWID;
+INSERT INTO sign_ins SELECT * FROM sign_ins_4;
+DROP TABLE sign_ins_4;
+
+ALTER TABLE secrets RENAME TO secrets_4;
+CREATE TABLE secrets (
+    id TEXT NOT NULL,
+    part TEXT NOT NULL,
+    tenant TEXT NOT NULL,
+    sealed BLOB NOT NULL,
+    PRIMARY KEY (id, part)
+) WITHOUT ROWID;
+INSERT INTO secrets SELECT * FROM secrets_4;
+DROP TABLE secrets_4;
+
+ALTER TABLE api_keys RENAME TO api_keys_4;
+CREATE TABLE api_keys (
+    id TEXT PRIMARY KEY,
+    digest BLOB NOT NULL UNIQUE,
+    tenant TEXT NOT NULL,
+    name TEXT NOT NULL,
+    requests_per_minute INTEGER,
+    open_streams INTEGER,
+    created_at REAL NOT NULL,
+    revoked_at REAL
+) WITHOUT ROWID;
+INSERT INTO api_keys SELECT * FROM api_keys_4;
+DROP TABLE api_keys_4;
