@@ -4,7 +4,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from retinue import App, Expert, Team, tool
+from retinue import App, Expert, Flow, Team, flow, tool
 from retinue.testing import ScriptedModel, call
 from tests.support.provider import Call
 
@@ -126,3 +126,18 @@ async def test_values_are_those_of_the_conventions(database, exporter, provider)
     assert chats[0]["gen_ai.provider.name"] == "openai"
     for name in "cache_write", "cache_creation":
         assert chats[0][f"gen_ai.usage.{name}.input_tokens"] == 0
+
+
+async def test_a_flows_steps_and_runs_are_under_its_span(exporter, tmp_path):
+    member = Expert("member", model=ScriptedModel("Done"))
+
+    @flow(experts=[member])
+    async def plan(flow: Flow):
+        await flow.run("ask", member, await flow.step("look", look, "word"))
+
+    async with App(tmp_path / "db") as app:
+        await app.run(plan, "Go")
+    spans = {span.name: span for span in exporter.get_finished_spans()}
+    root = spans["invoke_agent plan"].context
+    assert spans["execute_tool look"].parent.span_id == root.span_id
+    assert spans["invoke_agent member"].context.trace_id == root.trace_id

@@ -1,8 +1,9 @@
 from contextlib import aclosing
 
 import pytest
+from pydantic import BaseModel
 
-from retinue import App, Expert, Image
+from retinue import App, Expert, Flow, Image, flow
 from retinue.core import facts as f
 from retinue.core.content import ToolCall
 from retinue.runtimes.model import ModelRuntime
@@ -89,3 +90,23 @@ async def test_one_session_outlives_an_overflow_an_image_and_a_restart(tmp_path,
                     break
         with llama.serve(tmp_path / "second.log", context=WINDOW, port=model.port):
             assert "Tokyo" in await turn.result()
+
+
+async def test_a_flow_gets_a_real_models_answer_as_its_type(real_model, monkeypatch, tmp_path):
+    for name, value in real_model.env.items():
+        monkeypatch.setenv(name, value)
+
+    class City(BaseModel):
+        name: str
+
+    finder = Expert(
+        "finder", model=real_model.model, model_settings=real_model.settings, output_type=City
+    )
+
+    @flow(experts=[finder])
+    async def cities(flow: Flow) -> list[str]:
+        tasks = [f"I live in {city}. Which city do I live in?" for city in ("Paris", "London")]
+        return [x.name for x in await flow.gather(*(flow.run(x, finder, x) for x in tasks))]
+
+    async with App(tmp_path / "db") as app:
+        assert await app.run(cities, "Go") == ["Paris", "London"]
