@@ -3,13 +3,24 @@
 from retinue.app.app import App
 from retinue.app.session import Session
 from retinue.app.turn import Turn
+from retinue.app.workspace import CommandResult, SessionWorkspace
 from retinue.catalog.credentials import Credential
 from retinue.catalog.entries import MemoryEntry
 from retinue.catalog.files import StoredFile
 from retinue.catalog.memories import MemoryStore
 from retinue.catalog.skills import SkillVersion, StoredSkill
 from retinue.core.budget import Budget, Price
-from retinue.core.content import Document, Image, Message, Text, Thinking, ToolCall, ToolResult
+from retinue.core.content import (
+    Citation,
+    Document,
+    Image,
+    Message,
+    ProviderToolUse,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
 from retinue.core.errors import (
     AppClosed,
     BindingMismatch,
@@ -41,7 +52,7 @@ from retinue.core.run_tree import RunNode
 from retinue.core.scope import Scope
 from retinue.core.status import SessionStatus, Status
 from retinue.core.usage import Usage
-from retinue.definitions.environments import Local, Sandbox
+from retinue.definitions.environments import Container, Local, Sandbox, Secret
 from retinue.definitions.expert import Expert
 from retinue.definitions.flows import Flow, flow
 from retinue.definitions.hooks import Ask, Hook, Reject, Retry
@@ -68,6 +79,9 @@ __all__ = [
     "Ask",
     "BindingMismatch",
     "Budget",
+    "Citation",
+    "CommandResult",
+    "Container",
     "Credential",
     "DefinitionError",
     "Document",
@@ -97,6 +111,7 @@ __all__ = [
     "OutputItem",
     "Page",
     "Price",
+    "ProviderToolUse",
     "Refused",
     "Reject",
     "Rejected",
@@ -110,6 +125,7 @@ __all__ = [
     "Schedule",
     "ScheduleRun",
     "Scope",
+    "Secret",
     "SentRequest",
     "Session",
     "SessionClosed",
@@ -117,6 +133,7 @@ __all__ = [
     "SessionInfo",
     "SessionNotFound",
     "SessionStatus",
+    "SessionWorkspace",
     "Skill",
     "SkillVersion",
     "Status",

@@ -33,6 +33,10 @@ _MACHINES_PATH = os.environ.get("PATH", os.defpath)
 _declared = None  # A folder of links, so that a server which outlives a test sees them change.
 
 
+def machines_path():
+    return _MACHINES_PATH
+
+
 def in_ci():
     return os.environ.get("CI", "").lower() in ("true", "1")
 
@@ -69,6 +73,13 @@ def _try(path, arguments):
     except OSError as error:
         return error.strerror
     return (done.stderr.strip() or f"exit status {done.returncode}") if done.returncode else None
+
+
+def require_in_sandbox(*programs):
+    """A sandbox sees only the system's folders."""
+    for program in programs:
+        if shutil.which(program, path="/usr/local/bin:/usr/bin") is None:
+            unavailable(f"{program} is in neither /usr/local/bin nor /usr/bin")
 
 
 def pytest_configure(config):

@@ -1,12 +1,19 @@
 """An expert that makes whichever calls its prompt lists, so that a test can work its tools."""
 
+import asyncio
 import json
+import uuid
+
+import psutil
 
 from retinue import Expert, workspace_tools
 from retinue.app.edge import wiring_of
 from retinue.testing import ScriptedModel, call
 
 FILE_TOOLS = workspace_tools(without=["bash", "web_fetch"])
+
+
+LASTING_TOOLS = workspace_tools(persistent=True, without=["web_fetch"], approval={"bash": False})
 
 
 def obey(request):
@@ -48,6 +55,26 @@ async def refused(session, tool, /, **arguments):
     result = await use(session, tool, **arguments)
     assert result.outcome == "error", result.text
     return result.text
+
+
+async def sh(session, command, **arguments):
+    return await ok(session, "bash", command=command, **arguments)
+
+
+def sleeper():
+    """A command that stays, and the word by which `running` finds it."""
+    marker = f"marker-{uuid.uuid4().hex}"
+    return f"(exec -a {marker} sleep 600)", marker
+
+
+def running(marker):
+    return [p for p in psutil.process_iter(["cmdline"]) if marker in (p.info["cmdline"] or [])]
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():
+            await asyncio.sleep(0.01)
 
 
 async def briefing(session):

@@ -1,7 +1,11 @@
+from functools import partial
+
 import pytest
 
-from retinue import App
+from retinue import App, Container, Local, Sandbox
+from tests.support import containers
 from tests.support.programs import require
+from tests.workspace.internet import Internet
 
 
 @pytest.fixture
@@ -13,3 +17,27 @@ async def app(database):
 @pytest.fixture
 def sandbox():
     require("bwrap")
+
+
+@pytest.fixture(scope="module")
+def podman(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("podman")
+    with pytest.MonkeyPatch.context() as patch, containers.serve(folder, patch):
+        yield
+
+
+@pytest.fixture(params=["sandbox", "container"])
+def isolated(request, tmp_path):
+    """`Sandbox`, and then `Container` with an image. Both take the same options."""
+    if request.param == "local":
+        return partial(Local, tmp_path / "work")
+    if request.param == "sandbox":
+        require("bwrap")
+        return Sandbox
+    request.getfixturevalue("podman")
+    return partial(Container, containers.IMAGE)
+
+
+@pytest.fixture
+def internet(tmp_path, monkeypatch):
+    return Internet(tmp_path, monkeypatch)

@@ -11,19 +11,24 @@ from tests.support.programs import require
 
 
 @contextmanager
-def serve(answer, host="127.0.0.1"):
-    """`answer(request)` gives a status, headers and a body. The server has `url` and `paths`."""
+def serve(answer, host="127.0.0.1", tls=None):
+    """`answer(request)` gives a status, headers and a body, or a list of a body's pieces.
+
+    The server has `url` and `paths`.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             server.paths.append(self.path)
             status, headers, body = answer(self)
             self.send_response(status)
-            for name, value in {**headers, "Content-Length": len(body)}.items():
+            pieces = body if isinstance(body, list) else [body]
+            for name, value in {**headers, "Content-Length": sum(map(len, pieces))}.items():
                 self.send_header(name, value)
             self.end_headers()
             with suppress(ConnectionError):
-                self.wfile.write(body)
+                for piece in pieces:
+                    self.wfile.write(piece)
 
         do_POST = do_GET
 
@@ -31,6 +36,8 @@ def serve(answer, host="127.0.0.1"):
             pass
 
     with ThreadingHTTPServer((host, 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.url, server.paths = f"http://{host}:{server.server_port}", []
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()

@@ -91,7 +91,7 @@ async def test_a_failed_resolution_names_its_cause_and_creates_no_session(app, o
         (at("a", "a.txt", "a/b"), InvalidInput, "nest.*'a'.*'a/b'"),
         (at("./A", "/workspace/a/"), InvalidInput, "collide.*'A'.*'a'"),
         ([*at("repo/a"), Repository("https://git.invalid/repo.git")], InvalidInput, "nest"),
-        *((at(m), InvalidInput, "spec.txt.*leaves") for m in ("../a", "/etc/a", "/workspace2/a")),
+        *((at(m), InvalidInput, "spec.txt.*leaves") for m in ("../a", "/etc/a", "//usr/./a")),
         *((at(m), InvalidInput, "mount") for m in ("", ".", "a\0", "outputs/a", ".skills/a")),
         ([File(old.id, replaces="none")], InvalidInput, "Nothing is mounted at 'none'"),
         (at(*map(str, range(501))), LimitExceeded, "files_per_session"),

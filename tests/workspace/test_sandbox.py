@@ -1,10 +1,8 @@
-import asyncio
 import os
 import socket
 import uuid
 from pathlib import Path
 
-import psutil
 import pytest
 
 from retinue import App, File, Limits, Local, Sandbox, Skill, TurnFailed, workspace_tools
@@ -16,7 +14,9 @@ from tests.workspace.bench import (
     ok,
     refused,
     root_of,
+    running,
     start,
+    until,
     use,
     worker,
 )
@@ -29,16 +29,6 @@ SHELL = worker(workspace_tools("bash", "read", approval={"bash": False}))
 @pytest.fixture(params=["sandbox", "local"])
 def environment(request, tmp_path):
     return Sandbox() if request.param == "sandbox" else Local(tmp_path / "work")
-
-
-def running(marker):
-    return [p for p in psutil.process_iter(["cmdline"]) if marker in (p.info["cmdline"] or [])]
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 async def test_it_cannot_see_other_sessions_the_database_or_the_hosts_files(
@@ -83,7 +73,7 @@ async def test_only_the_workspace_is_writable_and_tmp_does_not_last(app):
 async def test_a_folder_among_the_systems_can_be_hidden():
     async def listing(hidden):
         argv = ["ls", "/usr/share"]
-        launch = sandboxed(argv, ["--dir", "/workspace"], network=False, hidden=hidden)
+        launch = sandboxed(argv, [], network=False, hidden=hidden)
         return (await run(launch, timeout=30, output_bytes=10_000)).output
 
     assert await listing(None) != ""

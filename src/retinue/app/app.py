@@ -27,6 +27,7 @@ from retinue.definitions.inputs import Input
 from retinue.definitions.listeners import Listener, Webhook
 from retinue.definitions.model_limit import ModelLimit, checked_limits
 from retinue.definitions.team import Definition, Team
+from retinue.definitions.workspace_tools import Search
 from retinue.engine.clock import Clock, SystemClock
 from retinue.service.firing import fire_due
 from retinue.service.history import imported
@@ -70,6 +71,8 @@ class App:
         model_limits: For a model such as `openai:gpt-5`, or a provider such as `openai`, what the
             processes on this database may send it together. Give each of them the same.
         listeners: Functions and webhooks that are told of every session's events.
+        search: For `web_search` on a model that has no search of its own: a SearXNG address, or a
+            function of the query. Default: `RETINUE_SEARCH`.
     """
 
     def __init__(
@@ -91,6 +94,7 @@ class App:
         retention: timedelta | None = None,
         model_limits: Mapping[str, ModelLimit] | None = None,
         listeners: Sequence[Listener | Webhook] = (),
+        search: Search | None = None,
     ) -> None:
         self._options = Options(
             database=database,
@@ -109,6 +113,7 @@ class App:
             retention=retention,
             model_limits=checked_limits(model_limits),
             listeners=listeners,
+            search=(os.environ.get("RETINUE_SEARCH") or None) if search is None else search,
         )
         self._opened: Tenancy | None = None
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Generic
 
 from retinue.app.turn import Turn
+from retinue.app.workspace import SessionWorkspace
 from retinue.core.acceptance import (
     PromptContent,
     accept_metadata,
@@ -80,6 +81,11 @@ class Session(Generic[Output]):
     def manifest(self) -> Manifest:
         """Its inputs as resolved, as of the last time that this handle read the session."""
         return self._manifest
+
+    @property
+    def workspace(self) -> SessionWorkspace:
+        """Its files and its shell, to set work up or to check it."""
+        return SessionWorkspace(self._tenancy, self.id)
 
     async def attach(self, input: Input) -> Manifest:
         """Store a revision of the manifest with one more input. It applies from the next run."""

@@ -9,29 +9,69 @@ from retinue.catalog.catalog import Catalog
 from retinue.core.content import storable
 from retinue.core.errors import InvalidInput, NotFound, Refused
 from retinue.core.manifest import (
+    PLAIN,
     Manifest,
     Pinned,
     PinnedFile,
     PinnedMemory,
     PinnedRepository,
+    PinnedSecret,
     PinnedSkill,
     Sandboxed,
     Unconfined,
 )
 from retinue.core.resolver import SKILLS, Candidate, Unavailable
-from retinue.definitions.environments import Environment, Local, Sandbox
+from retinue.definitions.environments import (
+    Container,
+    Environment,
+    Local,
+    Sandbox,
+    Secret,
+    size_in_bytes,
+)
 from retinue.definitions.inputs import File, Input, Memory, Repository, Skill
 
 
-def pin_environment(environment: Environment | None) -> Sandboxed | Unconfined:
+async def pin_environment(
+    catalog: Catalog, environment: Environment | None
+) -> Sandboxed | Unconfined:
     match environment:
         case None:
-            return Sandboxed()
-        case Sandbox():
-            return Sandboxed(environment.network)
+            return PLAIN.environment
+        case Sandbox() | Container():
+            return Sandboxed(
+                environment.network,
+                environment.image if isinstance(environment, Container) else None,
+                tuple(environment.allow_hosts),
+                tuple([await _secret(catalog, secret) for secret in environment.secrets]),
+                tuple(sorted((m, tuple(sorted({*p}))) for m, p in environment.packages.items())),
+                size_in_bytes(environment.memory, "memory"),
+                environment.processes,
+                size_in_bytes(environment.disk, "disk"),
+            )
         case Local():
             return Unconfined(str(Path(environment.path).expanduser().resolve()))
-    raise InvalidInput(f"An environment is a Sandbox or a Local, not {environment!r:.80}.")
+    raise InvalidInput(
+        f"An environment is a Sandbox, a Container or a Local, not {environment!r:.80}."
+    )
+
+
+async def _secret(catalog: Catalog, secret: Secret) -> PinnedSecret:
+    try:
+        await _check_credential(catalog, secret.credential)
+    except NotFound:  # Its message would repeat what may be the secret itself.
+        raise NotFound(
+            f"The secret {secret.name} names no credential that can be used. Pass the id that "
+            "app.credentials.add returns."
+        ) from None
+    hosts = tuple(secret.hosts)
+    return PinnedSecret(secret.name, secret.credential, hosts, secret.headers, secret.body)
+
+
+async def _check_credential(catalog: Catalog, id: str) -> None:
+    credential = await catalog.credentials.records.get(id)
+    if fault := catalog.credentials.fault(credential):
+        raise NotFound(f"The credential {credential.name} ({credential.id}) {fault}.")
 
 
 async def look_up(catalog: Catalog, declared: Input) -> Candidate:
@@ -136,9 +176,7 @@ async def _pinned(catalog: Catalog, declared: Input) -> Pinned:
 
 async def _repository(catalog: Catalog, declared: Repository) -> PinnedRepository:
     if declared.credential is not None:
-        credential = await catalog.credentials.records.get(declared.credential)
-        if fault := catalog.credentials.fault(credential):
-            raise NotFound(f"The credential {credential.name} ({credential.id}) {fault}.")
+        await _check_credential(catalog, declared.credential)
     url = fspath(declared.url).strip()
     if not re.match("[^/]+:", url):  # To git, anything else is a path.
         url = str(Path(url).expanduser().resolve())

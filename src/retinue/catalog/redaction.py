@@ -33,13 +33,13 @@ def mask_passwords(text: str) -> str:
 
 def redact(text: str, secrets: Iterable[str | None], stand_in: str = "[secret]") -> str:
     """Each is found as it is, and as JSON, a URL or Python's `repr` would have escaped it."""
-    forms = {form for secret in secrets if secret for form in _forms(secret)}
+    forms = {form for secret in secrets if secret for form in escaped_forms(secret)}
     for form in sorted(forms, key=len, reverse=True):
         text = text.replace(form, stand_in)
     return text
 
 
-def _forms(secret: str) -> list[str]:
+def escaped_forms(secret: str) -> list[str]:
     quoted = json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)
     in_urls = quote_plus(secret, errors="replace"), quote(secret, errors="replace")
     return [secret, *in_urls, *(form[1:-1] for form in quoted)]

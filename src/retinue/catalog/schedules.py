@@ -14,7 +14,7 @@ from retinue.catalog.records import Record
 from retinue.core.budget import Budget
 from retinue.core.content import Content
 from retinue.core.facts import Failure
-from retinue.definitions.environments import Environment, Local, Sandbox
+from retinue.definitions.environments import Container, Environment, Local, Sandbox, Secret
 from retinue.definitions.inputs import File, Input, Memory, Repository
 from retinue.definitions.timing import Timing
 from retinue.store.database import Database, Statement
@@ -24,7 +24,7 @@ RUNS_KEPT = 1000  # of each schedule
 Outcome = Literal["pending", "started", "skipped", "failed"]
 
 _DECLARED: dict[str, Any] = {
-    each.__name__: each for each in (File, Repository, Memory, Sandbox, Local)
+    each.__name__: each for each in (File, Repository, Memory, Sandbox, Container, Local)
 }
 
 
@@ -42,7 +42,10 @@ class Declared(Struct, frozen=True):
         return cls(type(given).__name__, fields)
 
     def build(self) -> Any:
-        return _DECLARED[self.kind](**self.fields)
+        fields = dict(self.fields)
+        if "secrets" in fields:
+            fields["secrets"] = [Secret(**each) for each in fields["secrets"]]
+        return _DECLARED[self.kind](**fields)
 
 
 class SessionOptions(Struct, frozen=True, omit_defaults=True):

@@ -19,11 +19,19 @@ class _Part(Struct, Serialisable, frozen=True, omit_defaults=True, repr_omit_def
     pass
 
 
+class Citation(_Part, frozen=True):
+    """A page that a provider's search has found, and that a reply rests on."""
+
+    url: str
+    title: str = ""
+
+
 class Text(_Part, frozen=True, tag="text"):
     """Plain text."""
 
     text: str
     opaque: str | None = None
+    citations: tuple[Citation, ...] = ()
 
 
 class Image(_Part, frozen=True, tag="image"):
@@ -101,8 +109,21 @@ class ToolResult(_Part, frozen=True, tag="tool_result"):
         return text_of(self.content)
 
 
-ReplyPart = Text | Thinking | ToolCall
-Part = Text | Image | Document | Thinking | ToolCall | ToolResult
+class ProviderToolUse(_Part, frozen=True, tag="provider_tool_use"):
+    """A call that a provider has made of its own tool, such as its search, or what that returned.
+
+    `text` is the call's arguments as JSON, or the result as people are shown it.
+    """
+
+    step: Literal["call", "result", "error"]
+    call_id: str
+    name: str
+    text: str
+    opaque: str | None = None
+
+
+ReplyPart = Text | Thinking | ToolCall | ProviderToolUse
+Part = Text | Image | Document | Thinking | ToolCall | ToolResult | ProviderToolUse
 
 
 class Message(_Part, frozen=True):

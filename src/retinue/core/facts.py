@@ -570,6 +570,21 @@ class RepositoryCheckedOut(_Fact, frozen=True, tag="workspace.repository_checked
     commit: str
 
 
+class SandboxStarted(_Fact, frozen=True, tag="workspace.sandbox_started"):
+    """The session's lasting shells are now in this sandbox. Any earlier one ends."""
+
+    type: ClassVar[Literal["workspace.sandbox_started"]]
+    sandbox_id: str
+
+
+class HostRefused(_Fact, frozen=True, tag="workspace.host_refused"):
+    """A command asked for a host that it may not reach, and nothing was sent."""
+
+    type: ClassVar[Literal["workspace.host_refused"]]
+    host: str
+    reason: str
+
+
 class AttachmentMoved(_Fact, frozen=True, tag="mcp.attachment_moved"):
     """The connection to an MCP server changes its state."""
 
@@ -585,7 +600,7 @@ class SessionEnded(_Fact, frozen=True, tag="session.closed"):
     type: ClassVar[Literal["session.closed"]]
 
 
-Observation = RepositoryCheckedOut | AttachmentMoved
+Observation = RepositoryCheckedOut | SandboxStarted | HostRefused | AttachmentMoved
 """Facts that are kept for the record, and decide nothing."""
 
 Spending = ModelReplied | ReplyRejected | ModelFailed | RequestCut | SummaryDrafted | Summarised

@@ -54,6 +54,9 @@ class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     hook_time: float = 30
     operations_per_flow: int = 100_000
     listener_time: float = 30
+    sandbox_idle: float = 900
+    idle_sandboxes: int = 100
+    install_time: float = 900
 
     def __post_init__(self) -> None:
         for name, kind in Limits.__annotations__.items():

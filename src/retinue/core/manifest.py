@@ -6,8 +6,30 @@ import msgspec
 from msgspec import Struct
 
 
-class Sandboxed(Struct, frozen=True, tag="sandbox"):
-    network: bool = False
+class PinnedSecret(Struct, frozen=True):
+    name: str
+    credential_id: str
+    hosts: tuple[str, ...]
+    headers: bool
+    body: bool
+
+
+class Sandboxed(Struct, frozen=True, omit_defaults=True, tag="sandbox"):
+    """Under bubblewrap or, with an `image`, in a container. Sizes are in bytes."""
+
+    network: bool
+    image: str | None = None
+    allow_hosts: tuple[str, ...] = ()
+    secrets: tuple[PinnedSecret, ...] = ()
+    packages: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    memory: int | None = None
+    processes: int | None = None
+    disk: int | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether bubblewrap alone gives all that it asks for."""
+        return self == Sandboxed(self.network)
 
 
 class Unconfined(Struct, frozen=True, tag="local"):
@@ -81,7 +103,7 @@ class Manifest(Struct, frozen=True):
     """All that a worker needs to build a session's workspace. Revisions count from 0."""
 
     revision: int = 0
-    environment: Sandboxed | Unconfined = Sandboxed()
+    environment: Sandboxed | Unconfined = Sandboxed(network=False)
     inputs: tuple[PinnedInput, ...] = ()
     skills: tuple[PinnedSkill, ...] = ()
 

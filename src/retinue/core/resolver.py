@@ -10,7 +10,14 @@ from msgspec.structs import replace
 
 from retinue.core.errors import InvalidInput, LimitExceeded, NotFound
 from retinue.core.limits import Limits
-from retinue.core.manifest import Manifest, Pinned, PinnedFile, PinnedMemory, PinnedSkill
+from retinue.core.manifest import (
+    Manifest,
+    Pinned,
+    PinnedFile,
+    PinnedMemory,
+    PinnedSkill,
+    Unconfined,
+)
 
 WORKSPACE = "/workspace"
 OUTPUTS = "outputs"
@@ -18,6 +25,15 @@ SKILLS = ".skills"
 
 ALIASES = {WORKSPACE: "", "/mnt/session": "", "/mnt/memory": "memory"}
 """Absolute paths that mean a folder of the workspace."""
+
+HOME = "/home/sandbox"
+LASTING = ("/tmp", HOME, "/mnt/user")
+"""What a lasting shell can write beside the workspace."""
+
+_SYSTEM = re.compile(
+    r"/(s?bin|boot|dev|etc|lib(32|64|x32)?|node_modules|proc|run|sys|usr|var)(/|$)"
+)
+_SHARED = ("/home", "/mnt", "/opt", "/root")  # Something else may have a folder in these.
 
 _CEILINGS = (
     (PinnedFile, "files_per_session"),
@@ -66,6 +82,12 @@ def resolve(
         entries.append(entry if entry.id else _stamped(entry, base.revision, stamp))
     _check_counts(entries, limits)
     _check_mounts(entries)
+    outside = next((entry for entry in entries if entry.mount.startswith("/")), None)
+    if outside is not None and isinstance(base.environment, Unconfined):
+        raise InvalidInput(
+            f"Cannot mount {outside}. The mount {outside.mount!r} leaves the workspace, which only "
+            "a sandbox can give. Give it a relative path."
+        )
     return replace(
         base,
         inputs=tuple(entry for entry in entries if not isinstance(entry, PinnedSkill)),
@@ -99,13 +121,23 @@ def clean_mount(given: str) -> str:
         or re.search("[\0-\x1f\ud800-\udfff]", given)
     ):
         raise InvalidInput(f"{given!r:.200} cannot be a mount. Give a path in the workspace.")
-    path = unaliased(given)
-    if path is None or ".." in path.split("/"):
-        raise InvalidInput(f"The mount {given!r} leaves the workspace, {WORKSPACE}.")
-    parts = [part for part in path.split("/") if part not in ("", ".")]
-    if not parts or any(len(part.encode()) > 255 for part in parts):
-        raise InvalidInput(f"The mount {given!r} must name a file or folder in the workspace.")
-    return "/".join(parts)
+    parts = [part for part in given.split("/") if part not in ("", ".")]
+    whole = "/" * given.startswith("/") + "/".join(parts)
+    path = whole if (inside := unaliased(whole)) is None else inside
+    if ".." in parts or _SYSTEM.match(_key(path)):
+        raise InvalidInput(
+            f"The mount {given!r} leaves the workspace, {WORKSPACE}, by .. or for a folder of the "
+            "system's. Give a relative path, or one such as /data/input.csv."
+        )
+    if _key(path) in ("", "/", *LASTING, *_SHARED) or any(len(p.encode()) > 255 for p in parts):
+        raise InvalidInput(f"The mount {given!r} must name a file or folder of its own.")
+    return path
+
+
+def top_of(mount: str) -> str:
+    """For a mount outside the workspace: as much around it as a sandbox is given."""
+    names = mount.split("/")
+    return "/".join(names[: 3 if f"/{names[1]}" in _SHARED else 2])
 
 
 def is_within(path: str, folder: str) -> bool:

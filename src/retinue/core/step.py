@@ -29,13 +29,28 @@ REFUSAL = "refusal"
 
 CONTENT_FAULTS = (OVERFLOW, REJECTED, REFUSAL)
 
+NO_SEARCH = "There is no web_search here. If a task needs it, say that it is missing."
+SEARCH_REMEDY = "Give the app one, with App(search=...) or RETINUE_SEARCH, or drop the tool."
 
-class ToolSpec(Struct, frozen=True):
-    """A tool as a model sees it. `parameters` is a JSON Schema."""
+
+class ProviderSearch(Struct, frozen=True, omit_defaults=True):
+    """For a model with none, `otherwise` is to `call` the tool, `say` it is missing, or `fail`."""
+
+    otherwise: Literal["call", "say", "fail"]
+    allowed_domains: tuple[str, ...] | None = None
+    blocked_domains: tuple[str, ...] = ()
+
+
+class ToolSpec(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
+    """A tool as a model sees it. `parameters` is a JSON Schema.
+
+    With `search`, the provider's own search is to stand in for it.
+    """
 
     name: str
     description: str
     parameters: Mapping[str, Any]
+    search: ProviderSearch | None = None
 
 
 class Reply(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """Declaring what a session works on: an expert's defaults and a session's attachments alike.
 
-A `mount` is a path in the workspace. `replaces` names the mount of an input that is to give way.
+A `mount` is a path in the workspace or, in a sandbox, any absolute path outside the system's
+folders. `replaces` names the mount of an input that is to give way.
 """
 
 import os

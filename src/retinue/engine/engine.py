@@ -1,8 +1,10 @@
 """One process's part in a database: the sessions that it has open, and those that it drives."""
 
+import asyncio
 import logging
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping, Sequence
+from typing import Any
 from weakref import WeakValueDictionary
 
 from retinue.core.binding import Binding, Lease
@@ -176,6 +178,10 @@ class Engine:
     def keep_running(self, name: str, run: Callable[[], Awaitable[None]]) -> None:
         """A background loop, which stops when the engine does."""
         self._watchers.start(supervise(name, run))
+
+    def in_background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """The same, for work that comes to an end."""
+        return self._watchers.start(work)
 
     async def next_work(self) -> float | None:
         """When a session next needs a driver. It is now, if one that it may drive does."""

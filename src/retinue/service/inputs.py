@@ -58,7 +58,7 @@ class Inputs:
             expert = ready.expert
             defaults += await self._looked_up(expert.inputs)
             defaults += [await look_up_skill(catalog, s, expert.id) for s in expert.skills]
-        empty = Manifest(environment=pin_environment(environment))
+        empty = Manifest(environment=await pin_environment(catalog, environment))
         return self._resolved(session_id, empty, defaults, await self._looked_up(inputs))
 
     async def manifest(self, live: LiveSession) -> Manifest:

@@ -29,7 +29,9 @@ class ExpertLoader:
     def __init__(self, options: Options) -> None:
         self.limits = options.limits
         self.mcp = MCPServers(options)
-        self.access = Access(options.limits, options.clock.now, lambda: options.guard)
+        self.access = Access(
+            options.limits, options.clock.now, lambda: options.guard, options.search
+        )
         self._options = options
         self._named: dict[str, ModelConnection] = {}
         # A model that is given is its owner's to close, so it is kept only while it is in use.
@@ -68,9 +70,11 @@ class ExpertLoader:
         return HookChain(hooks, self._options.clock, self.limits.hook_time)
 
     def toolsets_of(self, expert: Expert) -> Sequence[Toolset]:
-        return [InputTools(expert, self.access), *self.mcp.toolsets_of(expert)]
+        is_hooked = not {"before_tool", "after_tool"}.isdisjoint(self.hooks_of(expert).at)
+        return [InputTools(expert, self.access, is_hooked), *self.mcp.toolsets_of(expert)]
 
     async def aclose(self) -> None:
+        await self.access.sandboxes.aclose()
         await self.mcp.aclose()
         for connection in self._named.values():
             await connection.aclose()

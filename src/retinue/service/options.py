@@ -1,6 +1,7 @@
 """An app's arguments, checked."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,6 +16,7 @@ from retinue.definitions.hooks import Hook, check_hooks
 from retinue.definitions.listeners import Listener, Webhook, check_listeners
 from retinue.definitions.model_limit import ModelLimit
 from retinue.definitions.team import Team, check_definition
+from retinue.definitions.workspace_tools import Search
 from retinue.engine.clock import Clock
 
 if TYPE_CHECKING:
@@ -52,6 +54,7 @@ class Options:
     retention: timedelta | None
     model_limits: Mapping[str, ModelLimit]
     listeners: Sequence[Listener | Webhook]
+    search: Search | None
 
     def __post_init__(self) -> None:
         if not isinstance(self.database, str | os.PathLike):
@@ -71,6 +74,11 @@ class Options:
             raise InvalidInput(f"limits must be a Limits(...), not {self.limits!r:.80}.")
         if isinstance(self.clock, type) or not hasattr(self.clock, "call_at"):
             raise InvalidInput(f"clock must be such as ManualClock(), not {self.clock!r:.80}.")
+        search = self.search
+        if not (
+            search is None or callable(search) or re.match(r"https?://[^/\s]+\S*$", str(search))
+        ):
+            raise InvalidInput("search must be a function, or the http(s):// address of a SearXNG.")
         accept_retention(self.retention)
         check_listeners(self.listeners)
         check_model("App", self.model)

@@ -274,6 +274,7 @@ class Tenancy:
     async def close(self, session_id: str) -> None:
         await (await self.open(session_id)).commit(Close())
         self.wiring.engine.registry.forget(session_id)
+        await self.wiring.loader.access.sandboxes.end_of(session_id)
 
     async def delete(self, session_id: str) -> None:
         try:

@@ -16,6 +16,7 @@ from retinue.engine.reconciler import Reconciler
 from retinue.service.loader import ExpertLoader
 from retinue.service.location import is_postgres, require_cluster_extra, shared_folder, sqlite_paths
 from retinue.service.options import Options, accept_retention
+from retinue.service.sandboxes import watch
 from retinue.service.workplaces import open_workplace
 from retinue.store.sqlite import SQLite
 from retinue.store.store import Store
@@ -65,6 +66,7 @@ async def wire(options: Options, fire: Callable[[Wiring], Awaitable[float | None
             heartbeat_timeout=options.heartbeat_timeout,
         )
         closing.push_async_callback(engine.close)
+        loader.access.sandboxes.watch = partial(watch, engine, loader.access.sandboxes)
         notifier = Notifier(engine, options.heartbeat_timeout)
         closing.push_async_callback(notifier.close)
         await notifier.add(options.listeners)  # First, so that they hear of what is recovered.

@@ -21,7 +21,15 @@ from retinue.definitions.expert import Expert, Output
 from retinue.definitions.team import Team
 from retinue.sync.loop import Loop
 from retinue.sync.mirror import Attribute, Mirror, blocking, iterating
-from retinue.sync.resources import Credentials, Files, Listeners, Memories, Schedules, Skills
+from retinue.sync.resources import (
+    Credentials,
+    Files,
+    Listeners,
+    Memories,
+    Schedules,
+    SessionWorkspace,
+    Skills,
+)
 
 P = ParamSpec("P")
 
@@ -62,6 +70,7 @@ class Session(Mirror, Generic[Output], of=AsyncSession):
     metadata = Attribute[dict[str, Any]]()
     title = Attribute[str | None]()
     manifest = Attribute[Manifest]()
+    workspace = Attribute[SessionWorkspace]()
     attach = blocking(AsyncSession.attach)
     detach = blocking(AsyncSession.detach)
     list_outputs = blocking(AsyncSession.list_outputs)

@@ -1,6 +1,6 @@
 """`app.files`, `app.schedules` and their like, blocking."""
 
-from retinue.app import listeners, resources, schedules
+from retinue.app import listeners, resources, schedules, workspace
 from retinue.sync.mirror import Mirror, blocking
 
 
@@ -70,3 +70,11 @@ class Listeners(Mirror, of=listeners.Listeners):
     list_undelivered = blocking(listeners.Listeners.list_undelivered)
     resend = blocking(listeners.Listeners.resend)
     delete = blocking(listeners.Listeners.delete)
+
+
+class SessionWorkspace(Mirror, of=workspace.SessionWorkspace):
+    """`session.workspace`, blocking."""
+
+    run = blocking(workspace.SessionWorkspace.run)
+    read = blocking(workspace.SessionWorkspace.read)
+    write = blocking(workspace.SessionWorkspace.write)

@@ -17,6 +17,7 @@ from retinue.core.content import (
     Image,
     Message,
     Part,
+    ProviderToolUse,
     ReplyPart,
     Text,
     Thinking,
@@ -37,7 +38,7 @@ _Holder = TypeVar("_Holder", bound=Message | ReplyPart)
 
 _PARTS: dict[str, tuple[type, ...]] = {
     "user": (Text, Image, Document),
-    "assistant": (Text, Thinking, ToolCall),
+    "assistant": (Text, Thinking, ToolCall, ProviderToolUse),
     "tool": (ToolResult,),
     "summary": (Text,),
 }
@@ -95,6 +96,11 @@ def _part(part: object, role: str, limits: Limits) -> Part:
     match part:
         case Text(text=str(text)) | Thinking(text=str(text)):
             return replace(part, text=storable(text), opaque=_opaque(part.opaque))
+        case ProviderToolUse(
+            step="call" | "result" | "error", call_id=str(), name=str(), text=str()
+        ):
+            id, name = accept_name(part.call_id, "call's id"), accept_name(part.name, "tool's name")
+            return ProviderToolUse(part.step, id, name, storable(part.text), _opaque(part.opaque))
         case Image() | Document():
             return accept_prompt(part, limits, "file")[0]
         case ToolCall(id=str(id), name=str(name), arguments_json=str(arguments)):
@@ -105,10 +111,10 @@ def _part(part: object, role: str, limits: Limits) -> Part:
     raise InvalidInput(f"A field of {part!r:.200} has the wrong type or value.")
 
 
-def _measured(part: Text | Image | Document | Thinking | ToolCall) -> str | Text | Image | Document:
+def _measured(part: ReplyPart | Image | Document) -> str | Text | Image | Document:
     if isinstance(part, ToolCall):
         return part.arguments_json
-    return part.text if isinstance(part, Thinking) else part
+    return part.text if isinstance(part, Thinking | ProviderToolUse) else part
 
 
 def _opaque(given: object) -> str | None:

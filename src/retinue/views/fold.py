@@ -13,7 +13,15 @@ from msgspec.structs import replace
 
 from retinue.core import facts as f
 from retinue.core.apply import apply
-from retinue.core.content import text_of
+from retinue.core.content import (
+    CallOutcome,
+    ProviderToolUse,
+    ReplyPart,
+    Text,
+    ToolCall,
+    ToolResult,
+    text_of,
+)
 from retinue.core.facts import Fact
 from retinue.core.output import Delta
 from retinue.core.rules import hooks
@@ -148,7 +156,7 @@ class Fold:
         match fact:
             case f.ModelReplied():
                 numbers = self._numbers(run)
-                yield e.Replied(fact.parts, **numbers)
+                yield from _replied(fact.parts, numbers)
                 for call in fact.calls:
                     yield e.CallMade(call, self._opened.get(call.id), **numbers)
                 if not fact.interim:
@@ -245,3 +253,18 @@ class Fold:
         if run_id is None:
             return None
         return run.peer if (run := self._runs.get(run_id)) else e.Peer(run_id)
+
+
+def _replied(parts: tuple[ReplyPart, ...], numbers: dict[str, Any]) -> Iterator[Event]:
+    """A provider's own tools are shown as any others, though they came with their results."""
+    uses = [part for part in parts if isinstance(part, ProviderToolUse)]
+    calls = {u: ToolCall(u.call_id, u.name, u.text, None, True) for u in uses if u.step == "call"}
+    shown = tuple(calls.get(p, p) if isinstance(p, ProviderToolUse) else p for p in parts)
+    yield e.Replied(shown, **numbers)
+    for use in uses:
+        if use in calls:
+            yield e.CallMade(calls[use], None, **numbers)
+        else:
+            outcome: CallOutcome = "ok" if use.step == "result" else "error"
+            result = ToolResult(use.call_id, use.name, (Text(use.text),), outcome)
+            yield e.CallReturned(result, None)

@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 import msgspec
 
-from retinue.core.content import Message, Part, Text, Thinking, ToolCall, ToolResult
+from retinue.core.content import (
+    Message,
+    Part,
+    ProviderToolUse,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
 from retinue.views.requests import SentRequest
 
 
@@ -37,6 +45,8 @@ def _part(part: Part) -> str:
             return f"(thinking) {part.text}"
         case ToolCall():
             return f"{part.name}({part.arguments_json})"
+        case ProviderToolUse():
+            return f"(the provider's {part.name}, {part.step}) {part.text}"
         case ToolResult():
             return "\n".join([f"{part.name}, {part.outcome}:", *map(_part, part.content)])
     return f"({part.media_type}, {len(part.data):,} bytes)"

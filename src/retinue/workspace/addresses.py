@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Any
@@ -71,10 +72,21 @@ class AddressGuard:
         """
         return httpx2.AsyncClient(transport=_Transport(self), **options)
 
+    def names(self, host: str) -> bool:
+        """Whether the operator has allowed this very name or address."""
+        with suppress(ValueError):
+            return ip_network(host) in self._networks
+        return host.lower().rstrip(".") in self._names
+
+    def also_allowing(self, hosts: Iterable[str]) -> "AddressGuard":
+        return AddressGuard(
+            [*self._names, *map(str, self._networks), *hosts], resolver=self._resolver
+        )
+
     async def addresses(self, host: str) -> tuple[Address, ...]:
         """All of the host's addresses, unless even one of them is refused."""
         addresses = await self._resolve(host)
-        if host.lower().rstrip(".") in self._names or all(map(self._admits, addresses)):
+        if self.names(host) or all(map(self._admits, addresses)):
             return addresses
         raise AddressRefused(
             f"{host} is a private, loopback or link-local address. Only the operator can allow it."

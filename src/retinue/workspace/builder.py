@@ -15,7 +15,7 @@ from retinue.catalog.catalog import Catalog
 from retinue.core.errors import Refused
 from retinue.core.facts import RepositoryCheckedOut
 from retinue.core.manifest import Manifest, PinnedFile, PinnedMemory, PinnedRepository, PinnedSkill
-from retinue.core.resolver import OUTPUTS, SKILLS
+from retinue.core.resolver import LASTING, OUTPUTS, SKILLS
 from retinue.threads import to_thread
 from retinue.workspace import mounting
 from retinue.workspace.checkout import check_out
@@ -56,6 +56,18 @@ class WorkspaceBuilder:
             raise Refused(
                 f"Cannot build the workspace at {layout.root}: {error}.", code="workspace_failed"
             ) from error
+
+    async def make_lasting(self) -> None:
+        layout = self.layout
+
+        def make() -> None:
+            for path in LASTING:
+                (layout.system / path[1:]).mkdir(parents=True, exist_ok=True)
+            if ledger := layout.read_ledger():
+                layout.write_ledger(replace(ledger, is_lasting=True))
+
+        async with AsyncFileLock(layout.folder / "build.lock"):
+            await to_thread(make)
 
     async def _found(self) -> Ledger:
         """Make the empty workspace, unless there has been one before."""

@@ -1,13 +1,14 @@
 """Where a session's workspace is, and the ledger of what has been mounted in it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from retinue.core.manifest import PinnedFile, PinnedRepository, PinnedSkill, Sandboxed, Unconfined
-from retinue.core.resolver import WORKSPACE
+from retinue.core.resolver import WORKSPACE, top_of
 from retinue.workspace.tree import Tree
 
 Mounted = PinnedFile | PinnedRepository | PinnedSkill
@@ -16,16 +17,20 @@ _LEDGER = "mounted.json"
 
 
 class Ledger(Struct, frozen=True):
-    """`revision` is the last that was built in full. `found` are ids whose file was there first."""
+    """`revision` is the last that was built in full. `found` are ids whose file was there first.
+
+    It `is_lasting` once it has `/tmp` and a home.
+    """
 
     revision: int = -1
     mounted: tuple[Mounted, ...] = ()
     found: tuple[str, ...] = ()
+    is_lasting: bool = False
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`folder` is the session's own. Commands in a sandbox see nothing of it but `root`."""
+    """`folder` is the session's own. A sandbox sees only `root`, and parts of `system`."""
 
     folder: Path
     environment: Sandboxed | Unconfined
@@ -41,8 +46,18 @@ class Layout:
         return self.folder / "workspace"
 
     @property
+    def system(self) -> Path:
+        """What lasts outside the workspace, each thing under its absolute path."""
+        return self.folder / "system"
+
+    @property
     def tree(self) -> Tree:
         return Tree(self.root, str(self.root) if self.is_local else WORKSPACE)
+
+    def tree_with(self, mounts: Iterable[str]) -> Tree:
+        """The tree that reaches these too, wherever they are."""
+        tops = sorted({top_of(mount) for mount in mounts if mount.startswith("/")})
+        return replace(self.tree, system=self.system, tops=tops)
 
     @property
     def drafts(self) -> Path:

@@ -14,7 +14,7 @@ from retinue.core.manifest import PinnedFile, PinnedSkill
 from retinue.store.blobs import unlock
 from retinue.store.ids import new_id
 from retinue.workspace.layout import Layout, Mounted
-from retinue.workspace.tree import PathRefused, Spot
+from retinue.workspace.tree import MOVED, PathRefused, Spot
 
 
 def mount_file(layout: Layout, entry: PinnedFile, source: Path) -> bool:
@@ -70,8 +70,8 @@ def move_in(layout: Layout, entry: Mounted, draft: Path) -> None:
 
 
 def unmount(layout: Layout, entry: Mounted) -> None:
-    gone = (FileNotFoundError, NotADirectoryError, PathRefused)
-    with suppress(*gone), layout.tree.locate(entry.mount, links=False) as spot:
+    tree = layout.tree_with([entry.mount])
+    with suppress(*MOVED), tree.locate(entry.mount, links=False) as spot:
         os.rename(spot.name, layout.drafts / new_id("removed"), src_dir_fd=spot.folder)
 
 
@@ -82,8 +82,10 @@ def clear(folder: Path) -> None:
 
 @contextmanager
 def _spot(layout: Layout, entry: Mounted) -> Iterator[Spot]:
+    if entry.mount.startswith("/"):
+        layout.system.mkdir(exist_ok=True)
     try:
-        with layout.tree.locate(entry.mount, write=True, links=False) as spot:
+        with layout.tree_with([entry.mount]).locate(entry.mount, write=True, links=False) as spot:
             yield spot
     except (PathRefused, NotADirectoryError):
         raise _taken(entry) from None

@@ -10,6 +10,8 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
 from typing import IO
 
+from retinue.workspace.guest.output import Output
+
 LINGERING = 2.0  # How long a process that has left the group may keep the output open.
 LAST_WORDS = 1000  # characters from the end of a program's stderr that go with its failure
 
@@ -25,27 +27,13 @@ class Launch:
 
 
 class Transcriber(asyncio.SubprocessProtocol):
-    """Keeps the start and the end of a process's output, `limit` bytes in all."""
-
     def __init__(self, limit: int) -> None:
         self.exited = asyncio.Event()
         self.drained = asyncio.Event()
-        self._half = limit // 2 + 1
-        self._head, self._tail = bytearray(), bytearray()
-        self._dropped = 0
-
-    @property
-    def text(self) -> str:
-        gap = f"\n[{self._dropped:,} bytes were left out here.]\n" if self._dropped else ""
-        return (self._head + gap.encode() + self._tail).decode(errors="replace")
+        self.output = Output(limit)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        room = self._half - len(self._head)
-        self._head += data[:room]
-        self._tail += data[room:]
-        excess = max(0, len(self._tail) - self._half)
-        del self._tail[:excess]
-        self._dropped += excess
+        self.output.add(data)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         self.drained.set()
@@ -86,7 +74,12 @@ async def run(launch: Launch, *, timeout: float | None, output_bytes: int) -> Fi
             await _wait(heard.drained, LINGERING)
         finally:
             transport.close()
-    return Finished(status, heard.text)
+    return Finished(status, bytes(heard.output).decode(errors="replace"))
+
+
+def own_variables() -> dict[str, str]:
+    """For a command that runs unconfined."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("RETINUE_")}
 
 
 def last_words(stderr: IO[str], redact: Callable[[str], str]) -> str:

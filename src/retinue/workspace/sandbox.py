@@ -8,6 +8,7 @@ from pathlib import Path
 
 from retinue.core.errors import Refused
 from retinue.core.resolver import ALIASES, WORKSPACE
+from retinue.workspace.mounts import Mount
 from retinue.workspace.processes import Launch, run
 
 # Not the whole of /usr and /etc: applications live in /usr/src, and their secrets in /etc.
@@ -41,33 +42,37 @@ _proven: set[str] = set()
 
 def sandboxed(
     argv: Sequence[str],
-    binds: Sequence[str],
+    mounts: Sequence[Mount],
     *,
     network: bool,
     hidden: Path | None = None,
-    pass_fds: Sequence[int] = (),
+    programs: Sequence[str] = (),
+    as_first: bool = False,
 ) -> Launch:
-    """`binds` are bubblewrap's options for /workspace. `hidden` stays out of sight wherever it is.
+    """`programs` are shown as the system's are. `hidden` stays out of sight wherever it is.
 
-    Start it in a session of its own, so that it has no terminal.
+    Start it in a session of its own, so that it has no terminal. With `as_first` the command is
+    the sandbox's first process, which nothing inside can kill, and which must reap the others.
     """
     options = [
         *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox"),
         *(["--share-net"] if network else []),
-        *_system(network, hidden),
+        *(["--as-pid-1"] if as_first else []),
+        *_system([*_SYSTEM, *(_NETWORK if network else ()), *programs], hidden),
         *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
-        *binds,
+        *(word for mount in mounts for word in _bind(mount)),
         *_aliases(),
-        *("--remount-ro", "/", "--chdir", WORKSPACE),
+        *("--remount-ro", "/", "--chdir", WORKSPACE if mounts else "/"),
     ]
-    return Launch([_program(), *options, "--", *argv], _ENVIRONMENT, Path("/"), pass_fds)
+    descriptors = [mount.descriptor for mount in mounts if mount.descriptor is not None]
+    return Launch([_program(), *options, "--", *argv], _ENVIRONMENT, Path("/"), descriptors)
 
 
 async def check_sandbox() -> None:
     """Raises `Refused`, with the code `sandbox_unavailable`, unless a sandbox can start here."""
     if (program := _program()) in _proven:
         return
-    launch = sandboxed(["bash", "-c", ":"], ["--dir", WORKSPACE], network=False)
+    launch = sandboxed(["bash", "-c", ":"], [], network=False)
     try:
         finished = await run(launch, timeout=60, output_bytes=2000)
     except OSError as error:
@@ -116,8 +121,18 @@ def _unavailable(why: str, remedy: str) -> Refused:
     )
 
 
-def _system(network: bool, hidden: Path | None) -> Iterator[str]:
-    for name in (*_SYSTEM, *(_NETWORK if network else ())):
+def _bind(mount: Mount) -> tuple[str, str, str]:
+    if mount.descriptor is not None:
+        return (
+            "--bind-fd" if mount.writable else "--ro-bind-fd",
+            str(mount.descriptor),
+            mount.target,
+        )
+    return "--bind" if mount.writable else "--ro-bind-try", str(mount.source), mount.target
+
+
+def _system(names: Sequence[str], hidden: Path | None) -> Iterator[str]:
+    for name in dict.fromkeys(names):
         path = Path(name)
         if path.parent == Path("/") and path.is_symlink():
             yield from ("--symlink", str(path.readlink()), name)

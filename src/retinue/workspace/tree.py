@@ -6,16 +6,17 @@ follow a link: we read it, and follow it ourselves if it stays inside.
 
 import errno
 import os
+import posixpath
 import stat
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from io import BufferedReader
 from pathlib import Path
 
 from retinue.core.errors import InvalidInput
-from retinue.core.resolver import is_within, unaliased
+from retinue.core.resolver import ALIASES, is_within, unaliased
 from retinue.store.ids import new_id
 
 MOST_LINKS = 40
@@ -24,6 +25,10 @@ DEEPEST = 100
 
 class PathRefused(InvalidInput):
     code = "path_refused"
+
+
+MOVED = (FileNotFoundError, NotADirectoryError, PathRefused)
+"""What looking for a path raises once a command has taken it away."""
 
 
 @dataclass(frozen=True)
@@ -74,22 +79,28 @@ class Spot:
 
 @dataclass(frozen=True)
 class Tree:
-    """`home` is the root's absolute path as commands see it. `hidden` paths are out of bounds."""
+    """`home` is the root's absolute path as commands see it. `hidden` paths are out of bounds.
+
+    `tops` are absolute paths outside the root that can be reached too. They are kept in `system`,
+    which stands for `/`.
+    """
 
     root: Path
     home: str
     read_only: Sequence[str] = ()
     hidden: Sequence[str] = ()
+    system: Path | None = None
+    tops: Sequence[str] = ()
 
     @contextmanager
     def locate(self, path: str, *, write: bool = False, links: bool = True) -> Iterator[Spot]:
         """With `write`, it makes missing folders, and refuses what is read-only."""
-        folders = [os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)]
-        try:
-            yield self._descend(path, folders, write, MOST_LINKS if links else 0)
-        finally:
-            for folder in folders:
-                os.close(folder)
+        with closing(_Walk(self, path)) as walk:
+            yield walk.to_the_end(write, MOST_LINKS if links else 0)
+
+    def on_host(self, path: str) -> Path:
+        """For a path with no link in it."""
+        return self.system / path[1:] if self.system and path[0] == "/" else self.root / path
 
     def files(self, path: str, *, links: bool = True) -> Iterator[Spot]:
         """The plain files at or below a path, in order, less `.git`. Use each before the next."""
@@ -106,50 +117,91 @@ class Tree:
             return path.removeprefix(self.home).lstrip("/")
         return unaliased(path)
 
-    def _descend(self, path: str, folders: list[int], write: bool, links: int) -> Spot:
-        ahead = deque(self._names(path, path))
-        behind: list[str] = []
+
+class _Walk:
+    """The way down one path. Outside the root, `behind` begins with an empty name."""
+
+    def __init__(self, tree: Tree, path: str) -> None:
+        self._tree, self._given = tree, path
+        self._folders: list[int] = []
+        self._behind: list[str] = []
+        self._ahead: deque[str] = deque()
+
+    def close(self) -> None:
+        while self._folders:
+            os.close(self._folders.pop())
+
+    def to_the_end(self, write: bool, links: int) -> Spot:
+        tree, ahead, behind = self._tree, self._ahead, self._behind
+        self._start_at(self._given)
         while ahead:
             name = ahead.popleft()
-            spot = Spot(folders[-1], name, "/".join([*behind, name]))
+            spot = Spot(self._folders[-1], name, "/".join([*behind, name]))
             if name == "..":
-                if not behind:
-                    raise _outside(path)
-                behind.pop()
-                os.close(folders.pop())
-            elif _is_among(spot, self.hidden):
+                self._go_up()
+            elif spot.path in ALIASES:
+                self._start_at(spot.path)
+            elif _is_among(spot, tree.hidden):
                 raise PathRefused(f"{spot.path} is Retinue's own data, not part of the workspace.")
             elif (target := _link_at(spot)) is not None:
                 if (links := links - 1) < 0:
                     raise PathRefused(f"{spot.path} is a link that cannot be followed.")
-                ahead.extendleft(reversed(self._names(target, path)))
-                if target.startswith("/"):
-                    ahead.extendleft([".."] * len(behind))
+                self._start_at(target) if target.startswith("/") else self._add(target)
             elif not ahead:
-                return self._writable(spot) if write else spot
+                return self._checked(spot, write)
             elif len(behind) >= DEEPEST:
                 raise PathRefused(f"The path is over {DEEPEST} folders deep.")
             else:
-                if write and ".." not in ahead and spot.info() is None:
-                    with suppress(FileExistsError):
-                        os.mkdir(self._writable(spot).name, dir_fd=spot.folder)
-                folders.append(spot.open_folder())
-                behind.append(name)
-        return Spot(folders[-1], ".", "/".join(behind))
+                self._go_down(spot, write)
+        here = "/" if behind == [""] else "/".join(behind)
+        return self._checked(Spot(self._folders[-1], ".", here), False)
 
-    def _names(self, path: str, given: str) -> list[str]:
-        if "\0" in path or (relative := self.relative(path)) is None:
-            raise _outside(given)
-        return [name for name in relative.split("/") if name not in ("", ".")]
+    def _start_at(self, path: str) -> None:
+        tree = self._tree
+        relative = tree.relative(path)
+        folder = tree.root if relative is not None else tree.system if tree.tops else None
+        if "\0" in path or folder is None:
+            raise self._outside()
+        self.close()
+        self._folders.append(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+        self._behind[:] = [""] if relative is None else []
+        self._add(path if relative is None else relative)
 
-    def _writable(self, spot: Spot) -> Spot:
-        if _is_among(spot, self.read_only):
+    def _add(self, path: str) -> None:
+        self._ahead.extendleft(name for name in reversed(path.split("/")) if name not in ("", "."))
+
+    def _go_up(self) -> None:
+        if len(self._folders) == 1:
+            self._start_at("/")
+        else:
+            self._behind.pop()
+            os.close(self._folders.pop())
+
+    def _go_down(self, spot: Spot, write: bool) -> None:
+        on_the_way = any(path.startswith(f"{spot.path}/") for path in self._tree.tops)
+        if not on_the_way:
+            self._checked(spot, False)
+        if write and ".." not in self._ahead and spot.info() is None:
+            with suppress(FileExistsError):
+                os.mkdir(
+                    (spot if on_the_way else self._checked(spot, True)).name, dir_fd=spot.folder
+                )
+        self._folders.append(spot.open_folder())
+        self._behind.append(spot.name)
+
+    def _checked(self, spot: Spot, write: bool) -> Spot:
+        is_at_a_top = any(f"{spot.path}/".startswith(f"{top}/") for top in self._tree.tops)
+        if spot.path.startswith("/") and not is_at_a_top:
+            raise self._outside()
+        if write and _is_among(spot, self._tree.read_only):
             raise PathRefused(f"{spot.path} is read-only. Write to another path.")
         return spot
 
-
-def _outside(path: str) -> PathRefused:
-    return PathRefused(f"{path!r:.300} leads out of the workspace. Use a path inside it.")
+    def _outside(self) -> PathRefused:
+        others = "".join(f", or in {top}" for top in self._tree.tops[:10])
+        return PathRefused(
+            f"{self._given!r:.300} leads out of the workspace. Use a path inside it{others}."
+        )
 
 
 def _is_among(spot: Spot, paths: Sequence[str]) -> bool:
@@ -174,7 +226,7 @@ def _below(spot: Spot, depth: int, hidden: Sequence[str]) -> Iterator[Spot]:
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
         for entry in entries:
-            child = Spot(folder, entry.name, f"{spot.path}/{entry.name}".lstrip("/"))
+            child = Spot(folder, entry.name, posixpath.join(spot.path, entry.name))
             if _is_among(child, hidden):
                 continue
             if entry.is_file(follow_symlinks=False):

@@ -1,4 +1,4 @@
-"""A workspace that has been built: its files, and the way to run a command in it."""
+"""A workspace that has been built: its files, and what a sandbox is given of them."""
 
 import os
 import stat
@@ -8,71 +8,87 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from retinue.catalog.catalog import Catalog
-from retinue.core.manifest import PinnedFile, Sandboxed
-from retinue.core.resolver import SKILLS, WORKSPACE
+from retinue.core.manifest import Manifest, PinnedFile, PinnedMemory, Sandboxed
+from retinue.core.resolver import LASTING, SKILLS, WORKSPACE
 from retinue.workspace.layout import Layout, Ledger
-from retinue.workspace.processes import Launch
+from retinue.workspace.mounts import Mount
+from retinue.workspace.processes import Launch, own_variables
 from retinue.workspace.sandbox import sandboxed
-from retinue.workspace.tree import PathRefused, Tree
-
-_MOVED = (FileNotFoundError, NotADirectoryError, PathRefused)
+from retinue.workspace.tree import MOVED, Tree
 
 
 class Workspace:
-    def __init__(self, layout: Layout, ledger: Ledger, catalog: Catalog) -> None:
-        self._environment = layout.environment
-        self._catalog = catalog
+    """One that is `lasting` has, in a sandbox, `/tmp`, a home, and its memory stores as folders."""
+
+    def __init__(
+        self, layout: Layout, ledger: Ledger, manifest: Manifest, catalog: Catalog, lasting: bool
+    ) -> None:
+        self.layout, self.catalog, self.revision = layout, catalog, ledger.revision
+        self.environment = layout.environment
+        self.is_lasting = lasting
+        self.has_more = lasting and not layout.is_local
+        stores = (entry for entry in manifest.inputs if isinstance(entry, PinnedMemory))
+        self.stores = list(stores) if self.has_more else []
         self._files = [entry for entry in ledger.mounted if isinstance(entry, PinnedFile)]
-        read_only = [SKILLS, *(entry.mount for entry in self._files)]
-        hidden = _own_data(layout.root, catalog.tenancy.folder)
-        self.tree: Tree = replace(layout.tree, read_only=read_only, hidden=hidden)
+        self._locked = [store.mount for store in self.stores if store.access == "read_only"]
+        mounts = [entry.mount for entry in (*ledger.mounted, *self.stores)]
+        self.tree: Tree = replace(
+            layout.tree_with([*mounts, *LASTING] if self.has_more else mounts),
+            read_only=[SKILLS, *(entry.mount for entry in self._files), *self._locked],
+            hidden=_own_data(layout.root, catalog.tenancy.folder),
+        )
 
     @contextmanager
     def command(
-        self, argv: Sequence[str], binds: Sequence[str] = (), *, network: bool = False
+        self, argv: Sequence[str], more: Sequence[Mount] = (), *, network: bool = False
     ) -> Iterator[Launch]:
-        """Start it before leaving this block. `binds` are more of bubblewrap's options."""
-        if not isinstance(self._environment, Sandboxed):
-            env = {k: v for k, v in os.environ.items() if not k.startswith("RETINUE_")}
-            yield Launch(argv, env, self.tree.root)
+        """With no supervisor, so for a plain environment. Start it before leaving this block."""
+        if not isinstance(self.environment, Sandboxed):
+            yield Launch(argv, own_variables(), self.tree.root)
             return
-        with ExitStack() as closing:
-            folders = self._folders_of_files(closing)
+        with self.mounts() as mounts:
             yield sandboxed(
                 argv,
-                [*self._binds(folders), *binds],
-                network=network or self._environment.network,
-                hidden=self._catalog.tenancy.folder.parent,
-                pass_fds=list(folders.values()),
+                [*mounts, *more],
+                network=network or self.environment.network,
+                hidden=self.catalog.tenancy.folder.parent,
             )
 
-    def _binds(self, folders: dict[str, int]) -> Iterator[str]:
+    @contextmanager
+    def mounts(self) -> Iterator[list[Mount]]:
         """No source is a path that a command could have turned into a link.
 
-        A mount point can be neither moved nor removed, so the folders above a file are made such.
+        A mount point can be neither moved nor removed, so the folders above one that is read-only
+        are made such.
         """
-        root = self.tree.root
-        yield from ("--bind", str(root), WORKSPACE)
-        yield from ("--ro-bind", str(root / SKILLS), f"{WORKSPACE}/{SKILLS}")
-        for path, descriptor in folders.items():
-            yield from ("--bind-fd", str(descriptor), f"{WORKSPACE}/{path}")
-        for entry in filter(self._is_in_place, self._files):
-            source = self._catalog.files.path(entry.file_id)
-            yield from ("--ro-bind-try", str(source), f"{WORKSPACE}/{entry.mount}")
+        tree, files = self.tree, list(filter(self._is_in_place, self._files))
+        fixed = [entry.mount for entry in (*self._files, *self.stores)]
+        above = {str(parent) for path in fixed for parent in PurePosixPath(path).parents} - {"."}
+        folders = sorted({*tree.tops, *above, *(store.mount for store in self.stores)})
+        with ExitStack() as closing:
+            yield [
+                Mount(tree.root, WORKSPACE, writable=True),
+                Mount(tree.root / SKILLS, f"{WORKSPACE}/{SKILLS}"),
+                *filter(None, (self._opened(path, closing) for path in folders)),
+                *(Mount(self.catalog.files.path(f.file_id), _inside(f.mount)) for f in files),
+            ]
 
-    def _folders_of_files(self, closing: ExitStack) -> dict[str, int]:
-        above = {str(p) for e in self._files for p in PurePosixPath(e.mount).parents} - {"."}
-        folders = {}
-        for path in sorted(above):
-            with suppress(*_MOVED), self.tree.locate(path, links=False) as spot:
-                folders[path] = spot.open_folder()
-                closing.callback(os.close, folders[path])
-        return folders
+    def _opened(self, path: str, closing: ExitStack) -> Mount | None:
+        with suppress(*MOVED), self.tree.locate(path, links=False) as spot:
+            closing.callback(os.close, descriptor := spot.open_folder())
+            return Mount(
+                self.tree.on_host(path), _inside(path), path not in self._locked, descriptor
+            )
+        return None
 
     def _is_in_place(self, entry: PinnedFile) -> bool:
-        with suppress(*_MOVED), self.tree.locate(entry.mount, links=False) as spot:
+        with suppress(*MOVED), self.tree.locate(entry.mount, links=False) as spot:
             return (info := spot.info()) is not None and stat.S_ISREG(info.st_mode)
         return False
+
+
+def _inside(path: str) -> str:
+    return path if path.startswith("/") else f"{WORKSPACE}/{path}"
 
 
 def _own_data(root: Path, folder: Path) -> list[str]:

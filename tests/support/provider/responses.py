@@ -35,7 +35,7 @@ def read(body):
                 instructions += "".join(i.text for i in content_items("system", item["content"]))
             case _:
                 items += content_items(item["role"], item["content"])
-    return instructions, [tool["name"] for tool in body.get("tools", ())], items
+    return instructions, [t.get("name", t["type"]) for t in body.get("tools", ())], items
 
 
 def write(reply, model, new_id, sign):

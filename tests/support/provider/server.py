@@ -97,6 +97,8 @@ class Provider(ThreadingHTTPServer):
         if len(request.tools) > 128 and wire is not anthropic:
             raise Invalid("Invalid 'tools': array too long. Expected maximum length 128.")
         for tool in request.body.get("tools", ()):
+            if tool.get("type", "").startswith("web_search"):  # The provider's own.
+                continue
             schema = tool.get("input_schema") or tool.get("function", tool)["parameters"]
             if schema.get("type") != "object" or {"oneOf", "anyOf", "allOf"} & set(schema):
                 raise Invalid("Invalid schema: it must be an object, with no choice at the top.")

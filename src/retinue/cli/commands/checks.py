@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from rich.text import Text
 
-from retinue import ACP, App, Expert, InvalidInput, Local, MCPServer, Refused, Repository
+from retinue import ACP, App, Container, Expert, InvalidInput, Local, MCPServer, Refused, Repository
 from retinue.cli.commands.live_checks import probe_models
 from retinue.cli.setup.loading import Loaded, load
 from retinue.cli.setup.readiness import (
@@ -31,6 +31,7 @@ from retinue.runtimes.acp.program import Program
 from retinue.runtimes.acp.runtime import program_of
 from retinue.runtimes.model import ModelRuntime
 from retinue.service.location import is_postgres, require_cluster_extra, sqlite_paths
+from retinue.workspace.containers import ContainerEngine
 from retinue.workspace.sandbox import check_sandbox
 
 
@@ -138,6 +139,11 @@ def _check_program(name: str, search_path: str | None = None) -> Finding:
 async def _check_sandbox(loaded: Loaded) -> Finding:
     if isinstance(environment := loaded.session_options.get("environment"), Local):
         return Finding(None, f"There is no sandbox: the workspace is {environment.path}.")
+    if isinstance(environment, Container):
+        try:
+            return Finding(True, f"Containers run on {ContainerEngine.find().program}.")
+        except Refused as refusal:
+            return Finding(False, str(refusal))
     try:
         await check_sandbox()
     except Refused as refusal:

@@ -59,6 +59,8 @@ def _sections(message: c.Message) -> Iterator[tuple[str, str]]:
                 yield "Thinking", part.text
             case c.ToolCall():
                 yield f"Call to {_inline(part.name)}", part.arguments_json
+            case c.ProviderToolUse():
+                yield f"The provider's {_inline(part.name)}: {part.step}", part.text
             case c.ToolResult():
                 yield f"Result of {_inline(part.name)}: {part.outcome}", part.text
             case c.Image() | c.Document():

@@ -61,7 +61,8 @@ class TeamBuilder:
         """The arguments to `create_session` that the file gives."""
         file, options = self._file, dict[str, Any]()
         if file.environment:
-            options["environment"] = self._parts.environment(file.environment)
+            with self._source.at("environment"):
+                options["environment"] = await self._parts.environment(file.environment)
         if file.inputs:
             options["inputs"] = await self._parts.inputs(file.inputs)
         if file.budget:

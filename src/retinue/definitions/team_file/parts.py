@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from retinue.core.errors import DefinitionError
 from retinue.core.step import Runtime
-from retinue.definitions.environments import Environment, Local, Sandbox
+from retinue.definitions.environments import Container, Environment, Local, Sandbox, Secret
 from retinue.definitions.expert import DeclaredTool
 from retinue.definitions.hooks import Hook
 from retinue.definitions.inputs import File, Input, Memory, Repository, Skill
@@ -21,7 +21,9 @@ from retinue.definitions.team_file.format import tools, workspace
 from retinue.definitions.team_file.reading import Source
 from retinue.definitions.team_file.references import is_reference, resolve
 from retinue.definitions.tools import ExternalTool, as_tool
-from retinue.definitions.workspace_tools import WORKSPACE_TOOLS, WorkspaceTool
+from retinue.definitions.workspace_tools import WEB_TOOLS, WORKSPACE_TOOLS, WorkspaceTool
+
+_OF_WEB_TOOLS, _OF_FILE_TOOLS = ("allowed_domains", "blocked_domains"), ("persistent",)
 
 
 class Supplier(Protocol):
@@ -88,13 +90,22 @@ class Parts:
                 hooks.append(self._hook(reference))
         return hooks
 
-    def environment(self, entry: workspace.EnvironmentEntry) -> Environment:
+    async def environment(self, entry: workspace.EnvironmentEntry) -> Environment:
         match entry:
             case workspace.LocalSection():
                 return Local(self._source.path(entry.local))
             case workspace.SandboxSection():
-                return Sandbox(network=entry.sandbox.network)
+                return Sandbox(**await self._isolation(entry.sandbox))
+            case workspace.ContainerSection():
+                return Container(**await self._isolation(entry.container))
         return Sandbox()
+
+    async def _isolation(self, settings: workspace.SandboxSettings) -> dict[str, Any]:
+        secrets = [
+            Secret(s.env, await self._supplier.credential(s.env, "a sandbox"), hosts=s.hosts)
+            for s in settings.secrets
+        ]
+        return settings.model_dump() | {"secrets": secrets}
 
     def runtime(self, entry: tools.RuntimeSection) -> Runtime:
         readable = [self._source.path(path) for path in entry.readable]
@@ -119,9 +130,13 @@ class Parts:
     def _used(self, entry: tools.UsedTool) -> DeclaredTool:
         policy = entry.model_dump(exclude_unset=True, exclude={"use"})
         if entry.use in WORKSPACE_TOOLS:
-            if others := policy.keys() - {"approval"}:
-                raise DefinitionError(f"A workspace tool takes `approval`, not `{min(others)}`.")
-            return WorkspaceTool(entry.use, entry.approval)
+            own = _OF_WEB_TOOLS if entry.use in WEB_TOOLS else _OF_FILE_TOOLS
+            if others := policy.keys() - {"approval", *own}:
+                taken = ", ".join(f"`{key}`" for key in ("approval", *own))
+                raise DefinitionError(f"A workspace tool takes {taken}, not `{min(others)}`.")
+            return WorkspaceTool(entry.use, **{k: v for k, v in policy.items() if v is not None})
+        if misplaced := policy.keys() & {*_OF_WEB_TOOLS, *_OF_FILE_TOOLS}:
+            raise DefinitionError(f"`{min(misplaced)}` is for workspace tools.")
         if not is_reference(entry.use):
             raise DefinitionError(
                 f"There is no workspace tool `{entry.use}`. {suggest(entry.use, WORKSPACE_TOOLS)} "

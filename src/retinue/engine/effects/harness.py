@@ -50,7 +50,7 @@ class OpenedStep:
                 plan = await driver.persist(
                     partial(plan_call, expert.hooks, self._toolbox, call, context, driver.limits)
                 )
-        kept = tuple(part for part in parts if not isinstance(part, ToolCall))
+        kept = tuple(part for part in parts if isinstance(part, Text | Thinking))
         model = expert.runtime.name
         await self._commit(
             c.RecordCall(*self._at, kept, call, plan, expert.role, model, opaque, rulings)

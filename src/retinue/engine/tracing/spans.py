@@ -16,6 +16,7 @@ from retinue.core.content import (
     Content,
     Message,
     Part,
+    ProviderToolUse,
     Text,
     Thinking,
     ToolCall,
@@ -212,6 +213,10 @@ def _part(part: Part) -> dict[str, Any]:
             return {"type": "tool_call", **call}
         case ToolResult():
             return {"type": "tool_call_response", "id": part.call_id, "response": part.text}
+        case ProviderToolUse():
+            kind = "server_tool_call" if part.step == "call" else "server_tool_call_response"
+            body = {"type": part.name, "text": part.text}
+            return {"type": kind, "id": part.call_id, "name": part.name, kind: body}
     kind = part.media_type.partition("/")[0]
     modality = kind if kind in ("image", "audio", "video") else "document"
     return {"type": "blob", "modality": modality, "mime_type": part.media_type}

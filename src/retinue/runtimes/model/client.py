@@ -12,7 +12,7 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 
 from retinue.core.content import storable
-from retinue.core.step import Fault, Host, Reply, Traits, TranscriptView
+from retinue.core.step import NO_SEARCH, SEARCH_REMEDY, Fault, Host, Reply, Traits, TranscriptView
 from retinue.runtimes.model import ollama
 from retinue.runtimes.model.chunks import Chunks
 from retinue.runtimes.model.faults import classify, note_answer
@@ -21,8 +21,10 @@ from retinue.runtimes.model.history import ProviderHistory
 from retinue.runtimes.model.meter import Meter, has_price
 from retinue.runtimes.model.replies import reply_from, with_thinking_apart
 from retinue.runtimes.model.schemas import can_be_closed
-from retinue.runtimes.model.servers import adapted, at_vendor, served
+from retinue.runtimes.model.servers import adapted, at_vendor, searches, served
 from retinue.runtimes.model.tool_list import MOST_TOOLS, ToolList
+
+MOST_PAUSES = 10
 
 
 class Client:
@@ -51,7 +53,9 @@ class Client:
 
     def tool_list(self, host: Host) -> ToolList:
         capped = any(m.provider and m.system not in ("anthropic", "bedrock") for m in self._served)
-        return ToolList(host.tools, MOST_TOOLS if capped else None)
+        return ToolList(
+            host.tools, MOST_TOOLS if capped else None, all(map(searches, self._served))
+        )
 
     def can_enforce(self, schema: Mapping[str, Any], beside_tools: bool) -> bool:
         """Other servers than the vendors' hold every reply to a schema, so no tool is called."""
@@ -72,24 +76,22 @@ class Client:
     ) -> Reply | Fault:
         """With a `schema`, the provider is asked to hold the answer to it."""
         model, meter = self._model, Meter(self._unpriced)
+        if tool_list.lacking == "fail":
+            why = f"The expert has web_search, and {model.model_id} has no search of its own."
+            return Fault("search_unavailable", f"{why} {SEARCH_REMEDY}")
         merged = cast(ModelSettings, {**self._settings, **settings})
         try:
             cached = self._served[0].resolve_cache_retention(merged) if host.note else None
             messages = await ProviderHistory.build(transcript, model, host.note, cached)
             host.progress(meter.read())
-            with listening(self._sdks, host.progress):
-                parameters = _parameters(host.instructions, tool_list, schema)
-                async with model.request_stream(messages, merged, parameters) as stream:
-                    note_answer(model.base_url)
-                    meter.watch(stream)
-                    chunks = Chunks.of(stream)
-                    try:
-                        async for event in stream:
-                            _show(event, host)
-                            host.progress(meter.read())
-                    finally:  # Usage can arrive without an event, just before a stall.
-                        host.progress(meter.read())
-            response = stream.get()
+            parameters = _parameters(host.instructions, tool_list, schema)
+            response, chunks = await self._stream(messages, merged, parameters, host, meter)
+            for _ in range(MOST_PAUSES if tool_list.native else 0):
+                if response.state == "suspended":  # Anthropic pauses a long run of searches.
+                    said = response.parts
+                    again = [*messages, response]
+                    response, chunks = await self._stream(again, merged, parameters, host, meter)
+                    response.parts = [*said, *response.parts]
             _check_whole(response, chunks)
             if chunks and chunks.fingerprint == ollama.FINGERPRINT:
                 await self._check_ollama(response, transcript, host)
@@ -99,6 +101,27 @@ class Client:
         except Exception as error:
             key = getattr(self._sdk, "api_key", None)
             return classify(model.model_id, model.base_url, error, meter.read(), key)
+
+    async def _stream(
+        self,
+        messages: list[ai.ModelMessage],
+        settings: ModelSettings,
+        parameters: ModelRequestParameters,
+        host: Host,
+        meter: Meter,
+    ) -> tuple[ai.ModelResponse, Chunks | None]:
+        with listening(self._sdks, host.progress):
+            async with self._model.request_stream(messages, settings, parameters) as stream:
+                note_answer(self._model.base_url)
+                meter.watch(stream)
+                chunks = Chunks.of(stream)
+                try:
+                    async for event in stream:
+                        _show(event, host)
+                        host.progress(meter.read())
+                finally:  # Usage can arrive without an event, just before a stall.
+                    host.progress(meter.read())
+        return stream.get(), chunks
 
     async def _check_ollama(
         self, response: ai.ModelResponse, transcript: TranscriptView, host: Host
@@ -120,9 +143,12 @@ class Client:
 def _parameters(
     instructions: str, tool_list: ToolList, schema: Mapping[str, Any] | None
 ) -> ModelRequestParameters:
+    if tool_list.lacking:
+        instructions = f"{instructions}\n\n{NO_SEARCH}".lstrip()
     parameters = ModelRequestParameters(
         instruction_parts=[ai.InstructionPart(instructions)] if instructions.strip() else [],
         function_tools=tool_list.tools.copy(),
+        native_tools=tool_list.native.copy(),
     )
     if schema is None:
         return parameters

@@ -18,6 +18,8 @@ from retinue.core.content import (
     Document,
     Image,
     Message,
+    ProviderToolUse,
+    ReplyPart,
     Text,
     Thinking,
     ToolCall,
@@ -27,6 +29,7 @@ from retinue.core.step import TranscriptView
 from retinue.runtimes.model.attachments import LEFT_OUT, Allowance, Item, attachment
 from retinue.runtimes.model.opaque import PORTABLE_CALL_ID, Opaque
 from retinue.runtimes.model.preparation import Preparation
+from retinue.runtimes.model.provider_tools import apart, citations_from, native_from
 from retinue.threads import to_tool_thread
 
 SOURCES = "retinue.messages"
@@ -127,8 +130,8 @@ class ProviderHistory:
         origin = Opaque.load(message.opaque)
         parts = [
             self._response_part(part, origin.provider)
-            for part in message.parts
-            if isinstance(part, Thinking | ToolCall)
+            for part in apart(message.parts)
+            if isinstance(part, Thinking | ToolCall | ProviderToolUse)
             or (isinstance(part, Text) and part.text.strip())
         ]
         # Providers refuse thinking that leads to nothing, as a token limit can leave it.
@@ -143,14 +146,14 @@ class ProviderHistory:
             metadata={SOURCES: [message]},
         )
 
-    def _response_part(
-        self, part: Text | Thinking | ToolCall, provider: str | None
-    ) -> ai.ModelResponsePart:
+    def _response_part(self, part: ReplyPart, provider: str | None) -> ai.ModelResponsePart:
         kept = Opaque.load(part.opaque)
         provider = kept.provider or provider
         converted: ai.TextPart | ai.ThinkingPart | ai.ToolCallPart
+        if isinstance(part, ProviderToolUse):
+            return native_from(part, kept, provider)
         if isinstance(part, Text):
-            converted = ai.TextPart(part.text)
+            converted = ai.TextPart(part.text, citations=citations_from(kept))
         elif isinstance(part, Thinking):
             converted = ai.ThinkingPart(part.text, signature=kept.signature)
         else:

@@ -19,8 +19,12 @@ class Meter:
         self._stream: StreamedResponse | None = None
         self._tokens = (0, 0, 0, 0)
         self._usage = _NOTHING_YET
+        self._earlier: Usage | None = None
 
     def watch(self, stream: StreamedResponse) -> None:
+        """A reply that was paused goes on in another stream, which is paid for too."""
+        if self._stream is not None:
+            self._earlier, self._tokens = self.read(), (0, 0, 0, 0)
         self._stream = stream
 
     def read(self) -> Usage:
@@ -37,6 +41,8 @@ class Meter:
                 self._tokens = tokens
                 cost = self._price(self._stream) if used.cost is None else used.cost
                 self._usage = Usage(*tokens, requests=1, cost=cost)
+                if self._earlier is not None:
+                    self._usage = self._earlier + self._usage
         return self._usage
 
     def total(self) -> Usage:

@@ -19,6 +19,9 @@ class Opaque(msgspec.Struct, frozen=True, omit_defaults=True):
     id: str | None = msgspec.field(default=None, name="i")
     signature: str | None = msgspec.field(default=None, name="s")
     details: dict[str, Any] | None = msgspec.field(default=None, name="d")
+    citations: list[Any] | None = msgspec.field(default=None, name="t")
+    segments: "list[tuple[int, str | None]] | None" = msgspec.field(default=None, name="g")
+    content: Any = msgspec.field(default=None, name="r")
 
     def dump(self) -> str | None:
         return None if self == _NOTHING else _encoder.encode(self).decode()

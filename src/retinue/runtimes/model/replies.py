@@ -11,6 +11,7 @@ from retinue.core.content import ReplyPart, Text, Thinking, ToolCall, storable
 from retinue.core.step import Reply
 from retinue.core.usage import Usage
 from retinue.runtimes.model.opaque import PORTABLE_CALL_ID, Opaque
+from retinue.runtimes.model.provider_tools import Native, joined, text_from, use_from
 
 _STOPS: dict[str | None, Literal["done", "length", "refusal"]] = {
     "length": "length",
@@ -23,7 +24,7 @@ _REPLAYED_DETAILS = ("container_id", "conversation_id", "input_transformations")
 # What precedes a closing tag that an answer only mentions: in prose, in quotes, or within JSON.
 _QUOTES_A_TAG = re.compile(r"""<think>|[ `"'(]\Z|\A\s*[{\[]\s*["{\[]""")
 
-_Kept = ai.TextPart | ai.ThinkingPart | ai.ToolCallPart
+_Kept = ai.TextPart | ai.ThinkingPart | ai.ToolCallPart | Native
 
 
 def reply_from(response: ai.ModelResponse, usage: Usage) -> Reply:
@@ -32,7 +33,7 @@ def reply_from(response: ai.ModelResponse, usage: Usage) -> Reply:
     if refusal := (response.provider_details or {}).get("refusal"):
         parts.append(Text(storable(str(refusal))))
     return Reply(
-        tuple(parts),
+        tuple(joined(parts) if parts[1:] else parts),
         usage,
         model=storable(":".join(filter(None, (response.provider_name, response.model_name)))),
         stop=_STOPS.get(response.finish_reason, "done"),
@@ -57,18 +58,20 @@ def _part(part: _Kept, provider: str | None) -> ReplyPart:
     opaque = Opaque(
         provider=None if part.provider_name == provider else part.provider_name,
         call_id=(part.tool_call_id or None) if isinstance(part, ai.ToolCallPart) else None,
-        id=part.id,
+        id=getattr(part, "id", None),
         signature=part.signature if isinstance(part, ai.ThinkingPart) else None,
         details=part.provider_details or None,
-    ).dump()
+    )
     if isinstance(part, ai.TextPart):
-        return Text(storable(part.content), opaque)
+        return text_from(part, opaque)
     if isinstance(part, ai.ThinkingPart):
-        return Thinking(storable(part.content), opaque)
+        return Thinking(storable(part.content), opaque.dump())
+    if not isinstance(part, ai.ToolCallPart):
+        return use_from(part, opaque)
     arguments = part.args or "{}"
     if not isinstance(arguments, str):
         arguments = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
-    return ToolCall("", storable(part.tool_name), storable(arguments), opaque)
+    return ToolCall("", storable(part.tool_name), storable(arguments), opaque.dump())
 
 
 def _origin(response: ai.ModelResponse, parts: list[_Kept]) -> Opaque:
@@ -81,13 +84,18 @@ def _origin(response: ai.ModelResponse, parts: list[_Kept]) -> Opaque:
     return Opaque(
         provider=response.provider_name,
         system=None if system == response.provider_name else system,
-        url=response.provider_url if details or any(part.id for part in parts) else None,
+        url=response.provider_url if details or any(map(_is_placed, parts)) else None,
         details=details or None,
     )
 
 
+def _is_placed(part: _Kept) -> bool:
+    """Whether it refers to something that the server keeps."""
+    return isinstance(part, Native) or bool(part.id)
+
+
 def _portable(part: _Kept) -> bool:
-    if part.id or part.provider_details:
+    if _is_placed(part) or part.provider_details:
         return False
     if isinstance(part, ai.ToolCallPart):
         return not part.tool_call_id or bool(PORTABLE_CALL_ID.fullmatch(part.tool_call_id))

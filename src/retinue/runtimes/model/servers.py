@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from pydantic_ai.models import Model, StreamedResponse
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.native_tools import WebSearchTool
 from pydantic_ai.profiles import ModelProfile
 
 from retinue.runtimes.model.chunks import Chunks
@@ -68,3 +69,10 @@ def served(model: Model) -> list[Model]:
     if isinstance(model, FallbackModel):
         return [inner for each in model.models for inner in served(each)]
     return served(model.wrapped) if isinstance(model, WrapperModel) else [model]
+
+
+def searches(model: Model) -> bool:
+    """A server that only speaks OpenAI's or Anthropic's format has none of their tools."""
+    borrowed = model.system in ("openai", "anthropic") and not at_vendor(model)
+    offered = WebSearchTool in model.profile.get("supported_native_tools", ())
+    return bool(model.provider) and offered and not borrowed

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from pydantic_ai import messages as ai
+from pydantic_ai.native_tools import AbstractNativeTool, WebSearchTool
 from pydantic_ai.tools import ToolDefinition
 
-from retinue.core.step import ToolSpec
+from retinue.core.step import ProviderSearch, ToolSpec
 from retinue.runtimes.model.schemas import as_parameters, can_be_closed
 
 MOST_TOOLS = 128
@@ -17,11 +18,20 @@ MOST_TOOLS = 128
 class ToolList:
     """Tools past `most` are listed in the description of one more, and called through it."""
 
-    def __init__(self, specs: Sequence[ToolSpec], most: int | None) -> None:
+    def __init__(self, specs: Sequence[ToolSpec], most: int | None, searches: bool = False) -> None:
+        """It `searches` if the provider has a search of its own."""
         self.specs = tuple(specs)
+        self.native: list[AbstractNativeTool] = []
+        self.lacking: str | None = None  # what is to be done about a search that cannot be had
+        for wanted in (spec.search for spec in specs if spec.search):
+            if searches:
+                self.native = [_search(wanted)]
+            elif wanted.otherwise != "call":
+                self.lacking = wanted.otherwise
+        specs = [spec for spec in specs if not spec.search or spec.search.otherwise == "call"]
         self._relay: str | None = None
         direct = len(specs) if most is None or len(specs) <= most else most - 1
-        self.tools = [_definition(spec) for spec in specs[:direct]]
+        self.tools = [_definition(spec, bool(self.native)) for spec in specs[:direct]]
         if rest := specs[direct:]:
             self._relay, taken = "call_tool", {spec.name for spec in specs}
             while self._relay in taken:
@@ -46,13 +56,23 @@ class ToolList:
         return part
 
 
-def _definition(spec: ToolSpec) -> ToolDefinition:
+def _search(wanted: ProviderSearch) -> WebSearchTool:
+    """Where the provider cannot keep to the domains, pydantic-ai offers our tool, or none."""
+    return WebSearchTool(
+        allowed_domains=list(wanted.allowed_domains or ()) or None,
+        blocked_domains=list(wanted.blocked_domains) or None,
+        optional=wanted.otherwise == "say",
+    )
+
+
+def _definition(spec: ToolSpec, has_native: bool = False) -> ToolDefinition:
     schema = as_parameters(spec.parameters)
     return ToolDefinition(
         name=spec.name,
         description=spec.description,
         parameters_json_schema=schema,
         strict=None if can_be_closed(schema) else False,
+        unless_native=WebSearchTool.kind if spec.search and has_native else None,
     )
 
 

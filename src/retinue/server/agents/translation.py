@@ -88,7 +88,9 @@ def _tools(
             case CustomTool():
                 yield ExternalTool(tool.name, tool.description, tool.input_schema)
             case BuiltInToolset():
-                configs = {name: tool.config_of(name) for name in WORKSPACE_TOOLS}
+                configs = {
+                    name: tool.config_of(name) for name in WORKSPACE_TOOLS if name != "web_search"
+                }
                 yield from (WorkspaceTool(n, c.asks) for n, c in configs.items() if c.enabled)
             case MCPToolset():
                 url = urls[tool.mcp_server_name]

@@ -17,8 +17,9 @@ from retinue.definitions.returns import LARGEST_ATTACHMENT
 from retinue.threads import to_tool_thread
 from retinue.tools.bound import RunContext, ToolError
 from retinue.tools.workspace.access import Access
-from retinue.tools.workspace.builtin import Action
+from retinue.tools.workspace.builtin import WorkspaceAction
 from retinue.workspace.tree import Tree
+from retinue.workspace.workspace import Workspace
 
 _ROOM_FOR_THE_FOOTER = 128
 
@@ -54,7 +55,7 @@ def lines_of(file: IO[str], longest: int, deadline: float) -> Iterator[tuple[int
         continues = not piece.endswith("\n")
 
 
-class Read(Action, frozen=True):
+class Read(WorkspaceAction, frozen=True):
     """Read a text file, with line numbers, or look at an image or a PDF. `view_range` is the
     first and the last line, counted from 1; a last line of -1 means the end.
     """
@@ -65,10 +66,8 @@ class Read(Action, frozen=True):
     tool = "read"
     idempotent = True
 
-    async def perform(self, access: Access, context: RunContext) -> object:
-        return await to_tool_thread(
-            self._read, (await access.workspace(context)).tree, access.limits
-        )
+    async def work(self, access: Access, context: RunContext, workspace: Workspace) -> object:
+        return await to_tool_thread(self._read, workspace.tree, access.limits)
 
     def _read(self, tree: Tree, limits: Limits) -> object:
         with tree.locate(self.file_path) as spot, spot.open() as file:
@@ -100,7 +99,7 @@ class Read(Action, frozen=True):
         return "\n".join(shown) or ("(no lines in that range)" if number else "(empty file)")
 
 
-class Write(Action, frozen=True):
+class Write(WorkspaceAction, frozen=True):
     """Create a text file, or replace one whole. Missing folders are made."""
 
     file_path: str
@@ -109,8 +108,8 @@ class Write(Action, frozen=True):
     tool = "write"
     idempotent = True
 
-    async def perform(self, access: Access, context: RunContext) -> str:
-        return await to_tool_thread(self._write, (await access.workspace(context)).tree)
+    async def work(self, access: Access, context: RunContext, workspace: Workspace) -> str:
+        return await to_tool_thread(self._write, workspace.tree)
 
     def _write(self, tree: Tree) -> str:
         data = self.content.encode()
@@ -119,7 +118,7 @@ class Write(Action, frozen=True):
         return f"Wrote {len(data):,} bytes to {spot.path}."
 
 
-class Edit(Action, frozen=True):
+class Edit(WorkspaceAction, frozen=True):
     """Replace exact text in a file. `old_string` must occur once, unless `replace_all` is set.
     Leave out the line numbers that `read` shows.
     """
@@ -131,9 +130,8 @@ class Edit(Action, frozen=True):
 
     tool = "edit"
 
-    async def perform(self, access: Access, context: RunContext) -> str:
-        tree = (await access.workspace(context)).tree
-        return await to_tool_thread(self._edit, tree, access.limits.workspace_text_bytes)
+    async def work(self, access: Access, context: RunContext, workspace: Workspace) -> str:
+        return await to_tool_thread(self._edit, workspace.tree, access.limits.workspace_text_bytes)
 
     def _edit(self, tree: Tree, limit: int) -> str:
         with _changing:

@@ -1,4 +1,4 @@
-"""The tools for memory stores. Entries are live in the catalog, never copied to the workspace."""
+"""The tools for memory stores, which act on the catalog itself and need no workspace."""
 
 from retinue.catalog.entries import Entries, MemoryEntry
 from retinue.core.manifest import Manifest, PinnedMemory
@@ -8,6 +8,11 @@ from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.builtin import Action, Builtin
 
 MOST_LISTED = 500
+
+_AS_FOLDERS = (
+    "Each is also a folder of text files, whose changes are saved when a call ends. /mnt/memory is "
+    "the workspace's memory/."
+)
 
 
 class ReadMemory(Action, frozen=True):
@@ -66,15 +71,16 @@ class DeleteMemory(Action, frozen=True):
         return f"Deleted {store.mount}{entry.path}."
 
 
-def memory_tools(manifest: Manifest, access: Access) -> ToolGroup:
+def memory_tools(manifest: Manifest, access: Access, *, as_folders: bool) -> ToolGroup:
     if not (stores := _stores(manifest)):
         return ToolGroup()
     actions: list[type[Action]] = [ReadMemory]
     if any(store.access == "read_write" for store in stores):
         actions += [WriteMemory, DeleteMemory]
+    reach = _AS_FOLDERS if as_folders else "Only the memory tools reach them."
     lines = [
-        "These memory stores outlast this session, and others share them. Only the memory tools "
-        f"reach them. An entry has a path such as {stores[0].mount}/topic.md."
+        f"These memory stores outlast this session, and others share them. {reach} An entry has a "
+        f"path such as {stores[0].mount}/topic.md."
     ]
     for store in stores:
         mode = "read and write" if store.access == "read_write" else "read-only"
@@ -95,12 +101,12 @@ async def _find(
     given: str, access: Access, context: RunContext, *, write: bool = False
 ) -> tuple[PinnedMemory, Entries, str]:
     """The store that a path is in, checked afresh, and the rest of the path."""
-    stores, path = _stores(await access.manifest(context)), unaliased(given) or given.lstrip("/")
-    store = next((store for store in stores if f"{path}/".startswith(f"{store.mount}/")), None)
+    stores, path = _stores(await access.manifest(context)), (unaliased(given) or given).lstrip("/")
+    store = next((s for s in stores if f"{path}/".startswith(f"{s.mount.lstrip('/')}/")), None)
     if store is None:
         mounts = ", ".join(store.mount for store in stores)
         raise ToolError(f"{given!r:.200} is in no memory store. Begin the path with: {mounts}.")
     if write and store.access != "read_write":
         raise ToolError(f"{store.mount} is read-only.")
     entries = await access.catalog(context).memories.entries(store.store_id)
-    return store, entries, path.removeprefix(store.mount).strip("/")
+    return store, entries, path.removeprefix(store.mount.lstrip("/")).strip("/")

@@ -16,9 +16,10 @@ from retinue.core.limits import Limits
 from retinue.threads import to_tool_thread
 from retinue.tools.bound import RunContext, ToolError
 from retinue.tools.workspace.access import Access
-from retinue.tools.workspace.builtin import Action
+from retinue.tools.workspace.builtin import WorkspaceAction
 from retinue.tools.workspace.files import as_text, lines_of
 from retinue.workspace.tree import PathRefused, Spot, Tree
+from retinue.workspace.workspace import Workspace
 
 MOST_RESULTS = 1000
 SHOWN_OF_A_LINE = 400
@@ -26,13 +27,11 @@ SHOWN_OF_A_LINE = 400
 Pattern = Annotated[str, Meta(min_length=1, max_length=4096)]
 
 
-class _Search(Action, frozen=True):
+class _Search(WorkspaceAction, frozen=True):
     idempotent = True
 
-    async def perform(self, access: Access, context: RunContext) -> str:
-        return await to_tool_thread(
-            self._report, (await access.workspace(context)).tree, access.limits
-        )
+    async def work(self, access: Access, context: RunContext, workspace: Workspace) -> str:
+        return await to_tool_thread(self._report, workspace.tree, access.limits)
 
     def results(self, tree: Tree, limits: Limits, deadline: float) -> Iterator[str]:
         raise NotImplementedError
@@ -61,9 +60,13 @@ class Glob(_Search, frozen=True):
     tool = "glob"
 
     def results(self, tree: Tree, limits: Limits, deadline: float) -> Iterator[str]:
-        if (pattern := tree.relative(self.pattern)) is None or ".." in pattern.split("/"):
-            raise PathRefused("The pattern leads out of the folder. Give the folder as path.")
         start = "." if self.pattern.startswith("/") else self.path or "."
+        pattern = tree.relative(self.pattern)
+        for top in tree.tops:
+            if self.pattern.startswith(f"{top}/"):
+                start, pattern = top, self.pattern.removeprefix(f"{top}/")
+        if pattern is None or ".." in pattern.split("/"):
+            raise PathRefused("The pattern leads out of the folder. Give the folder as path.")
         return (spot.path for spot in _matching(tree, start, pattern, deadline))
 
 

@@ -1,16 +1,18 @@
 """Skills: the model is told their names and descriptions, and reads one when it needs it."""
 
 import posixpath
+from collections.abc import Sequence
 from pathlib import Path
 
 from retinue.catalog.contents import too_large
 from retinue.catalog.skill_file import SKILL_FILE, decode_skill_text
-from retinue.core.manifest import Manifest, PinnedSkill
+from retinue.core.manifest import Manifest, PinnedRepository, PinnedSkill
 from retinue.threads import to_tool_thread
 from retinue.tools.bound import RunContext, ToolError, ToolGroup
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.builtin import Action, Builtin
-from retinue.tools.workspace.files import as_attachment
+from retinue.tools.workspace.files import Read, as_attachment
+from retinue.tools.workspace.repository_skills import FoundSkill, find_skills
 from retinue.workspace.mounting import open_bundle
 
 MOST_LISTED = 200
@@ -29,9 +31,16 @@ class ReadSkill(Action, frozen=True):
     async def perform(self, access: Access, context: RunContext) -> object:
         skills = (await access.manifest(context)).skills
         if (skill := next((s for s in skills if s.name == self.name), None)) is None:
-            raise ToolError(f"There is no skill {self.name!r:.80}. Your instructions list them.")
+            return await self._of_a_repository(access, context)
         source = access.catalog(context).skills.path(skill.version_id)
         return await to_tool_thread(self._read, skill, source, access.limits.workspace_text_bytes)
+
+    async def _of_a_repository(self, access: Access, context: RunContext) -> object:
+        found = await repository_skills(access, context)
+        if (skill := next((s for s in found if s.name == self.name), None)) is None:
+            raise ToolError(f"There is no skill {self.name!r:.80}. Your instructions list them.")
+        content = await Read(f"{skill.mount}/{self.path or SKILL_FILE}").perform(access, context)
+        return content if self.path else f"[Its files are in {skill.mount}/.]\n{content}"
 
     def _read(self, skill: PinnedSkill, source: Path, limit: int) -> object:
         path = posixpath.normpath(self.path or SKILL_FILE)
@@ -54,8 +63,27 @@ class ReadSkill(Action, frozen=True):
         return text
 
 
-def skill_tools(manifest: Manifest, expert_id: str, access: Access) -> ToolGroup:
-    if not (skills := [skill for skill in manifest.skills if expert_id in skill.experts]):
+async def repository_skills(access: Access, context: RunContext) -> Sequence[FoundSkill]:
+    """Only with a lasting shell. They are looked for once, so that the instructions stand still."""
+    if not access.tool.persistent:
+        return ()
+    manifest, key = await access.manifest(context), (context.session_id, context.revision)
+    if not (mounts := [e.mount for e in manifest.inputs if isinstance(e, PinnedRepository)]):
+        return ()
+    if key not in access.found_skills:
+        tree = (await access.workspace(context)).tree
+        access.found_skills[key] = await to_tool_thread(find_skills, tree, mounts, access.limits)
+        if len(access.found_skills) > 4 * access.limits.warm_sessions:
+            del access.found_skills[next(iter(access.found_skills))]
+    return access.found_skills[key]
+
+
+def skill_tools(
+    manifest: Manifest, expert_id: str, access: Access, found: Sequence[FoundSkill]
+) -> ToolGroup:
+    pinned = {skill.name for skill in manifest.skills}
+    skills: list[PinnedSkill | FoundSkill] = [s for s in manifest.skills if expert_id in s.experts]
+    if not (skills := [*skills, *(skill for skill in found if skill.name not in pinned)]):
         return ToolGroup()
     lines = [
         "You have these skills. When one fits the task, read it with read_skill and follow it.",

@@ -1,33 +1,45 @@
 """What an expert is offered, and told, because of its session's manifest."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Literal
 
 from retinue.core.errors import DefinitionError
 from retinue.core.manifest import Manifest, PinnedFile, PinnedRepository, Sandboxed, Unconfined
-from retinue.core.resolver import OUTPUTS, WORKSPACE
+from retinue.core.resolver import LASTING, OUTPUTS, WORKSPACE
+from retinue.core.step import NO_SEARCH, SEARCH_REMEDY, ProviderSearch
 from retinue.definitions.expert import Expert, declared_tools
 from retinue.definitions.mcp import MCPServer
-from retinue.definitions.workspace_tools import WorkspaceTool
+from retinue.definitions.workspace_tools import WEB_TOOLS, WorkspaceTool
 from retinue.tools.bound import RunContext, ToolGroup
 from retinue.tools.workspace.access import Access
-from retinue.tools.workspace.bash import Bash
+from retinue.tools.workspace.bash import Bash, LastingBash
 from retinue.tools.workspace.builtin import Action, Builtin
 from retinue.tools.workspace.files import Edit, Read, Write
 from retinue.tools.workspace.memory import memory_tools
-from retinue.tools.workspace.skills import skill_tools
+from retinue.tools.workspace.repository_skills import FoundSkill
+from retinue.tools.workspace.skills import repository_skills, skill_tools
 
 _FOR_THE_USER = f"Put files that are meant for the user in {OUTPUTS}/."
 
 
 class InputTools:
-    def __init__(self, expert: Expert[Any], access: Access) -> None:
-        self._expert_id, self._access = expert.id, access
+    def __init__(self, expert: Expert[Any], access: Access, is_hooked: bool) -> None:
+        """`is_hooked`: hooks must see each call, which a provider's own search would escape."""
+        self._expert_id = expert.id
+        self._is_watched = is_hooked or expert.runtime is not None
         self._is_harness = expert.runtime is not None and expert.runtime.stateful
         declared = declared_tools(expert)
-        self._tools = [(t, _action(t.name)) for t in declared if isinstance(t, WorkspaceTool)]
-        self._last: tuple[Manifest, ToolGroup] | None = None
+        own = [tool for tool in declared if isinstance(tool, WorkspaceTool)]
+        lasts = any(tool.persistent for tool in own if tool.name not in WEB_TOOLS)
+        own = [replace(tool, persistent=lasts) for tool in own]  # They all see the same paths.
+        self._tools = [(tool, _action(tool)) for tool in own]
+        self._access = access.through(replace(access.tool, persistent=lasts))
+        self._last: tuple[Manifest, Sequence[FoundSkill], ToolGroup] | None = None
+        self._lacks_search = False
+        if search := next((tool for tool, _ in self._tools if tool.name == "web_search"), None):
+            self._settle_search(search)
         named = Counter(tool.name for tool in declared if not isinstance(tool, MCPServer))
         if twice := next((tool.name for tool, _ in self._tools if named[tool.name] > 1), None):
             raise DefinitionError(
@@ -35,17 +47,45 @@ class InputTools:
                 f"workspace_tools(without=[{twice!r}])."
             )
 
-    async def tools_for(self, context: RunContext) -> ToolGroup:
-        manifest = await self._access.manifest(context)
-        if self._last is None or self._last[0] != manifest:
-            self._last = manifest, self._tools_for(manifest)
-        return self._last[1]
+    def _settle_search(self, tool: WorkspaceTool) -> None:
+        if self._access.search is not None or self._provider_search(tool):
+            return
+        if not tool.optional:
+            raise DefinitionError(
+                f"Expert {self._expert_id} has web_search, and its approval, hooks, runtime or "
+                f"domains rule out a provider's own search. {SEARCH_REMEDY}"
+            )
+        self._tools = [pair for pair in self._tools if pair[0] is not tool]
+        self._lacks_search = True
 
-    def _tools_for(self, manifest: Manifest) -> ToolGroup:
+    def _provider_search(self, tool: WorkspaceTool) -> ProviderSearch | None:
+        """Providers take one list of domains, and not an empty one."""
+        allowed, blocked = tool.allowed_domains, tuple(tool.blocked_domains)
+        too_narrow = allowed is not None and (blocked or not allowed)
+        if tool.name != "web_search" or tool.approval or self._is_watched or too_narrow:
+            return None
+        has_own = self._access.search is not None
+        otherwise: Literal["call", "say", "fail"] = (
+            "call" if has_own else "say" if tool.optional else "fail"
+        )
+        return ProviderSearch(otherwise, tuple(allowed) if allowed else None, blocked)
+
+    async def tools_for(self, context: RunContext) -> ToolGroup:
+        access = self._access
+        manifest = await access.manifest(context)
+        found = await repository_skills(access, context) if access.tool.persistent else ()
+        if self._last is None or self._last[:2] != (manifest, found):
+            self._last = manifest, found, self._tools_for(manifest, found)
+        return self._last[2]
+
+    def _tools_for(self, manifest: Manifest, found: Sequence[FoundSkill]) -> ToolGroup:
+        access = self._access
+        as_folders = access.tool.persistent and isinstance(manifest.environment, Sandboxed)
         parts = (
             self._workspace_tools(manifest),
-            memory_tools(manifest, self._access),
-            skill_tools(manifest, self._expert_id, self._access),
+            ToolGroup((), NO_SEARCH if self._lacks_search else ""),
+            memory_tools(manifest, access, as_folders=as_folders),
+            skill_tools(manifest, self._expert_id, access, found),
         )
         return ToolGroup(
             [tool for part in parts for tool in part.tools],
@@ -57,40 +97,66 @@ class InputTools:
         tools = [
             Builtin(
                 action,
-                self._access,
-                (is_local and action is Bash) if tool.approval is None else tool.approval,
+                self._access.through(tool),
+                (is_local and tool.name == "bash") if tool.approval is None else tool.approval,
+                self._provider_search(tool),
             )
             for tool, action in self._tools
         ]
         if self._is_harness:  # It has tools of its own, and its own view of the paths.
             opening = f"Your workspace is your working directory. {_FOR_THE_USER}"
             return ToolGroup(tools, "\n".join([opening, *_mounts(manifest)]))
-        names = {tool.name for tool, _ in self._tools}
-        return ToolGroup(tools, _briefing(manifest, names) if names - {"web_fetch"} else "")
+        if not (names := {tool.name for tool, _ in self._tools} - WEB_TOOLS):
+            return ToolGroup(tools)
+        return ToolGroup(tools, _briefing(manifest, names, self._access.tool.persistent))
 
 
-def _action(name: str) -> type[Action]:
+def _action(tool: WorkspaceTool) -> type[Action]:
     """What is slow to import is imported only for an expert that has the tool."""
-    if name == "web_fetch":
+    if tool.name == "web_fetch":
         from retinue.tools.workspace.web_fetch import WebFetch
 
         return WebFetch
-    if name in ("glob", "grep"):
+    if tool.name == "web_search":
+        from retinue.tools.workspace.web_search import WebSearch
+
+        return WebSearch
+    if tool.name in ("glob", "grep"):
         from retinue.tools.workspace.search import Glob, Grep
 
-        return Glob if name == "glob" else Grep
-    return next(action for action in (Bash, Read, Write, Edit) if action.tool == name)
+        return Glob if tool.name == "glob" else Grep
+    actions = LastingBash if tool.persistent else Bash, Read, Write, Edit
+    return next(action for action in actions if action.tool == tool.name)
 
 
-def _briefing(manifest: Manifest, tools: set[str]) -> str:
+def _briefing(manifest: Manifest, tools: set[str], is_lasting: bool) -> str:
     environment = manifest.environment
     home = environment.path if isinstance(environment, Unconfined) else WORKSPACE
-    opening = f"Your workspace is {home}. Relative paths start there."
-    if "bash" in tools and environment == Sandboxed(network=False):
-        opening += " Commands have no network."
+    said = [f"Your workspace is {home}. Relative paths start there."]
+    if is_lasting and "bash" in tools and len(tools) > 1:
+        said.append("In the file tools they do so wherever your shell is.")
+    if isinstance(environment, Sandboxed):
+        if is_lasting:
+            said.append(f"{', '.join(LASTING)} are writable too, and last as long as it does.")
+        if "bash" in tools:
+            said += _abilities(environment)
     if tools & {"bash", "write"}:
-        opening += f" {_FOR_THE_USER}"
-    return "\n".join([opening, *_mounts(manifest)])
+        said.append(_FOR_THE_USER)
+    return "\n".join([" ".join(said), *_mounts(manifest)])
+
+
+def _abilities(environment: Sandboxed) -> Iterator[str]:
+    if environment.allow_hosts:
+        hosts = ", ".join(environment.allow_hosts)
+        reach = "public hosts" if "*" in environment.allow_hosts else f"only {hosts}"
+        yield f"Commands reach {reach}, through the proxy that is set."
+    elif not environment.network:
+        yield "Commands have no network."
+    for secret in environment.secrets:
+        hosts = ", ".join(secret.hosts)
+        yield f"${secret.name} is a placeholder, which becomes the secret in requests to {hosts}."
+    for manager, names in environment.packages:
+        yield f"These are installed, by {manager}: {', '.join(names)}."
 
 
 def _mounts(manifest: Manifest) -> Iterator[str]:

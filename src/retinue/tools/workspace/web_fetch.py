@@ -29,7 +29,7 @@ class WebFetch(Action, frozen=True):
         client = await to_tool_thread(access.guard().client, timeout=None)
         try:
             async with client, asyncio.timeout(limits.fetch_time):
-                response, body = await _get(client, self.url.strip(), limits.workspace_text_bytes)
+                response, body = await _get(client, self.url.strip(), access)
         except TimeoutError:
             raise ToolError(f"There was no full answer within {limits.fetch_time:g} s.") from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
@@ -41,10 +41,15 @@ class WebFetch(Action, frozen=True):
         return content
 
 
-async def _get(client: httpx2.AsyncClient, url: str, limit: int) -> tuple[httpx2.Response, bytes]:
+async def _get(
+    client: httpx2.AsyncClient, url: str, access: Access
+) -> tuple[httpx2.Response, bytes]:
     """Redirects are followed here, since the client would read each one's body whole."""
     request = client.build_request("GET", url, headers={"User-Agent": "retinue"})
+    limit = access.limits.workspace_text_bytes
     for _ in range(MOST_REDIRECTS + 1):
+        if not access.tool.may_reach(host := request.url.raw_host.decode()):
+            raise ToolError(f"{host or url:.300} is not among the domains that you may fetch.")
         response = await client.send(request, stream=True)
         try:
             if response.next_request is None:

@@ -33,6 +33,12 @@ class UsedTool(Section):
     """Whether a call that a crash cut short may be run again."""
     timeout: Seconds | None = None
     """Seconds after which a running call is given up."""
+    persistent: bool | None = None
+    """For a workspace tool: whether the shell, `/tmp` and the home folder last between calls."""
+    allowed_domains: list[str] | None = None
+    """For `web_fetch` and `web_search`: the only domains that they may show."""
+    blocked_domains: list[str] = Field(default=[])
+    """Domains that they may not."""
 
 
 class ExternalToolSection(Section):

@@ -2,14 +2,21 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Tag
+from pydantic import BeforeValidator, Field, Tag
 
 from retinue.definitions.team_file.format.section import Section, Variable, told_by
+
+Size = Annotated[
+    str,
+    BeforeValidator(
+        lambda given: str(given) if type(given) is int else given, json_schema_input_type=int | str
+    ),
+]
 
 
 class InputSection(Section):
     mount: str | None = None
-    """Its path in the workspace. By default, its own name."""
+    """Its path in the workspace, or an absolute one. By default, its own name."""
     replaces: str | None = None
     """The mount of an expert's input that gives way to this one."""
 
@@ -51,15 +58,47 @@ InputEntry = Annotated[
 ]
 
 
+class SecretSection(Section):
+    """A variable of this process, which commands see only as a placeholder."""
+
+    env: Variable
+    """Its name, here and in the sandbox."""
+    hosts: list[str]
+    """The only hosts whose requests get its value."""
+
+
 class SandboxSettings(Section):
     network: bool = False
     """Whether commands share this machine's network."""
+    allow_hosts: list[str] = Field(default=[])
+    """The names that they may reach, through a proxy, such as `*.example.org`."""
+    secrets: list[SecretSection] = Field(default=[])
+    """What the proxy adds to their requests."""
+    packages: dict[str, list[str]] = Field(default={})
+    """What to install first, by manager: `pip`, `npm` or, in a container, `apt`."""
+    memory: Size | None = None
+    """The most that they may use together, such as `2G`."""
+    processes: int | None = None
+    """The most processes and threads."""
+    disk: Size | None = None
+    """The most that the session's files may take."""
 
 
 class SandboxSection(Section):
-    """Commands run under bubblewrap, and can write only the workspace."""
+    """Commands run under bubblewrap, and see the system's programs read-only."""
 
     sandbox: SandboxSettings = SandboxSettings()
+
+
+class ContainerSettings(SandboxSettings):
+    image: str
+    """An image that has `bash` and `python3`, such as `python:3.13-slim`."""
+
+
+class ContainerSection(Section):
+    """Commands run in a container, on Podman or Docker."""
+
+    container: ContainerSettings
 
 
 class LocalSection(Section):
@@ -72,6 +111,7 @@ class LocalSection(Section):
 EnvironmentEntry = Annotated[
     Annotated[Literal["sandbox"], Tag("<name>")]
     | Annotated[SandboxSection, Tag("<sandbox>")]
+    | Annotated[ContainerSection, Tag("<container>")]
     | Annotated[LocalSection, Tag("<local>")],
-    told_by("sandbox", "local", text="name"),
+    told_by("sandbox", "container", "local", text="name"),
 ]

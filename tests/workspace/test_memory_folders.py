@@ -1,0 +1,91 @@
+import shutil
+
+import pytest
+
+from retinue import Memory
+from tests.workspace.bench import LASTING_TOOLS, ok, refused, root_of, sh, start, until, worker
+
+CODER = worker(LASTING_TOOLS)
+NOTES = "/mnt/memory/notes"
+
+
+@pytest.fixture
+async def store(app):
+    store = await app.memories.create("Notes")
+    await app.memories.write(store.id, "/plan.md", "first\n")
+    return store
+
+
+async def opened(app, store, access="read_write", **options):
+    return await app.create_session(CODER, inputs=[Memory(store.id, access=access)], **options)
+
+
+async def contents(app, store):
+    paths = [entry.path for entry in await app.memories.list_entries(store.id)]
+    entries = [await app.memories.read(store.id, path) for path in paths]
+    return {entry.path: (entry.version, entry.content) for entry in entries}
+
+
+@pytest.mark.sqlite
+async def test_a_store_is_a_folder_whose_changes_are_versions(app, store, isolated):
+    session = await opened(app, store, environment=isolated())
+    assert await sh(session, f"cd {NOTES}; cat plan.md; echo more >>plan.md") == "first\n"
+    await ok(session, "write", file_path=f"{NOTES}/people/a.md", content="a")
+    assert await contents(app, store) == {
+        "/people/a.md": (1, "a"),
+        "/plan.md": (2, "first\nmore\n"),
+    }
+    await ok(session, "write_memory", path=f"{NOTES}/plan.md", content="third", version=2)
+    assert (
+        await sh(session, "cat plan.md; rm -r people; printf p >people; touch plan.md") == "third"
+    )
+    assert await contents(app, store) == {"/people": (1, "p"), "/plan.md": (3, "third")}
+
+    reader = await opened(app, store, "read_only", environment=isolated())
+    assert await sh(reader, f"cat {NOTES}/plan.md") == "third"
+    assert "Read-only" in await refused(reader, "bash", command=f"echo >{NOTES}/plan.md")
+    await refused(reader, "bash", command="mv memory moved")
+    assert "read-only" in await refused(reader, "write", file_path=f"{NOTES}/new", content="")
+
+
+async def test_no_update_is_lost(app, store, sandbox):
+    session = await opened(app, store)
+    await sh(session, f"cd {NOTES}; cat plan.md; mkfifo /workspace/go")
+    await app.memories.write(store.id, "/plan.md", "theirs", version=1)
+    told = await refused(session, "write", file_path=f"{NOTES}/plan.md", content="blind")
+    assert "plan.md was not saved. Someone else had just changed it" in told
+    assert await sh(session, "cat plan.md") == "theirs"
+
+    command = "echo mine >plan.md; read </workspace/go"
+    turn = await start(session, ("bash", {"command": command}))
+    await until(lambda: (root_of(app, session) / "memory/notes/plan.md").read_text() == "mine\n")
+    await app.memories.write(store.id, "/plan.md", "meanwhile", version=2)
+    (root_of(app, session) / "go").write_text("\n")
+    await turn.result()
+    [history] = await session.get_message_history()
+    assert "has changed since it was read, and is now at version 3" in history.messages[-2].text
+    assert await contents(app, store) == {"/plan.md": (3, "meanwhile")}
+
+    await app.memories.write(store.id, "/plan.md", "again", version=3)
+    told = await sh(session, "cat plan.md")
+    assert told == "[Someone else has changed memory/notes/plan.md. Read before you write.]\nagain"
+    await sh(session, "printf seen >plan.md")
+    assert await contents(app, store) == {"/plan.md": (5, "seen")}
+
+
+@pytest.mark.sqlite
+async def test_what_is_no_entry_is_refused_once_and_a_lost_folder_deletes_nothing(
+    app, store, sandbox
+):
+    session = await opened(app, store)
+    command = (
+        f"cd {NOTES}; printf '\\xff' >bytes; head -c 1M /dev/zero >large; ln -s /etc/passwd link"
+    )
+    told = await refused(session, "bash", command=command)
+    assert "bytes was not saved. An entry holds UTF-8" in told and "memory_entry_bytes" in told
+    assert await sh(session, "ls | xargs") == "bytes large link plan.md\n"
+    shutil.rmtree(root_of(app, session) / "memory")
+    assert await ok(session, "read", file_path=f"{NOTES}/plan.md") == "1\tfirst"
+    await session.detach(NOTES)
+    assert (await sh(session, "ls memory | wc -l")).endswith("\n0\n")
+    assert await contents(app, store) == {"/plan.md": (1, "first\n")}
