@@ -16,7 +16,7 @@ import pytest
 from tests.docs.pages import PAGES, fences, name
 from tests.support.programs import require
 
-NEEDS = {"inputs.md": ["bwrap"]}
+NEEDS = {"inputs.md": ["bwrap"], "workspace.md": ["bwrap"]}
 OUTPUT = 'text title="Output"'
 
 

@@ -30,9 +30,12 @@ from retinue import (
     Listener,
     Memory,
     Repository,
+    Sandbox,
+    Secret,
     Skill,
     TurnFailed,
     tool,
+    workspace_tools,
 )
 from retinue.app.edge import wiring_of
 from retinue.testing import Crash, ScriptedModel, call
@@ -134,6 +137,16 @@ async def automate(app):
     await app.schedules.pause("yearly")
 
 
+async def compute(app):
+    """A lasting shell, and a host that it may not reach."""
+    token = await app.credentials.add("api", "a-token")
+    secret = Secret("TOKEN", token.id, hosts=["api.example"])
+    environment = Sandbox(allow_hosts=["api.example"], secrets=[secret], memory="1G")
+    model = ScriptedModel(call("bash", command="curl -s other.example"), "Refused.")
+    shell = Expert("shell", model=model, tools=workspace_tools("bash", persistent=True))
+    await say(await app.create_session(shell, environment=environment), "Go.")
+
+
 def daring(effect):
     @tool(idempotent=True)
     async def risky() -> str:
@@ -186,6 +199,7 @@ async def use_the_library(database, scratch):
         await work_alone(app)
         await take_control(app)
         await automate(app)
+        await compute(app)
     await suffer(database)
     await crash(database, "crashed")
 

@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import subprocess
+from hashlib import sha256
 
 import pytest
 
@@ -98,7 +99,8 @@ async def test_a_container_takes_system_packages(app, podman, internet, tmp_path
         build, cwd=tmp_path, env={"PATH": machines_path()}, check=True, capture_output=True
     )
     deb = (tmp_path / "hello.deb").read_bytes()
-    listing = f"{control}Filename: hello.deb\nSize: {len(deb)}\n".encode()
+    about = f"Filename: hello.deb\nSize: {len(deb)}\nSHA256: {sha256(deb).hexdigest()}\n"
+    listing = (control + about).encode()
 
     def answer(request):
         body = {"Packages": listing, "hello.deb": deb}.get(request.path.rpartition("/")[2])

@@ -77,3 +77,12 @@ async def test_a_lasting_shell_has_quotas_unasked(app, sandbox, monkeypatch, tmp
     monkeypatch.setattr("retinue.workspace.quotas.MOST_PROCESSES", 4 * 16)
     ended = await use(await app.create_session(CODER), "bash", command=RUNAWAYS[2][0])
     assert "more than 16 processes" in ended.text
+
+
+@pytest.mark.parametrize("quota", ["memory", "disk"])
+async def test_a_tmp_that_does_not_last_is_counted_too(app, sandbox, quota):
+    afresh = worker(workspace_tools("bash"))
+    session = await app.create_session(afresh, environment=Sandbox(**{quota: "32M"}))
+    command = "for n in {1..16}; do head -c 8M /dev/zero >/tmp/$n; done; sleep 600"
+    ended = await use(session, "bash", command=command, timeout_ms=20_000)
+    assert f"more than 32 MiB of {quota}" in ended.text

@@ -67,7 +67,7 @@ class ContainerEngine:
             *([] if network else ["--network=none"]),
             *([] if kept else ["--rm", *_CONFINED, *self._as_this_user()]),
             *([] if any(m.target == "/tmp" for m in mounts) else ["--tmpfs=/tmp:exec,mode=1777"]),
-            *(["--http-proxy=false", "--read-only-tmpfs=false"] if self._is_podman else []),
+            *(["--http-proxy=false"] if self._is_podman else []),
             *_limits(quotas),
             *map(_bind, mounts),
             *(f"--workdir={WORKSPACE}", f"--entrypoint={argv[0]}"),

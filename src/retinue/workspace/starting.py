@@ -57,13 +57,15 @@ async def start(plan: Plan, limits: Limits) -> Supervised:
     environment, proxy = plan.environment, None
     if (network := plan.network) is not None:
         proxy = await to_thread(_proxy, network)
-    home = HOME if any(mount.target == HOME for mount in plan.mounts) else "/tmp"
+    targets = {mount.target for mount in plan.mounts}
+    home = HOME if HOME in targets else "/tmp"
     settings = Settings(
         limits.workspace_text_bytes,
         list(dict.fromkeys([*(m.target for m in plan.mounts if _is_a_top(m, plan)), "/tmp"])),
         {**_UNATTENDED, "HOME": home, **(_PROXIED if proxy else {}), **plan.env},
         [f"{home}/.local/bin", *plan.path],
         plan.quotas,
+        tuple({"/dev", "/dev/shm", "/tmp"} - targets),
         proxied=proxy is not None,
         certificates=proxy.certificates if proxy else "",
     )

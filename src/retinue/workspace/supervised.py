@@ -28,13 +28,17 @@ GRACE = 10.0  # for the supervisor to do as it is told
 
 
 class Settings(Struct, frozen=True):
-    """What the supervisor is told. `path` goes before PATH, and `folders` count as its disk."""
+    """What the supervisor is told. `path` goes before PATH.
+
+    `folders` count as its disk, and those `in_memory` as its memory.
+    """
 
     output_bytes: int
     folders: list[str]
     env: dict[str, str]
     path: list[str]
     quotas: Mapping[str, int]
+    in_memory: tuple[str, ...] = ()
     proxied: bool = False
     certificates: str = ""
 

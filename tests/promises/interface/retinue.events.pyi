@@ -279,6 +279,30 @@ class HooksRequired:
     turn_id: object
     type: object
 
+class HostRefused:
+    def __init__(
+        self,
+        host,
+        reason,
+        *,
+        cursor=0,
+        commit_cursor=0,
+        at=0.0,
+        turn_id="",
+        thread_id="",
+        run_id="",
+    ): ...
+    at: object
+    commit_cursor: object
+    cursor: object
+    host: object
+    id: object
+    reason: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
 class InstructionsAdded:
     def __init__(
         self, text, *, cursor=0, commit_cursor=0, at=0.0, turn_id="", thread_id="", run_id=""
@@ -785,6 +809,20 @@ class RunTraced:
     run_id: object
     thread_id: object
     trace: object
+    turn_id: object
+    type: object
+
+class SandboxStarted:
+    def __init__(
+        self, sandbox_id, *, cursor=0, commit_cursor=0, at=0.0, turn_id="", thread_id="", run_id=""
+    ): ...
+    at: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
+    sandbox_id: object
+    thread_id: object
     turn_id: object
     type: object
 

@@ -21,6 +21,7 @@ class App:
         retention=None,
         model_limits=None,
         listeners=...,
+        search=None,
     ): ...
     async def __aenter__(self): ...
     async def __aexit__(self, *exception): ...
@@ -80,6 +81,39 @@ class Budget:
     def __init__(self, *, usd=None, tokens=None): ...
     tokens: object
     usd: object
+
+class Citation:
+    def __init__(self, url, title=""): ...
+    title: object
+    url: object
+
+class CommandResult:
+    def __init__(self, status, output, notes=...): ...
+    notes: object
+    output: object
+    status: object
+
+class Container:
+    def __init__(
+        self,
+        image,
+        *,
+        network=False,
+        allow_hosts=...,
+        secrets=...,
+        packages=...,
+        memory=None,
+        processes=None,
+        disk=None,
+    ): ...
+    allow_hosts: object
+    disk: object
+    image: object
+    memory: object
+    network: object
+    packages: object
+    processes: object
+    secrets: object
 
 class Credential:
     archived_at: object
@@ -231,6 +265,9 @@ class Limits:
         hook_time=30,
         operations_per_flow=100000,
         listener_time=30,
+        sandbox_idle=900,
+        idle_sandboxes=100,
+        install_time=900,
     ): ...
     added_instructions_bytes: object
     checkout_time: object
@@ -241,6 +278,8 @@ class Limits:
     files_per_session: object
     harness_silence: object
     hook_time: object
+    idle_sandboxes: object
+    install_time: object
     listener_time: object
     mcp_answer: object
     mcp_event_bytes: object
@@ -259,6 +298,7 @@ class Limits:
     prompt_bytes: object
     queued_prompts: object
     runs_per_turn: object
+    sandbox_idle: object
     search_time: object
     shown_output_bytes: object
     skill_bytes: object
@@ -399,6 +439,14 @@ class Price:
     input: object
     output: object
 
+class ProviderToolUse:
+    def __init__(self, step, call_id, name, text, opaque=None): ...
+    call_id: object
+    name: object
+    opaque: object
+    step: object
+    text: object
+
 class Refused(RetinueError):
     def __init__(self, message, *, code=None): ...
     code = "refused"
@@ -452,8 +500,24 @@ class RunNode:
     usage: object
 
 class Sandbox:
-    def __init__(self, *, network=False): ...
+    def __init__(
+        self,
+        *,
+        network=False,
+        allow_hosts=...,
+        secrets=...,
+        packages=...,
+        memory=None,
+        processes=None,
+        disk=None,
+    ): ...
+    allow_hosts: object
+    disk: object
+    memory: object
     network: object
+    packages: object
+    processes: object
+    secrets: object
 
 class Schedule:
     def __init__(
@@ -486,6 +550,14 @@ class Scope:
     def root(): ...
     def run(id): ...
     def thread(id): ...
+
+class Secret:
+    def __init__(self, name, credential, *, hosts, headers=True, body=True): ...
+    body: object
+    credential: object
+    headers: object
+    hosts: object
+    name: object
 
 class SentRequest:
     began_at: object
@@ -533,6 +605,7 @@ class Session:
     def subscribe_events(self, *, after=None): ...
     title: object
     async def update(self, *, metadata=None, title=None): ...
+    workspace: object
 
 class SessionClosed(RetinueError):
     def __init__(self, message, *, code=None): ...
@@ -560,6 +633,12 @@ class SessionNotFound(NotFound, RetinueError, LookupError):
 class SessionStatus(str):
     waiting_for: object
     waiting_until: object
+
+class SessionWorkspace:
+    def __init__(self, tenancy, session_id): ...
+    async def read(self, path): ...
+    async def run(self, command, *, timeout=None): ...
+    async def write(self, path, content): ...
 
 class Skill:
     def __init__(self, id, *, version=None): ...
@@ -651,7 +730,8 @@ class Team:
     spawn: object
 
 class Text:
-    def __init__(self, text, opaque=None): ...
+    def __init__(self, text, opaque=None, citations=...): ...
+    citations: object
     opaque: object
     text: object
 
@@ -780,7 +860,9 @@ class Webhook:
 
 def flow(function=None, /, **options): ...
 def tool(function=None, /, **policy): ...
-def workspace_tools(*names, without=..., approval=...): ...
+def workspace_tools(
+    *names, without=..., approval=..., persistent=False, allowed_domains=None, blocked_domains=...
+): ...
 
 class Files:
     async def add(self, source, *, name=None, media_type=None, exist_ok=False): ...
@@ -1434,6 +1516,29 @@ class RepositoryCheckedOut:
     cursor: object
     id: object
     mount: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class SandboxStarted:
+    at: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
+    sandbox_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class HostRefused:
+    at: object
+    commit_cursor: object
+    cursor: object
+    host: object
+    id: object
+    reason: object
     run_id: object
     thread_id: object
     turn_id: object

@@ -27,8 +27,9 @@ def processes() -> Iterator[Process]:
 
 
 class Quotas:
-    def __init__(self, limits: dict[str, int], folders: list[str]) -> None:
+    def __init__(self, limits: dict[str, int], folders: list[str], in_memory: list[str]) -> None:
         self._limits, self._folders = limits, folders
+        self._disks, self._in_memory = _one_of_each(folders), _one_of_each(in_memory)
         self._free = self._free_space()
         self._room = LEAST_GROWTH  # what may still be written before the files are counted again
 
@@ -53,11 +54,8 @@ class Quotas:
     def _is_over_memory(self, resident: int) -> bool:
         """Resident sizes count a page once for each process that shares it, so they only hint."""
         room = self._limits["memory"]
-        for folder in "/dev", "/dev/shm":
-            usage = os.statvfs(folder)
+        for usage in map(os.statvfs, self._in_memory):
             room -= (usage.f_blocks - usage.f_bfree) * usage.f_frsize
-            if os.stat("/dev").st_dev == os.stat("/dev/shm").st_dev:
-                break
         if resident <= room:
             return False
         shares = b"".join(_read(f"/proc/{each.pid}/smaps_rollup") for each in processes())
@@ -88,8 +86,12 @@ class Quotas:
                         yield info
 
     def _free_space(self) -> int:
-        usage = os.statvfs(self._folders[0])
-        return usage.f_bfree * usage.f_frsize
+        return sum(usage.f_bfree * usage.f_frsize for usage in map(os.statvfs, self._disks))
+
+
+def _one_of_each(folders: list[str]) -> list[str]:
+    """One on each file system."""
+    return list({os.stat(folder).st_dev: folder for folder in folders}.values())
 
 
 def _read(path: str) -> bytes:

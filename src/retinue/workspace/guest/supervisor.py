@@ -39,7 +39,7 @@ class Supervisor:
         self._shells: dict[int, Shell] = {}
         self._limit = settings["output_bytes"]
         self._env = _environment(settings)
-        self._quotas = Quotas(settings["quotas"], settings["folders"])
+        self._quotas = Quotas(settings["quotas"], settings["folders"], settings["in_memory"])
         self._is_watching = bool(settings["quotas"])
         self._next_look = 0.0
         self._relay = Relay(selector, _send) if settings["proxied"] else None
