@@ -6,7 +6,7 @@ from retinue.service.reading import SessionReader
 from retinue.store import client_ids
 from retinue.store.database import Statement
 
-Kind = Literal["run", "message"]
+Kind = Literal["run", "message", "version"]
 
 
 class Mark(NamedTuple):

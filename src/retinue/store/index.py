@@ -14,7 +14,7 @@ from retinue.core.state import task_summary
 from retinue.store import client_ids
 from retinue.store.database import Database, Statement
 from retinue.store.facts import COLUMNS, SESSION_KEY, Facts
-from retinue.store.sessions import labelling
+from retinue.store.sessions import ALL, Subset, labelling
 
 log = logging.getLogger(__name__)
 
@@ -122,17 +122,21 @@ class Index:
         fact = await self._facts.at(session_id, rows[0][0]) if rows else None
         return fact if isinstance(fact, f.TicketClosed) else None
 
-    async def open_tickets(self, tenant: str, after: int, limit: int) -> list[tuple[int, Ticket]]:
+    async def open_tickets(
+        self, tenant: str, after: int, limit: int, among: Subset = ALL
+    ) -> list[tuple[int, Ticket]]:
         """Across sessions, oldest first, each with the key that pages past it."""
+        condition, values = among.condition()
         rows = await self._db.read(
             f"""SELECT tickets.key, sessions.id, {COLUMNS} FROM tickets
             CROSS JOIN sessions CROSS JOIN facts
             WHERE closed IS NULL AND tickets.key > ?
-            AND sessions.key = tickets.session AND tenant = ?
+            AND sessions.key = tickets.session AND tenant = ? AND {condition}
             AND facts.session = tickets.session AND position = opened
             ORDER BY tickets.key LIMIT ?""",
             after,
             tenant,
+            *values,
             limit,
         )
         tickets = []

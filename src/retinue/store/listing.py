@@ -4,21 +4,29 @@ from collections.abc import Collection
 
 from retinue.store.database import Database
 from retinue.store.facts import SESSION_KEY
-from retinue.store.sessions import _COLUMNS, SessionRecord, _record
+from retinue.store.sessions import _COLUMNS, ALL, SessionRecord, Subset, _record
 
 _COMMIT_START = f"""SELECT position FROM facts
     WHERE session = {SESSION_KEY} AND commit_id IS NOT NULL"""
 
 
 async def sessions(
-    db: Database, tenant: str, phases: Collection[str], past: int, ascending: bool, limit: int
+    db: Database,
+    tenant: str,
+    phases: Collection[str],
+    past: int,
+    ascending: bool,
+    limit: int,
+    among: Subset = ALL,
 ) -> list[tuple[SessionRecord, bytes | None]]:
     """Those whose keys lie past one, each with its details."""
     way, order = (">", "ASC") if ascending else ("<", "DESC")
+    condition, values = among.condition()
     sql = f"""SELECT body, {_COLUMNS} FROM sessions LEFT JOIN session_details USING (id)
         WHERE tenant = ? AND key {way} ? AND phase IN ({", ".join("?" * len(phases))})
-        ORDER BY key {order} LIMIT ?"""
-    return [(_record(row[1:]), row[0]) for row in await db.read(sql, tenant, past, *phases, limit)]
+        AND {condition} ORDER BY key {order} LIMIT ?"""
+    rows = await db.read(sql, tenant, past, *phases, *values, limit)
+    return [(_record(row[1:]), row[0]) for row in rows]
 
 
 async def floor_at(db: Database, session_id: str, cursor: int) -> int:

@@ -56,6 +56,33 @@ class SessionRecord(Struct, frozen=True):
         return self.version.reader > READER
 
 
+class Subset(Struct, frozen=True):
+    """Some of a tenant's sessions: those with all of `metadata` and, if one is given, that id."""
+
+    metadata: Mapping[str, Any] = {}
+    session_id: str | None = None
+
+    def holds(self, session_id: str, metadata: Mapping[str, Any]) -> bool:
+        return self.session_id in (None, session_id) and all(
+            name in metadata and _digest(metadata[name]) == _digest(value)
+            for name, value in self.metadata.items()
+        )
+
+    def condition(self) -> tuple[str, list[object]]:
+        """The same as SQL, and its parameters, for a query that reads `sessions`."""
+        terms, parameters = ["TRUE"], list[object]()
+        for name, value in self.metadata.items():
+            terms += ["sessions.key IN (SELECT session FROM labels WHERE name = ? AND digest = ?)"]
+            parameters += [name, _digest(value)]
+        if self.session_id is not None:
+            terms += ["sessions.id = ?"]
+            parameters += [self.session_id]
+        return " AND ".join(terms), parameters
+
+
+ALL = Subset()
+
+
 class Due(Struct, frozen=True):
     session_id: str
     route: str
@@ -179,13 +206,14 @@ class Sessions:
         metadata: Mapping[str, Any],
         before: int | None,
         limit: int,
+        among: Subset = ALL,
     ) -> list[SessionRecord]:
         """Newest first."""
         conditions = ["tenant = ?", "key < ?", "phase = ?" if phase else "phase != ?"]
         parameters: list[object] = [tenant, before or maxsize, phase or "deleted"]
-        for name, value in metadata.items():
-            conditions.append("key IN (SELECT session FROM labels WHERE name = ? AND digest = ?)")
-            parameters += [name, _digest(value)]
+        for condition, values in Subset(metadata).condition(), among.condition():
+            conditions.append(condition)
+            parameters += values
         where = " AND ".join(conditions)
         sql = f"SELECT {_COLUMNS} FROM sessions WHERE {where} ORDER BY key DESC LIMIT ?"
         return [_record(row) for row in await self._db.read(sql, *parameters, limit)]
