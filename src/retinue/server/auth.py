@@ -1,6 +1,7 @@
 """What every request passes before its route: a key, its quota, the limits and idempotency."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from hashlib import sha256
 from typing import Any
 from urllib.parse import unquote
@@ -12,14 +13,16 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from retinue.core.acceptance import accept_name, is_name
 from retinue.core.errors import InvalidInput, NotFound
+from retinue.server import permissions, session_tokens
 from retinue.server.bodies import BoundedRequest
-from retinue.server.context import Call, Server, server_of
+from retinue.server.context import Call, Identity, Server, server_of
 from retinue.server.errors import ErrorEnvelope, unsupported
 from retinue.server.sign_ins import TOKEN_PREFIX, cookie_of
 from retinue.server.uploads import spooled
 from retinue.service.receipts import KeyUse
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+Identify = Callable[[Request], Awaitable[Identity]]
 
 
 def keyed_router(prefix: str, tag: str, *, uploads: bool = False) -> APIRouter:
@@ -32,18 +35,33 @@ def keyed_router(prefix: str, tag: str, *, uploads: bool = False) -> APIRouter:
     )
 
 
-async def admit(request: Request) -> Call:
+async def admit(request: Request, by_secret: Identify | None = None) -> Call:
+    """Who is calling, if they may use the route. By default their secret is in a header."""
+    server = server_of(request)
+    identify = partial(server.authorize or by_secret or _by_header, request)
+    key, confinement = await identify()
+    server.quotas.count_request(key)
+    if "anthropic-workspace-id" in request.headers:
+        raise unsupported("workspaces (anthropic-workspace-id)", "The key chooses the tenant.")
+    call = Call(server, key, confinement, identify)
+    if confinement:
+        permissions.check_route(request)
+        if session_id := request.path_params.get("session_id"):  # Whatever the route does with it.
+            await call.tenancy.record(unquote(session_id))
+    return call
+
+
+async def _by_header(request: Request) -> Identity:
     """A cookie never counts here: a browser would send it for any site that asked."""
     server, headers = server_of(request), request.headers
     scheme, _, token = headers.get("authorization", "").partition(" ")
     bearer = token.strip() if scheme.lower() == "bearer" else None
     secret = headers.get("x-api-key") or bearer
+    if secret and secret.startswith(session_tokens.PREFIX):
+        return Identity(*await server.session_tokens.find(secret))
     if secret and secret.startswith(TOKEN_PREFIX):
         secret = await server.sign_ins.key_of(cookie_of(secret))
-    call = await admit_key(server, secret)
-    if "anthropic-workspace-id" in headers:
-        raise unsupported("workspaces (anthropic-workspace-id)", "The key chooses the tenant.")
-    return call
+    return Identity(await server.authenticate(secret))
 
 
 async def admit_key(server: Server, secret: str | None) -> Call:
@@ -93,7 +111,9 @@ class _KeyedRoute(APIRoute):
                 async with spooled(request, call.server.host) as upload:
                     return await once(call, request, upload.fingerprint)
             if body := await request.body():
-                await request.json()
+                parsed = await request.json()
+                if call.confinement:
+                    permissions.check_fields(request, parsed)
             return await once(call, request, body)
 
         async def once(call: Call, request: Request, body: bytes) -> Response:

@@ -1,10 +1,10 @@
 """What a route works with: the server, and the call that it is answering."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hmac import compare_digest
-from typing import Annotated, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
 from fastapi import Depends, Request
 
@@ -19,8 +19,10 @@ from retinue.server.idempotency import Idempotency
 from retinue.server.metrics import Metrics
 from retinue.server.quotas import Quotas
 from retinue.server.responses import encode
+from retinue.server.session_tokens import SessionTokens
 from retinue.server.settings import Settings
 from retinue.server.sign_ins import SignIns
+from retinue.service.confinement import ConfinedTenancy, Confinement
 from retinue.service.directory import Directory
 from retinue.service.host import DEFAULT_TENANT, Host
 from retinue.service.receipts import KeyUse
@@ -32,14 +34,31 @@ T = TypeVar("T")
 _ENVIRONMENT_KEY = Key("RETINUE_API_KEY", DEFAULT_TENANT)
 
 
+class Identity(NamedTuple):
+    """Without a confinement, the caller reaches everything of the key's tenant."""
+
+    key: Key
+    confinement: Confinement | None = None
+
+
 class Server:
-    def __init__(self, host: Host, settings: Settings, declared: Declared) -> None:
+    """With `authorize` it is mounted in an app, which alone says who is calling."""
+
+    def __init__(
+        self,
+        host: Host,
+        settings: Settings,
+        declared: Declared,
+        authorize: Callable[[Request], Awaitable[Identity]] | None = None,
+    ) -> None:
+        self.authorize = authorize
         self.host = host
         self.settings = settings
         self.declared = declared
         self.limits = host.options.limits
         self.keys = host.keys
         self.sign_ins = SignIns(host.sealed_keys)
+        self.session_tokens = SessionTokens(host.sealed_keys, host.keys)
         self.quotas = Quotas(settings)
         self.idempotency = Idempotency(host.receipts, settings.idempotency_hours)
         self.metrics = Metrics()
@@ -60,19 +79,24 @@ class Server:
 
 @dataclass
 class Call:
-    """One request with a valid key."""
+    """One request from a known caller. `tenancy` holds all that they reach, and nothing else."""
 
     server: Server
     key: Key
+    confinement: Confinement | None = None
+    identify: Callable[[], Awaitable[Identity]] | None = None  # asks again who is calling
     key_use: KeyUse | None = None
+    _opened: set[str] = field(default_factory=set)
 
     @property
     def tenant(self) -> str:
-        return self.key.tenant
+        """A confined caller has one of their own."""
+        return self.tenancy.tenant
 
     @cached_property
     def tenancy(self) -> Tenancy:
-        return self.server.host.tenancy(self.tenant)
+        whole = self.server.host.tenancy(self.key.tenant)
+        return ConfinedTenancy.within(whole, self.confinement) if self.confinement else whole
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -83,8 +107,16 @@ class Call:
         return Directory(self.tenancy)
 
     async def session(self, id: str) -> SessionService:
-        """Up to date. Another tenant's is not found."""
-        return await self.tenancy.session(id)
+        """Up to date. One that the caller does not reach is not found."""
+        session = await self.tenancy.session(id)
+        self._opened.add(id)
+        return session
+
+    async def check_again(self) -> None:
+        """Raises if the caller would no longer be let in, or at the sessions that they opened."""
+        if self.identify and (now := Call(self.server, *await self.identify())).confinement:
+            for id in self._opened:
+                await now.tenancy.record(id)
 
     async def details(self, session: SessionService) -> Details:
         return Details.decode(await self.directory.details(session.id))

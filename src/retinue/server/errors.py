@@ -68,13 +68,17 @@ def handle_errors(api: FastAPI) -> None:
 
 
 async def _respond(request: Request, raised: Exception) -> JSONResponse:
-    error = translate(raised)
-    status, request_id = error.status_code, request.state.request_id
+    error, request_id = translate(raised), request.state.request_id
+    if error.status_code >= 500:
+        log.error("Request %s failed: %s", request_id, type(raised).__name__)
+    return envelope(error, request_id)
+
+
+def envelope(error: ApiError, request_id: str) -> JSONResponse:
+    status = error.status_code
     headers = {"request-id": request_id, **(error.headers or {})}
     if status == 409:  # The SDK would otherwise retry it.
         headers.setdefault("x-should-retry", "false")
-    if status >= 500:
-        log.error("Request %s failed: %s", request_id, type(raised).__name__)
     kind = _TYPES.get(status, "invalid_request_error")
     detail = {"type": kind, "message": storable(error.detail), **error.details}
     body = {"type": "error", "error": detail, "request_id": request_id}
@@ -86,7 +90,7 @@ def translate(error: Exception) -> ApiError:
         case ApiError():
             return error
         case HTTPException():
-            return ApiError(error.status_code, error.detail, error.headers)
+            return ApiError(error.status_code, str(error.detail), error.headers)
         case RequestValidationError():
             return ApiError(400, explain(error.errors()))
         case ClientDisconnect():
@@ -106,4 +110,6 @@ def translate(error: Exception) -> ApiError:
 def _status_of(error: e.RetinueError) -> int:
     if isinstance(error, e.NotFound) or error.code == "ticket_not_found":
         return 404
+    if error.code == "forbidden":
+        return 403
     return 400 if isinstance(error, e.InvalidInput) or error.code in _MISTAKES else 409

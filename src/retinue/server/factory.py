@@ -11,6 +11,7 @@ from retinue.server.auth import admit, keeping_slashes
 from retinue.server.context import Server
 from retinue.server.errors import ApiError, handle_errors
 from retinue.server.metrics import Observed
+from retinue.server.origins import with_cors
 
 OWN_ROUTERS = health.probes, health.router
 
@@ -29,7 +30,7 @@ def create_api(server: Server, routers: Sequence[APIRouter]) -> ASGIApp:
         api.include_router(router)
     api.router.default = _no_route
     handle_errors(api)
-    return Observed(keeping_slashes(api), server.metrics)
+    return Observed(with_cors(keeping_slashes(api), server.settings.cors_origins), server.metrics)
 
 
 async def _no_route(scope: Scope, receive: Receive, send: Send) -> None:

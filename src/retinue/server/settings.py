@@ -1,14 +1,32 @@
 """What an operator can set. Each field is also the variable `RETINUE_<NAME>`."""
 
+import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from retinue.core.errors import InvalidInput
 
 _LimitName = Literal["concurrency", "requests_per_minute", "tokens_per_minute"]
+_ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://([a-z0-9._-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?")
+
+
+def _origin(given: str) -> str:
+    """As a browser spells it, or else it would never match."""
+    origin = given.strip().lower().removesuffix("/")
+    if origin != "*" and not _ORIGIN.fullmatch(origin):
+        raise ValueError(f"{given!r:.80} is not an origin, such as https://app.example.com")
+    return origin.removesuffix({"http": ":80", "https": ":443"}.get(origin.partition(":")[0], ""))
 
 
 class Settings(BaseSettings):
@@ -17,6 +35,7 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8420
     api_key: SecretStr | None = None
+    cors_origins: list[Annotated[str, AfterValidator(_origin)]] = []
     model: str | None = None
     model_aliases: dict[str, str] = {}
     allow_addresses: list[str] = []
@@ -46,7 +65,8 @@ class Settings(BaseSettings):
         except ValidationError as error:
             first = error.errors()[0]
             name = str(first["loc"][0]).upper()
-            raise InvalidInput(f"RETINUE_{name} cannot be used: {first['msg']}.") from None
+            why = first["msg"].removeprefix("Value error, ")
+            raise InvalidInput(f"RETINUE_{name} cannot be used: {why}.") from None
         except SettingsError as error:
             examples = '["10.1.0.0/16"] or {"quick": "openai:gpt-5.4"}'
             raise InvalidInput(

@@ -8,6 +8,7 @@ from typing import Any
 
 from fastapi import Response
 from sse_starlette import EventSourceResponse, ServerSentEvent
+from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from retinue.core.errors import RetinueError
@@ -35,7 +36,7 @@ def frame(type: str | None, data: object, id: str | None = None) -> bytes:
 class EventStream(EventSourceResponse):
     """Sends frames, and pings between them. It counts against the key's open streams.
 
-    It ends with `frames`, or when the client leaves, the server drains or the key is revoked.
+    It ends with `frames`, or when the client leaves, the server drains or access is lost.
     """
 
     def __init__(
@@ -66,9 +67,8 @@ class EventStream(EventSourceResponse):
             async with aclosing(frames):
                 async for chunk in frames:
                     if time.monotonic() - checked_at > server.settings.ping_interval:
-                        if await server.keys.is_revoked(self._call.key.id):
-                            return
+                        await self._call.check_again()
                         checked_at = time.monotonic()
                     yield chunk
-        except RetinueError as error:  # The client reconnects with its cursor, and learns why.
+        except (RetinueError, HTTPException) as error:  # The client reconnects, and learns why.
             log.info("A stream ended early: %s", error)

@@ -11,7 +11,7 @@ from retinue.core.status import SessionPhase
 from retinue.service.tenancy import Tenancy
 from retinue.store import details, listing
 from retinue.store.excerpts import first_facts
-from retinue.store.sessions import SessionRecord, not_found
+from retinue.store.sessions import SessionRecord
 
 _OPENING_FACTS = 5  # The thread's opening, perhaps hooks, a budget and a title, and a prompt.
 
@@ -27,13 +27,10 @@ class Directory:
     def __init__(self, tenancy: Tenancy) -> None:
         self._store = tenancy.wiring.store
         self._manifests = tenancy.wiring.loader.access.manifests
-        self._tenant = tenancy.tenant
+        self._tenancy = tenancy
 
     async def get(self, session_id: str) -> Listed:
-        record = await self._store.sessions.get(session_id)
-        if record.tenant != self._tenant:
-            raise not_found(session_id)
-        return Listed(record, await self.details(session_id))
+        return Listed(await self._tenancy.record(session_id), await self.details(session_id))
 
     async def details(self, session_id: str) -> bytes | None:
         """Of a session that is known to be the tenant's."""
@@ -43,8 +40,8 @@ class Directory:
         self, phases: Collection[SessionPhase], past: int, *, ascending: bool, size: int = 200
     ) -> AsyncGenerator[list[Listed]]:
         """The sessions in those phases whose keys lie past one, `size` at a time."""
-        db, tenant = self._store.db, self._tenant
-        while page := await listing.sessions(db, tenant, phases, past, ascending, size):
+        db, tenant, among = self._store.db, self._tenancy.owner, self._tenancy.subset
+        while page := await listing.sessions(db, tenant, phases, past, ascending, size, among):
             yield [Listed(*each) for each in page]
             past = page[-1][0].key
 

@@ -49,7 +49,7 @@ from retinue.service.wiring import Wiring
 from retinue.store import session_keys
 from retinue.store.database import Statement
 from retinue.store.ids import new_id
-from retinue.store.sessions import not_found
+from retinue.store.sessions import ALL, SessionRecord, Subset, not_found
 
 T = TypeVar("T")
 
@@ -72,8 +72,19 @@ class Opening:
 
 @dataclass(frozen=True)
 class Tenancy:
+    """Every edge gets at sessions through one of these, and only at the `owner`'s `subset`."""
+
     wiring: Wiring
     tenant: str
+
+    @property
+    def owner(self) -> str:
+        """The tenant whose sessions they are. See `ConfinedTenancy` for where it differs."""
+        return self.tenant
+
+    @property
+    def subset(self) -> Subset:
+        return ALL
 
     @property
     def inputs(self) -> Inputs:
@@ -91,7 +102,7 @@ class Tenancy:
         retention: timedelta | None = None,
     ) -> Opening:
         options = self.wiring.options
-        accepted = accept_metadata(metadata, options.limits)
+        accepted = accept_metadata(metadata, options.limits) | dict(self.subset.metadata)
         now, seconds = options.clock.now(), accept_retention(retention)
         binding = Binding(team.definition.id, options.on_restart, now, accepted, retention=seconds)
         await team.check_budget(accept_budget(budget))
@@ -132,17 +143,29 @@ class Tenancy:
         manifest: Manifest = PLAIN,
     ) -> LiveSession:
         """With a team, this process drives the new session."""
-        engine, also = self.wiring.engine, [*manifests.insertion(self.tenant, id, manifest), *also]
-        live = await engine.create(id, self.tenant, binding, root, opening, also)
+        self.check_new(id, binding)
+        engine, also = self.wiring.engine, [*manifests.insertion(self.owner, id, manifest), *also]
+        live = await engine.create(id, self.owner, binding, root, opening, also)
         self.wiring.loader.access.manifests.remember(id, manifest)
         if team is not None:
             engine.registry.assign(live, team)
         return live
 
+    def check_new(self, id: str, binding: Binding) -> None:
+        """A tenant may begin any session."""
+
+    async def record(self, session_id: str) -> SessionRecord:
+        """Its row, which costs no loading."""
+        record = await self.wiring.store.sessions.get(session_id)
+        metadata = record.binding.metadata_at(record.checkpoint)
+        if record.tenant != self.owner or not self.subset.holds(session_id, metadata):
+            raise not_found(session_id)
+        return record
+
     async def open(self, session_id: str) -> LiveSession:
         """Its state may be behind what other processes have committed."""
         live = await self.wiring.engine.session(session_id) if is_name(session_id) else None
-        if live is None or live.tenant != self.tenant:
+        if live is None or live.tenant != self.owner:
             raise not_found(session_id)
         return live
 
@@ -230,7 +253,7 @@ class Tenancy:
         """Never that of an expired session, which the sweep would take from under its caller."""
         db, retention = self.wiring.store.db, self.wiring.engine.retention
         now = self.wiring.options.clock.now()
-        match await session_keys.find(db, self.tenant, key, retention.default, now):
+        match await session_keys.find(db, self.owner, key, retention.default, now):
             case (id, True):
                 await retention.expire(id)
                 retention.nudge()
@@ -250,14 +273,14 @@ class Tenancy:
             raise InvalidInput(f"A session is {', '.join(phases)}, not {status!r:.80}.")
         wanted = accept_metadata(metadata, self.wiring.options.limits)
         records = await self.wiring.store.sessions.page(
-            self.tenant, status, wanted, accept_cursor(after), accept_limit(limit) + 1
+            self.owner, status, wanted, accept_cursor(after), accept_limit(limit) + 1, self.subset
         )
         return page_of([(record.key, session_info(record)) for record in records], limit)
 
     async def list_tickets(self, after: str | None, limit: int) -> Page[Ticket]:
         now = self.wiring.options.clock.now()
         keyed = await self.wiring.store.index.open_tickets(
-            self.tenant, accept_cursor(after), accept_limit(limit) + 1
+            self.owner, accept_cursor(after), accept_limit(limit) + 1, self.subset
         )
         page = page_of(keyed, limit)
         return Page((ticket for ticket in page if not overdue(ticket, now)), page.next_cursor)
@@ -285,6 +308,5 @@ class Tenancy:
         except StorageError as error:  # One that cannot be loaded is deleted without closing it.
             if not is_damage(error):
                 raise
-            if (await self.wiring.store.sessions.get(session_id)).tenant != self.tenant:
-                raise not_found(session_id) from None
+            await self.record(session_id)
         await self.wiring.engine.retention.delete(session_id)

@@ -20,6 +20,10 @@ Drive = Annotated[
     bool | None,
     typer.Option("--drive/--no-drive", help="Whether to run sessions, or leave that to workers."),
 ]
+Origins = Annotated[
+    list[str] | None,
+    typer.Option("--cors-origin", metavar="ORIGIN", help="Let its pages call the API. Repeatable."),
+]
 
 
 def serve(
@@ -29,12 +33,13 @@ def serve(
     db: options.Database = options.DEFAULT_DATABASE,
     model: options.Model = None,
     drive: Drive = None,
+    cors_origins: Origins = None,
 ) -> None:
     """Serve the Managed Agents API and the console.
 
     The experts in FILE appear as agents. Other settings are RETINUE_ variables.
     """
-    execute(_serve(file, db, model, host=host, port=port, drive=drive))
+    execute(_serve(file, db, model, host=host, port=port, drive=drive, cors_origins=cors_origins))
 
 
 async def _serve(file: str | None, db: str, model: str | None, **given: object) -> None:

@@ -6,11 +6,12 @@ from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
 
 from retinue.core.errors import RetinueError
 from retinue.protocols.console.rendering import page
-from retinue.server.auth import Handler, admit_key, check_address
-from retinue.server.context import server_of
+from retinue.server.auth import Handler, admit, check_address
+from retinue.server.context import Identity, server_of
 from retinue.server.errors import ApiError, translate
 
 POLICY = (
@@ -64,20 +65,23 @@ class _OpenRoute(APIRoute):
 
 class _PageRoute(_OpenRoute):
     async def answer(self, request: Request, handle: Handler) -> Response:
-        server, cookie = server_of(request), request.cookies.get(cookie_name(request), "")
         try:
-            key = await server.sign_ins.key_of(cookie)
-            request.state.call = await admit_key(server, key)
+            request.state.call = await admit(request, _by_cookie)
             check_address(request)
             return await handle(request)
         except Unchanged:
             return Response(status_code=304)
-        except (ApiError, RetinueError, RequestValidationError) as raised:
+        except (HTTPException, RetinueError, RequestValidationError) as raised:
             return await _refusal(request, translate(raised))
 
 
+async def _by_cookie(request: Request) -> Identity:
+    server, cookie = server_of(request), request.cookies.get(cookie_name(request), "")
+    return Identity(await server.authenticate(await server.sign_ins.key_of(cookie)))
+
+
 async def _refusal(request: Request, error: ApiError) -> Response:
-    if error.status_code == 401:
+    if error.status_code == 401 and not server_of(request).authorize:
         wanted = f"{request.scope['raw_path'].decode('latin-1')}?{request.url.query}".rstrip("?")
         return RedirectResponse(f"/console/sign-in?{urlencode({'next': wanted})}", 303)
     response = await page("error.html", status=error.status_code, message=error.detail)

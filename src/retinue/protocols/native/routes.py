@@ -1,5 +1,12 @@
 """The routers of `/v1/retinue`."""
 
-from retinue.protocols.native import events, sessions, tickets, turns, webhooks
+from retinue.protocols.native import events, sessions, tickets, tokens, turns, webhooks
 
-ROUTERS = [sessions.router, events.router, tickets.router, turns.router, webhooks.router]
+ROUTERS = [
+    sessions.router,
+    events.router,
+    tickets.router,
+    tokens.router,
+    turns.router,
+    webhooks.router,
+]
