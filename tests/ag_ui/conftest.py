@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.ag_ui.front_end import Page, start_node
+from tests.ag_ui.front_end import SCRIPT, Page, start_node
 from tests.support.provider import Provider
 from tests.support.server import MODEL, ServerProcess
 
@@ -20,7 +20,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def node():
-    with start_node(Path(__file__).with_name("front_end.mjs").read_text()) as process:
+    with start_node(SCRIPT) as process:
         yield process
         process.kill()
 

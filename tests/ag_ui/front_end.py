@@ -1,15 +1,12 @@
 """A chat page on the official client, which checks every stream against the protocol."""
 
 import json
-import os
-import subprocess
 import uuid
 from pathlib import Path
 
-import pytest
+from tests.support.node import packages, run_module
 
-from tests.support.programs import in_ci, require
-
+SCRIPT = Path(__file__).with_name("front_end.mjs").read_text()
 COLOUR = {
     "name": "set_colour",
     "description": "Colour the page.",
@@ -23,14 +20,7 @@ COLOUR = {
 
 def start_node(script, **env):
     """Runs a module that can import `@ag-ui/client`."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = cache / "retinue-tests" / "ag-ui"
-    command = [require("node"), "--input-type=module", "--eval", script]
-    if not (folder / "node_modules/@ag-ui/client").is_dir():
-        stop = pytest.fail if in_ci() else pytest.skip
-        stop(f"@ag-ui/client is not in {folder}; .ci/run shows how to install it")
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen(command, cwd=folder, env=os.environ | env, encoding="utf-8", **pipes)
+    return run_module(packages("ag-ui", "@ag-ui/client"), script, **env)
 
 
 def new_id():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
-from tests.ag_ui.front_end import COLOUR, result, start_node, user
+from tests.ag_ui.front_end import COLOUR, path, result, start_node, user
 from tests.support.files import PDF, picture
 from tests.support.provider import Call, Status, Stream, Think
 
@@ -196,3 +196,30 @@ def test_a_stored_agent_takes_front_end_tools(model, new_page, api):
     assert session["metadata"] == {"ag_ui_thread_id": page.thread}
     events = api.get(f"/v1/sessions/{run.session_id}/events").json()["data"]
     assert "agent.custom_tool_use" in [event["type"] for event in events]
+
+
+def test_a_stop_ends_the_run_that_it_names_and_no_later_one(model, page, api):
+    model.script(Stream("On and", end="stall"), Stream("Once more", end="stall"))
+    answers = []
+
+    def stopping(after, **run):
+        def on_event(event):
+            if event.get("delta", "").endswith(after):
+                body = {"threadId": page.thread, **run}
+                answers.append(api.post(f"{path('clerk')}/stop", json=body).json())
+
+        return on_event
+
+    stopped = page.run("Talk", runId="first", on_event=stopping("and", runId="first"))
+    assert stopped.outcome == {"type": "cancelled"}
+
+    def late_and_then_all(event):
+        stopping("more", runId="first")(event)
+        stopping("more", runId="unknown")(event)
+        stopping("more")(event)
+
+    assert page.run("Again", on_event=late_and_then_all).outcome == {"type": "cancelled"}
+    turns = api.get(f"/v1/retinue/sessions/{stopped.session_id}/turns").json()["data"]
+    first, late, unknown, second = answers
+    assert [first, second] == [{"turn_ids": [turn["id"]]} for turn in turns]
+    assert (late, unknown["error"]["type"]) == ({"turn_ids": []}, "not_found_error")

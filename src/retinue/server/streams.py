@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import Any
 
@@ -44,11 +44,13 @@ class EventStream(EventSourceResponse):
         call: Call,
         frames: AsyncGenerator[bytes],
         ping: ServerSentEvent | None = None,
+        headers: Mapping[str, str] | None = None,
     ) -> None:
         self._call = call
         ping = ping or ServerSentEvent('{"type":"ping"}', event="ping", sep="\n")
         super().__init__(
             self._while_allowed(frames),
+            headers=headers,
             ping=call.server.settings.ping_interval,
             ping_message_factory=lambda: ping,
             send_timeout=STALLED_FOR,

@@ -1,20 +1,25 @@
-"""The session that a thread id names."""
+"""The session behind a conversation whose id a front end chose."""
 
 import json
 from contextlib import suppress
 from hashlib import sha256
+from typing import ClassVar
 
+from retinue.core.commands import Command, Interrupt
 from retinue.core.errors import BindingMismatch, InvalidInput, SessionExists, SessionNotFound
-from retinue.core.facts import Brief
+from retinue.core.facts import Brief, RunEnded
 from retinue.definitions.team import Definition
 from retinue.server.agent_lookup import chosen_agent
 from retinue.server.agents.models import AgentOverrides, SessionAgent
 from retinue.server.agents.translation import definition_of
 from retinue.server.context import Call
 from retinue.server.new_sessions import details_for, prepare_session
+from retinue.server.wire import Wire
 from retinue.service.session import SessionService
 from retinue.tools.bound import ToolError
 from retinue.tools.external import TicketedTool
+
+_NO_BRIEF = Brief()
 
 
 def session_id_of(tenant: str, thread_id: str) -> str:
@@ -22,19 +27,29 @@ def session_id_of(tenant: str, thread_id: str) -> str:
     return f"sesn_{sha256(json.dumps([tenant, thread_id]).encode()).hexdigest()[:32]}"
 
 
+class Stopped(Wire):
+    """The turns that the request ended. If none was under way, there are none."""
+
+    turn_ids: list[str]
+
+
 class ClientThread:
+    """An id may also be that of a session which began some other way."""
+
+    id_field: ClassVar[str]  # what the protocol calls the id
+    metadata_key: ClassVar[str]
+    session_prefix: ClassVar[str] = ""  # how an id must begin to be taken for a session's
+
     def __init__(self, call: Call, agent_id: str, id: str) -> None:
         self._call = call
         self._agent = AgentOverrides(type="agent", id=agent_id)
         self._id = id
         self.session_id = session_id_of(call.tenant, id)
 
-    async def find(self, brief: Brief) -> SessionService | None:
+    async def find(self, brief: Brief = _NO_BRIEF) -> SessionService | None:
         """Its session, if it has begun. Either way, the agent can take the brief."""
         call, agent_id = self._call, self._agent.id
-        try:
-            session = await call.session(self.session_id)
-        except SessionNotFound:
+        if (session := await self._existing()) is None:
             await self._check_names(await chosen_agent(call, self._agent), brief)
             return None
         self._check_agent(session)
@@ -47,22 +62,33 @@ class ClientThread:
         call, id = self._call, self.session_id
         agent = await chosen_agent(call, self._agent)
         details = details_for(agent)
-        opening = await prepare_session(call, id, agent, {"ag_ui_thread_id": self._id})
+        opening = await prepare_session(call, id, agent, {self.metadata_key: self._id})
         with suppress(SessionExists):  # Another request was first, or it has been deleted.
             await call.tenancy.begin(opening, None, [details.saving(id)])
         try:
             session = await self._call.session(self.session_id)
         except SessionNotFound:
-            message = f"The session of thread {self._id!r} was deleted. Use a new threadId."
+            message = f"The session of thread {self._id!r} was deleted. Use a new {self.id_field}."
             raise SessionNotFound(message) from None
         self._check_agent(session)
         return session
+
+    async def _existing(self) -> SessionService | None:
+        for id in [
+            self.session_id,
+            *([self._id] if self._id.startswith(self.session_prefix) else []),
+        ]:
+            with suppress(SessionNotFound):
+                session = await self._call.session(id)
+                self.session_id = id
+                return session
+        return None
 
     def _check_agent(self, session: SessionService) -> None:
         if (bound := session.binding.expert_id) != self._agent.id:
             raise BindingMismatch(
                 f"Thread {self._id!r} is with the agent {bound!r}, not {self._agent.id!r}. "
-                "Use a new threadId."
+                f"Use a new {self.id_field}."
             )
 
     async def _check_names(self, agent: SessionAgent | Definition, brief: Brief) -> None:
@@ -77,3 +103,13 @@ class ClientThread:
                 if not isinstance(toolbox.get(tool.name), TicketedTool):
                     message = f"tools: the agent has its own tool named {tool.name}. Rename yours."
                     raise InvalidInput(message)
+
+
+async def stop(session: SessionService, turn_id: str | None) -> Stopped:
+    """Ends one turn, or else all. A stop that names its turn cannot come late and end the next."""
+
+    async def interrupts() -> list[Command]:
+        return [Interrupt(id) for id in reversed(session.state.turns) if turn_id in (None, id)]
+
+    ends = (fact for fact in await session.submit(interrupts) if isinstance(fact, RunEnded))
+    return Stopped(turn_ids=[end.run_id for end in ends if end.run_id == end.turn_id])
