@@ -45,7 +45,7 @@ async def admit(request: Request, by_secret: Identify | None = None) -> Call:
         raise unsupported("workspaces (anthropic-workspace-id)", "The key chooses the tenant.")
     call = Call(server, key, confinement, identify)
     if confinement:
-        permissions.check_route(request)
+        permissions.check_route(request, confinement)
         if session_id := request.path_params.get("session_id"):  # Whatever the route does with it.
             await call.tenancy.record(unquote(session_id))
     return call

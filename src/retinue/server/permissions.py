@@ -5,7 +5,7 @@ A route that this file does not cover is closed to them, and so is a field that 
 
 from fastapi import Request
 
-from retinue.service.confinement import forbidden
+from retinue.service.confinement import Confinement, forbidden
 
 _SESSION = "/v1/retinue/sessions/{session_id}"
 _TURN = _SESSION + "/turns/{turn_id}"
@@ -37,8 +37,10 @@ _OPEN = {
         *(f"{_TURN}/{verb}" for verb in ("interrupt", "retry", "rewind", "steer")),
         *(f"{_TICKET}/{verb}" for verb in ("approve", "deny", "result")),
     },
-    "DELETE": {"/v1/sessions/{session_id}"},
+    "DELETE": {"/v1/files/{file_id}", "/v1/sessions/{session_id}"},
 }
+
+_ENDINGS = {("DELETE", "/v1/sessions/{session_id}"), ("POST", "/v1/sessions/{session_id}/archive")}
 
 _FIELDS = {"/v1/sessions": {"agent", "environment_id", "initial_events", "title"}}
 """A session's metadata says whose it is, and its budget and inputs are the operator's to choose."""
@@ -49,9 +51,11 @@ def is_open(method: str, route: str) -> bool:
     return reads_a_session or route.startswith(_FRONT_ENDS) or route in _OPEN.get(method, ())
 
 
-def check_route(request: Request) -> None:
-    if not is_open(request.method, _route_of(request)):
+def check_route(request: Request, confinement: Confinement) -> None:
+    if not is_open(request.method, route := _route_of(request)):
         raise forbidden("You may use your own sessions, and this route is for more than those.")
+    if confinement.session_id and (request.method, route) in _ENDINGS:
+        raise forbidden("A session's token cannot end the session. Use an API key.")
 
 
 def check_fields(request: Request, body: object) -> None:

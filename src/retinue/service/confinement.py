@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -31,7 +31,9 @@ from retinue.engine.live import Also, LiveSession
 from retinue.service.inputs import Inputs
 from retinue.service.session import Build, SessionService, Writes
 from retinue.service.tenancy import Tenancy
+from retinue.store.database import Database
 from retinue.store.sessions import Subset
+from retinue.store.store import Store
 
 T = TypeVar("T")
 
@@ -137,8 +139,12 @@ class _ConfinedInputs(Inputs):
 
     @property
     def catalog(self) -> Catalog:
-        catalog = super().catalog
-        catalog.files.records = _UploadsAndOutputs(catalog, self.tenancy)
+        """It takes only uploads. Whatever else were kept in it, no session would ever use."""
+        own, store = super().catalog, self.wiring.store
+        unwritable = Store(cast(Database, _Unwritable(store.db)), store.folder)
+        catalog = Catalog(unwritable, self.tenant, own.tenancy.limits, own.tenancy.now)
+        catalog.files = own.files
+        catalog.files.records = _UploadsAndOutputs(own, self.tenancy)
         return catalog
 
     async def resolve(
@@ -156,6 +162,14 @@ class _ConfinedInputs(Inputs):
         await self.tenancy.whole.inputs.publish_outputs(live)
 
 
+class _Unwritable:
+    def __init__(self, db: Database) -> None:
+        self.read = db.read
+
+    async def write(self, statements: Writes) -> None:
+        raise forbidden("You may use your own sessions, and store nothing else but files.")
+
+
 class _UploadsAndOutputs(RecordStore[StoredFile]):
     """The caller's own files and, to read, the outputs of the sessions that they reach."""
 
@@ -170,6 +184,10 @@ class _UploadsAndOutputs(RecordStore[StoredFile]):
             await self._sessions.record(output.parent)
             return output
         return await super().get(id)
+
+    async def delete(self, id: str, **options: Any) -> StoredFile:
+        await super().get(id)
+        return await super().delete(id, **options)
 
     async def page(self, *, parent: str | None = None, **options: Any) -> Slice[StoredFile]:
         if not parent:
