@@ -69,8 +69,8 @@ def route_of(method, path):
 
 
 def is_repeatable(method, path):
-    """AG-UI answers with a stream, and tells a repeat by its `runId`."""
-    return method == "POST" and not path.endswith("/ag-ui")
+    """A front end's stream tells a repeat by the ids in it. A token is never stored."""
+    return method == "POST" and not path.endswith(("/ag-ui", "/ai-sdk", "/tokens"))
 
 
 def expected(method, path):

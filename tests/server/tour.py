@@ -165,4 +165,13 @@ def with_plain_http(http, client, provider):
     http.post(f"{hook}/resend")
     http.delete(hook)
     run = {"threadId": "thread", "runId": "run", "messages": []}
-    http.post(f"/v1/retinue/agents/{new_agent(client).id}/ag-ui", json=run)
+    agent = f"/v1/retinue/agents/{new_agent(client).id}"
+    http.post(f"{agent}/ag-ui", json=run)
+    http.post(f"{agent}/ag-ui/stop", json={"threadId": "thread"})
+    http.post(f"{own}/tokens")
+    provider.script(lambda _: "Hello.")
+    message = {"id": "1", "role": "user", "parts": [{"type": "text", "text": "Hi"}]}
+    http.post(f"{agent}/ai-sdk", json={"id": "chat", "messages": [message]})
+    http.get(f"{agent}/ai-sdk/chat/messages")
+    http.get(f"{agent}/ai-sdk/chat/stream")
+    http.post(f"{agent}/ai-sdk/chat/stop")

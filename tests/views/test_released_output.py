@@ -19,8 +19,8 @@ from fastapi import FastAPI
 from retinue import App, Scope
 from retinue.app.edge import host_of
 from retinue.cli.commands.session_export import export_session
-from retinue.protocols.ag_ui import threads
 from retinue.protocols.routes import ROUTERS
+from retinue.server import client_threads
 from retinue.server.context import Server
 from retinue.server.declared import Declared
 from retinue.server.factory import create_api
@@ -111,7 +111,7 @@ async def read_all(name, edge, folder):
 @pytest.mark.parametrize("name", DATABASES)
 @pytest.mark.parametrize("edge", [library, managed, ag_ui, export])
 async def test_an_edge_gives_what_the_release_gave(name, edge, tmp_path, monkeypatch):
-    monkeypatch.setattr(threads, "session_id_of", lambda tenant, thread_id: thread_id)
+    monkeypatch.setattr(client_threads, "session_id_of", lambda tenant, thread_id: thread_id)
     then = json.loads(lzma.decompress((RELEASED / "output.json.xz").read_bytes()))
     then, now = then[name][edge.__name__], await read_all(name, edge, tmp_path)
     if edge is managed:  # The release put all of a branch's inherited prompts before the replies.
