@@ -132,3 +132,28 @@ def test_stop_ends_the_turn_and_the_chat_goes_on(sign_in, model):
     shows(page, "Read me the menu", "Stopped", "Just the bill", "Of course.")
     page.reload()
     shows(page, "Read me the menu", "Stopped", "Just the bill", "Of course.")
+
+
+def test_the_console_under_the_apps_path_shows_a_user_their_own_and_acts(sign_in, model):
+    model.script(calling(Call("book_table", {"restaurant": "Luna", "guests": 2})))
+    page, other, failed = sign_in("watcher"), sign_in("bystander"), []
+    say(page, "A table for the console")
+    page.get_by_role("button", name="Approve").wait_for()
+    page.on("response", lambda each: each.status >= 400 and failed.append(each.url))
+    page.get_by_role("link", name="Console").click()
+    page.get_by_role("link", name="A table for the console").click()
+    page.get_by_role("button", name="Approve").first.click()
+    page.get_by_text("in the name of watcher.").last.wait_for(timeout=30_000)
+    addresses = page.eval_on_selector_all("a[href]", "links => links.map((a) => a.pathname)")
+    assert [each for each in addresses if not each.startswith("/retinue/console")] == []
+    assert failed == [] and page.get_by_title("Sign out").is_hidden()
+
+    assert other.goto(page.url).status == 404
+    other.goto("/retinue/console/")
+    assert "A table for the console" not in other.content()
+    other.goto("/retinue/console/new")
+    other.get_by_label("Message").fill("Begun in the console")
+    other.get_by_label("Message").press("Enter")
+    other.wait_for_url(re.compile("/retinue/console/sessions/"))
+    other.context.clear_cookies()
+    assert other.reload().status == 401

@@ -7,6 +7,7 @@ from pathlib import Path
 from fastapi import Response
 
 from retinue.core.errors import NotFound
+from retinue.protocols.console.mounting import MOUNTING
 
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
@@ -23,7 +24,7 @@ def _version() -> str:
 
 
 def asset_url(name: str) -> str:
-    return f"/console/static/{_version()}/{name}"
+    return f"{MOUNTING.get().root}/console/static/{_version()}/{name}"
 
 
 async def asset(version: str, name: str) -> Response:

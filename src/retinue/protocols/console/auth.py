@@ -1,6 +1,6 @@
 """What every request under `/console` passes: the cookie, the browser's rules, and error pages."""
 
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -9,6 +9,7 @@ from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from retinue.core.errors import RetinueError
+from retinue.protocols.console.mounting import MOUNTING, Mounting
 from retinue.protocols.console.rendering import page
 from retinue.server.auth import Handler, admit, check_address
 from retinue.server.context import Identity, server_of
@@ -52,6 +53,8 @@ class _OpenRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def with_headers(request: Request) -> Response:
+            root = quote(request.scope.get("root_path", "").rstrip("/"))
+            MOUNTING.set(Mounting(root, signs_in=server_of(request).authorize is None))
             response = await self.answer(request, handle)
             for name, value in _HEADERS.items():
                 response.headers.setdefault(name, value)
@@ -81,7 +84,7 @@ async def _by_cookie(request: Request) -> Identity:
 
 
 async def _refusal(request: Request, error: ApiError) -> Response:
-    if error.status_code == 401 and not server_of(request).authorize:
+    if error.status_code == 401 and MOUNTING.get().signs_in:
         wanted = f"{request.scope['raw_path'].decode('latin-1')}?{request.url.query}".rstrip("?")
         return RedirectResponse(f"/console/sign-in?{urlencode({'next': wanted})}", 303)
     response = await page("error.html", status=error.status_code, message=error.detail)

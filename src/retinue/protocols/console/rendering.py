@@ -2,6 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from urllib.parse import quote, urlencode
 
 from fastapi.responses import HTMLResponse
@@ -10,11 +11,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from retinue.protocols.console import formats
 from retinue.protocols.console.assets import asset_url
 from retinue.protocols.console.markdown import markdown
+from retinue.protocols.console.mounting import MOUNTING
 
 
 def url(*segments: object, **query: object) -> str:
     """A path of escaped segments, with the parameters that have a value."""
     path = "".join(f"/{quote(str(segment), safe='')}" for segment in segments)
+    if segments[:1] in (("console",), ("v1",)):
+        path = MOUNTING.get().root + path
     given = urlencode({name: value for name, value in query.items() if value})
     return f"{path}?{given}" if given else path
 
@@ -27,7 +31,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"asset": asset_url, "url": url}
+_templates.globals |= {"asset": asset_url, "mounting": MOUNTING.get, "url": url}
 _templates.filters |= {each.__name__: each for each in (*formats.FILTERS, markdown)}
 _templates.filters["kind"] = lambda value: type(value).__name__
 
@@ -37,7 +41,7 @@ _threads = ThreadPoolExecutor(4, "console")
 
 async def render(template: str, /, **values: object) -> str:
     return await asyncio.get_running_loop().run_in_executor(
-        _threads, lambda: _templates.get_template(template).render(values)
+        _threads, copy_context().run, lambda: _templates.get_template(template).render(values)
     )
 
 

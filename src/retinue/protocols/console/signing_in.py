@@ -17,7 +17,6 @@ Secret = Annotated[str, Header()]
 
 
 @router.get("/")
-@router.get("/console/")
 async def front() -> Response:
     return RedirectResponse("/console")
 

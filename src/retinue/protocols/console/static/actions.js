@@ -1,6 +1,6 @@
 // What forms do. `data-act`, on the form or on the button that was pressed, names the action.
 
-import { post, postJson } from "./api.js";
+import { post, postJson, ROOT } from "./api.js";
 import { attempt } from "./attempts.js";
 import { refresh } from "./refresh.js";
 
@@ -27,7 +27,7 @@ const ACTIONS = {
   async start(_, form) {
     const { agent, title } = fieldsOf(form);
     const initial_events = await messagesOf(form);
-    openSession(await post("/v1/sessions", { agent, title: title || null, initial_events }));
+    openSession(await post(`${ROOT}/v1/sessions`, { agent, title: title || null, initial_events }));
   },
 
   async send(url, form) {
@@ -95,5 +95,5 @@ function clear(form, sent) {
 }
 
 function openSession({ id }) {
-  location.assign(`/console/sessions/${encodeURIComponent(id)}`);
+  location.assign(`${ROOT}/console/sessions/${encodeURIComponent(id)}`);
 }

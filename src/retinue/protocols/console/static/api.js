@@ -1,7 +1,10 @@
 // Requests to the server, and the token that signing in gave for them.
 
+/** What comes before `/console` and `/v1`, where the console is mounted in an app. */
+export const ROOT = new URL("../../..", import.meta.url).pathname.slice(0, -1);
+
 const TOKEN = "retinue.token";
-const SIGN_IN = "/console/sign-in";
+const SIGN_IN = `${ROOT}/console/sign-in`;
 
 // The idempotency key of each request that got no answer. Sending it again cannot act twice.
 const unanswered = new Map();
@@ -41,13 +44,14 @@ export function upload(file) {
   const body = new FormData();
   body.set("expires_in_seconds", 3600);
   body.set("file", file);
-  return signedPost("/v1/files", body);
+  return signedPost(`${ROOT}/v1/files`, body);
 }
 
 async function signedPost(url, body, headers = {}) {
-  const authorization = `Bearer ${localStorage.getItem(TOKEN) ?? ""}`;
+  const token = localStorage.getItem(TOKEN);
+  const signature = token ? { authorization: `Bearer ${token}` } : {};
   try {
-    return await request(url, { method: "POST", body, headers: { ...headers, authorization } });
+    return await request(url, { method: "POST", body, headers: { ...headers, ...signature } });
   } catch (error) {
     if (error.cause === 401) askToSignIn();
     throw error;
