@@ -7,7 +7,8 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from retinue import App, Budget
-from retinue.asgi import Access, router
+from retinue.asgi import Access, mounting, router
+from retinue.server.auth import keyed_router
 from tests.asgi.site import clerk, porter, serving
 
 pytestmark = pytest.mark.sqlite
@@ -94,3 +95,35 @@ async def test_an_admin_runs_a_stored_agent_with_the_official_sdk(client, provid
             await sdk.beta.sessions.events.send(session.id, events=[hi])
             reply = await anext(event async for event in events if event.type == "agent.message")
     assert reply.content[0].text == "Stored hello."
+
+
+async def test_a_route_that_nobody_has_opened_to_users_is_closed(app, monkeypatch):
+    """One that reads a session is open, and is kept from others' even if it checks nothing."""
+    added = keyed_router("/v1/new", "new")
+
+    @added.get("")
+    @added.get("/{session_id}")
+    @added.post("/{session_id}")
+    async def careless() -> str:
+        return "Done."
+
+    monkeypatch.setattr(mounting, "ROUTERS", [added])
+    id = (await app.create_session(clerk, metadata={"user": "ann"})).id
+    tried = (
+        ("GET", "/metrics"),
+        ("GET", "/v1/new"),
+        ("GET", f"/v1/new/{id}"),
+        ("POST", f"/v1/new/{id}"),
+    )
+
+    def authorize(request):
+        return Access(user := request.headers["user"], admin=user == "boss")
+
+    async with serving(router(app, authorize=authorize)) as client:
+        for user, statuses in (
+            ("boss", [200] * 4),
+            ("ann", [403, 403, 200, 403]),
+            ("bob", [403, 403, 404, 403]),
+        ):
+            web = client(user=user)
+            assert [(await web.request(*each)).status_code for each in tried] == statuses
