@@ -28,6 +28,7 @@ class Directory:
         self._store = tenancy.wiring.store
         self._manifests = tenancy.wiring.loader.access.manifests
         self._tenancy = tenancy
+        self._tenant = tenancy.owner
 
     async def get(self, session_id: str) -> Listed:
         return Listed(await self._tenancy.record(session_id), await self.details(session_id))
@@ -40,7 +41,7 @@ class Directory:
         self, phases: Collection[SessionPhase], past: int, *, ascending: bool, size: int = 200
     ) -> AsyncGenerator[list[Listed]]:
         """The sessions in those phases whose keys lie past one, `size` at a time."""
-        db, tenant, among = self._store.db, self._tenancy.owner, self._tenancy.subset
+        db, tenant, among = self._store.db, self._tenant, self._tenancy.subset
         while page := await listing.sessions(db, tenant, phases, past, ascending, size, among):
             yield [Listed(*each) for each in page]
             past = page[-1][0].key
