@@ -128,6 +128,10 @@ class Workplace(Protocol):
 class OpenStep(Protocol):
     """What a step can do before it answers. Each returns once its facts are durable."""
 
+    @property
+    def stopped(self) -> bool:
+        """Whether its run has ended. If not, a step that is cancelled is losing its driver."""
+
     async def call(self, said: Sequence[Text | Thinking], call: ToolCall, opaque: str) -> str:
         """Record a call, which is run unless it is only observed. Returns its id. One at a time."""
 
@@ -178,7 +182,10 @@ class Host(Protocol):
 
 
 class Runtime(Protocol):
-    """What produces an expert's messages. It never commits, retries or runs a tool."""
+    """What produces an expert's messages. It never commits, retries or runs a tool.
+
+    One that can reach neither our tools nor the workspace says so with `remote = True`.
+    """
 
     @property
     def kind(self) -> str:

@@ -91,6 +91,8 @@ class Expert(Generic[Output]):
             raise DefinitionError(f"Expert {self.id}: {self.runtime!r:.80} is not a runtime.")
         if not isinstance(self.tools, list | tuple):
             raise DefinitionError(f"Expert {self.id}: tools must be a list.")
+        if self.tools and getattr(self.runtime, "remote", False):
+            raise DefinitionError(f"Expert {self.id}: a remote agent cannot call our tools.")
         if self.output_type is not None and self.output_schema is not None:
             raise DefinitionError(f"Expert {self.id}: give output_type or output_schema, not both.")
         window = self.context_window

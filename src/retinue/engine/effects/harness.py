@@ -37,6 +37,10 @@ class OpenedStep:
         """A runtime that is waiting for us is not stalled."""
         return self._driver.session.clock.now() if self._waits else self._waited_until
 
+    @property
+    def stopped(self) -> bool:
+        return self._driver.session.state.at_step(*self._at) is None
+
     async def open(self) -> None:
         await self._commit(c.RecordOpening(*self._at))
         await self._until(lambda run: run.in_step)

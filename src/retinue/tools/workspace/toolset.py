@@ -30,6 +30,7 @@ class InputTools:
         self._expert_id = expert.id
         self._is_watched = is_hooked or expert.runtime is not None
         self._is_harness = expert.runtime is not None and expert.runtime.stateful
+        self._is_remote = getattr(expert.runtime, "remote", False)
         declared = declared_tools(expert)
         own = [tool for tool in declared if isinstance(tool, WorkspaceTool)]
         lasts = any(tool.persistent for tool in own if tool.name not in WEB_TOOLS)
@@ -71,6 +72,8 @@ class InputTools:
         return ProviderSearch(otherwise, tuple(allowed) if allowed else None, blocked)
 
     async def tools_for(self, context: RunContext) -> ToolGroup:
+        if self._is_remote:
+            return ToolGroup([], "")
         access = self._access
         manifest = await access.manifest(context)
         found = await repository_skills(access, context) if access.tool.persistent else ()
