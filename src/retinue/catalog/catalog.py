@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from retinue.catalog.callbacks import CallbackCatalog
 from retinue.catalog.credentials import CredentialCatalog
 from retinue.catalog.environments import StoredEnvironment
 from retinue.catalog.experts import Experts
@@ -31,5 +32,6 @@ class Catalog:
         self.credentials = CredentialCatalog(self.tenancy)
         self.vaults = Vaults(self.tenancy)
         self.listeners = ListenerCatalog(self.tenancy)
+        self.callbacks = CallbackCatalog(self.tenancy)
         self.experts = Experts(self.tenancy)
         self.environments = RecordStore(self.tenancy, StoredEnvironment)

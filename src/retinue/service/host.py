@@ -1,12 +1,16 @@
 """An open app as a server sees it: what all tenants share, and the way to each one's own."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
+from functools import partial
 from weakref import WeakKeyDictionary
 
+from retinue.catalog import callbacks
 from retinue.catalog.keys import Keys
 from retinue.core.binding import STORED
 from retinue.core.errors import StorageError
+from retinue.core.facts import Fact
 from retinue.core.status import SessionPhase
+from retinue.definitions.listeners import Listener
 from retinue.definitions.team import Definition
 from retinue.engine.experts.loaded import LoadedTeam, missing
 from retinue.engine.live import LiveSession
@@ -52,6 +56,20 @@ class Host:
     def post_webhooks(self) -> None:
         """Post to the webhooks that tenants have registered."""
         self._wiring.notifier.serve_stored(lambda: self.options.guard)
+
+    def serve_callbacks(
+        self, notify: Callable[[Tenancy, str, Fact], Awaitable[None]], types: Collection[str]
+    ) -> None:
+        """`notify` is a listener to the sessions of each tenant that has set a callback."""
+
+        def listener(tenant: str) -> Listener:
+            return Listener(callbacks.LISTENER, partial(notify, self.tenancy(tenant)), types=types)
+
+        self._wiring.notifier.serve_shared(callbacks.LISTENER, listener)
+
+    def keep_running(self, name: str, run: Callable[[], Awaitable[None]]) -> None:
+        """A protocol's background task, which stops when the app closes."""
+        self._wiring.engine.keep_running(name, run)
 
     async def check_writable(self) -> None:
         """Raises `StorageError` unless the database takes writes, and the folder has room."""

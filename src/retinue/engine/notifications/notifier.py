@@ -59,6 +59,7 @@ class Notifier:
         self._courier = Courier(engine.store, engine.clock, engine.limits.listener_time)
         self._name = new_id("ntf", 16)
         self._own: dict[str, Listener | Webhook] = {}  # by name
+        self._shared: dict[str, Callable[[str], Listener]] = {}  # likewise
         self._guard: Callable[[], AddressGuard] | None = None
         self._held: dict[str, _Held] = {}
         self._tasks = Tasks()
@@ -74,6 +75,11 @@ class Notifier:
     def serve_stored(self, guard: Callable[[], "AddressGuard"]) -> None:
         """Post to every tenant's registered webhooks too, through the guard."""
         self._guard = guard
+        self._start()
+
+    def serve_shared(self, name: str, make: Callable[[str], Listener]) -> None:
+        """Deliver to the listener of that name of every tenant that has one, made for each."""
+        self._shared[name] = make
         self._start()
 
     @property
@@ -133,7 +139,8 @@ class Notifier:
     def _serves(self, tenant: str, stored: StoredListener) -> bool:
         if stored.endpoint:
             return self._guard is not None
-        return tenant == DEFAULT_TENANT and stored.name in self._own
+        is_own = tenant == DEFAULT_TENANT and stored.name in self._own
+        return is_own or stored.name in self._shared
 
     def _available(self, stored: StoredListener, due_at: float) -> float:
         return due_at if stored.holder == self._name else max(due_at, stored.expires_at or 0)
@@ -190,6 +197,8 @@ class Notifier:
         self, tenant: str, stored: StoredListener, closing: AsyncExitStack
     ) -> Listener:
         """Each webhook has its own connections, so that one that hangs takes no other's."""
+        if make_shared := self._shared.get(stored.name):
+            return make_shared(tenant)
         catalog = self._catalog(tenant)
         given = await catalog.webhook_of(stored) if stored.endpoint else self._own[stored.name]
         if isinstance(given, Listener):
