@@ -1,0 +1,54 @@
+"""The sessions of one agent, for a protocol whose client names the agent with each request."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import sha256
+
+from retinue.core.errors import BindingMismatch, SessionExists, SessionNotFound
+from retinue.server.agent_lookup import chosen_agent
+from retinue.server.agents.models import AgentOverrides
+from retinue.server.context import Call
+from retinue.server.new_sessions import details_for, prepare_session
+from retinue.service.session import SessionService
+from retinue.service.tenancy import session_id_from
+
+REQUEST_ID = "retinue/request_id"
+"""The key in `_meta` under which a client may name a prompt, to make it safe to repeat."""
+
+
+@dataclass(frozen=True)
+class AgentSessions:
+    call: Call
+    agent_id: str
+
+    async def get(self, id: str) -> SessionService:
+        session = await self.call.session(id)
+        if (bound := session.binding.expert_id) != self.agent_id:
+            raise BindingMismatch(
+                f"Session {id} is with the agent {bound!r}, not {self.agent_id!r}. "
+                "Send this to that agent, or begin a new session."
+            )
+        return session
+
+    async def begin(self) -> SessionService:
+        return await self._create(session_id_from(None), {})
+
+    async def named(self, *name: str, metadata: Mapping[str, str] | None = None) -> SessionService:
+        """The one that the client's own name for it stands for, begun if need be."""
+        with suppress(SessionNotFound):
+            return await self.get(self.id_for(*name))
+        return await self._create(self.id_for(*name), metadata or {})
+
+    def id_for(self, *name: str) -> str:
+        """Sessions are found again by this, so it never changes."""
+        whole = json.dumps([self.call.tenant, self.agent_id, *name])
+        return f"sesn_{sha256(whole.encode()).hexdigest()[:32]}"
+
+    async def _create(self, id: str, metadata: Mapping[str, str]) -> SessionService:
+        agent = await chosen_agent(self.call, AgentOverrides(type="agent", id=self.agent_id))
+        opening = await prepare_session(self.call, id, agent, metadata)
+        with suppress(SessionExists):  # Another request was first, or it has been deleted.
+            await self.call.tenancy.begin(opening, None, [details_for(agent).saving(id)])
+        return await self.get(id)
