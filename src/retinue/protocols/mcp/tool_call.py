@@ -1,0 +1,129 @@
+"""One call to an agent's tool: begin its turn or find it again, and follow that to its end."""
+
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from itertools import count
+from typing import Any
+
+import anyio
+from mcp import types
+from mcp.server import ServerRequestContext
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
+
+from retinue.core.acceptance import accept_prompt
+from retinue.core.commands import Interrupt
+from retinue.core.errors import InvalidInput, RetinueError, TicketError
+from retinue.core.facts import Ticket
+from retinue.protocols.mcp import encode
+from retinue.protocols.mcp.elicitation import answer_in, can_elicit, form_for
+from retinue.protocols.mcp.tools import Arguments
+from retinue.server.agent_sessions import REQUEST_ID, AgentSessions
+from retinue.server.wire import explain
+from retinue.service import commands
+from retinue.service.session import SessionService
+from retinue.service.turn_files import files_written
+from retinue.service.watching import Watch
+
+Outcome = types.CallToolResult | types.InputRequiredResult
+
+STOP_GRACE = 5  # seconds, to store the interrupt of a call that was cancelled
+
+
+class AgentCall:
+    """`is_cancelled` tells the client's cancellation from this process's or connection's end."""
+
+    def __init__(
+        self,
+        sessions: AgentSessions,
+        context: ServerRequestContext[Any],
+        is_cancelled: Callable[[], bool],
+    ) -> None:
+        self._sessions, self._call = sessions, sessions.call
+        self._context, self._is_cancelled = context, is_cancelled
+        self._beats = count(1)
+
+    async def answer(self, params: types.CallToolRequestParams) -> Outcome:
+        with anyio.CancelScope(shield=True):  # Or a cancellation might not know its turn.
+            session, turn_id = await self._turn(params)
+        try:
+            return await self._follow(session, turn_id)
+        except anyio.get_cancelled_exc_class():
+            if self._is_cancelled():
+                with anyio.move_on_after(STOP_GRACE, shield=True), suppress(RetinueError):
+                    await session.submit([Interrupt(turn_id)])
+            raise
+
+    async def _turn(self, params: types.CallToolRequestParams) -> tuple[SessionService, str]:
+        if params.request_state:
+            return await self._resumed(params.request_state, params.input_responses or {})
+        try:
+            given = Arguments.model_validate(params.arguments or {})
+        except ValidationError as error:
+            raise InvalidInput(explain(error.errors())) from None
+        if given.session_id and not given.prompt.strip():
+            return await self._last_turn(given.session_id)
+        request_id = dict(self._context.meta or {}).get(REQUEST_ID)
+        content = accept_prompt(given.prompt, self._call.server.limits)
+        prompt = commands.prompt(content, request_id)  # type: ignore[arg-type]  # It checks the id.
+        if given.session_id:
+            session = await self._sessions.get(given.session_id)
+        else:
+            session = await self._sessions.named("mcp", prompt.request_id)
+        return session, (await session.prompt(prompt, may_repeat=True)).id
+
+    async def _last_turn(self, session_id: str) -> tuple[SessionService, str]:
+        session = await self._sessions.get(session_id)
+        for turn in await session.last_runs(session.state.root.id, session.state.head + 1, 1):
+            return session, turn.id
+        raise InvalidInput("The prompt is blank, and the session has no earlier one.")
+
+    async def _resumed(self, state: str, forms: types.InputResponses) -> tuple[SessionService, str]:
+        """The state only names a turn, and gives no right to it, so it need not be signed."""
+        turn_id, _, session_id = state.partition(" ")
+        session = await self._sessions.get(session_id)
+        for ticket in session.tickets():
+            if isinstance(filled := forms.get(ticket.id), types.ElicitResult):
+                await self._submit(session, ticket, filled)
+        return session, turn_id
+
+    async def _follow(self, session: SessionService, turn_id: str) -> Outcome:
+        turn = await session.find_turn(turn_id)
+        watch, began = Watch(session, turn.opened - 1), session.now()
+        async for event in watch.stored(turn.ended):
+            began = min(began, event.at)
+        await self._report(f"Working, in session {session.id}")
+        while True:
+            async with aclosing(watch.until_settled(turn_id)) as events:
+                async for event in events:
+                    if message := encode.progress_in(event):
+                        await self._report(message)
+            if end := watch.ends.get(turn_id):
+                files = await files_written(self._call.tenancy, session, began, end.at)
+                return encode.ended(session.id, end, files)
+            if not (tickets := watch.tickets):
+                continue
+            if not can_elicit(self._context.session.client_capabilities):
+                return encode.awaiting(session.id, tickets)
+            if self._context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+                return types.InputRequiredResult(
+                    input_requests={t.id: types.ElicitRequest(params=form_for(t)) for t in tickets},
+                    request_state=f"{turn_id} {session.id}",
+                )
+            if filled := await watch.answer_to(tickets[0], self._elicit(tickets[0])):
+                await self._submit(session, tickets[0], filled)
+
+    async def _elicit(self, ticket: Ticket) -> types.ElicitResult:
+        form, context = form_for(ticket), self._context
+        return await context.session.elicit_form(
+            form.message, form.requested_schema, context.request_id
+        )
+
+    async def _submit(
+        self, session: SessionService, ticket: Ticket, filled: types.ElicitResult
+    ) -> None:
+        with suppress(TicketError):  # It has closed meanwhile, and the turn has gone on.
+            await session.submit([answer_in(self._call, ticket, filled)])
+
+    async def _report(self, message: str) -> None:
+        await self._context.session.report_progress(next(self._beats), message=message)
