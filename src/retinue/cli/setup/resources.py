@@ -6,7 +6,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from retinue import ACP, App, InvalidInput
+from retinue import A2A, ACP, App, InvalidInput
 from retinue.definitions.programs import Command
 
 
@@ -46,6 +46,9 @@ class CatalogSupplier:
         self, command: Command, env: Mapping[str, str], sandboxed: bool, readable: Sequence[Path]
     ) -> ACP:
         return ACP(command, env=env, sandboxed=sandboxed, readable=readable)
+
+    def remote_agent(self, url: str, headers: Mapping[str, str]) -> A2A:
+        return A2A(url, headers=headers)
 
     async def aclose(self) -> None:
         app, self._app = self._app, None

@@ -46,6 +46,8 @@ class Supplier(Protocol):
         self, command: Command, env: Mapping[str, str], sandboxed: bool, readable: Sequence[Path]
     ) -> Runtime: ...
 
+    def remote_agent(self, url: str, headers: Mapping[str, str]) -> Runtime: ...
+
 
 class Parts:
     def __init__(self, source: Source, supplier: Supplier) -> None:
@@ -107,7 +109,10 @@ class Parts:
         ]
         return settings.model_dump() | {"secrets": secrets}
 
-    def runtime(self, entry: tools.RuntimeSection) -> Runtime:
+    def runtime(self, entry: tools.RuntimeEntry) -> Runtime:
+        if isinstance(entry, tools.RemoteAgentSection):
+            expand = self._placeholders
+            return self._supplier.remote_agent(expand.text(entry.a2a), expand.values(entry.headers))
         readable = [self._source.path(path) for path in entry.readable]
         env = self._variables(entry)
         command = self._command(entry.acp, env, "ACP")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from retinue.definitions.team_file.format.section import Count, Dollars, Positive, Section
-from retinue.definitions.team_file.format.tools import RuntimeSection, ToolEntry
+from retinue.definitions.team_file.format.tools import RuntimeEntry, ToolEntry
 from retinue.definitions.team_file.format.workspace import EnvironmentEntry, InputEntry
 
 
@@ -91,7 +91,7 @@ class ExpertSection(Section):
     """How many tokens the model takes, if not what its provider lists."""
     price: PriceSection | None = None
     """What the model costs, if not what its provider lists."""
-    runtime: RuntimeSection | None = None
+    runtime: RuntimeEntry | None = None
     """What produces its messages, if not a model."""
     launcher: LauncherSection | None = None
     """Experts that this one may delegate to, outside any team."""

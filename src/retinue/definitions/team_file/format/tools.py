@@ -115,6 +115,19 @@ class RuntimeSection(ProgramSection):
     """More of the host's paths that it may read in the sandbox."""
 
 
+class RemoteAgentSection(Section):
+    """A remote agent that answers in place of a model."""
+
+    a2a: str
+    """The URL of an agent that speaks A2A."""
+    headers: dict[str, str] = Field(default={})
+    """Headers for every request to it. Write a secret as `${VARIABLE}`."""
+
+
+RuntimeEntry = Annotated[
+    Annotated[RuntimeSection, Tag("<acp>")] | Annotated[RemoteAgentSection, Tag("<a2a>")],
+    told_by("acp", "a2a"),
+]
 ToolEntry = Annotated[
     Annotated[str, Tag("<name>")]
     | Annotated[UsedTool, Tag("<use>")]
