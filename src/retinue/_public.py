@@ -64,6 +64,7 @@ from retinue.definitions.team import Launcher, Team
 from retinue.definitions.tools import ExternalTool, ToolContext, tool
 from retinue.definitions.workspace_tools import workspace_tools
 from retinue.events import Event
+from retinue.runtimes.a2a import A2A
 from retinue.runtimes.acp import ACP
 from retinue.service.history import ThreadHistory
 from retinue.service.listeners import ListenerInfo, Undelivered
@@ -73,6 +74,7 @@ from retinue.views.requests import SentRequest
 from retinue.workspace.outputs import OutputFile
 
 __all__ = [
+    "A2A",
     "ACP",
     "App",
     "AppClosed",

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from retinue.cli import demo
-from retinue.cli.commands import check, db, keys, run, schedules, serve, sessions, worker
+from retinue.cli.commands import acp, check, db, keys, mcp, run, schedules, serve, sessions, worker
 
 commands = typer.Typer(
     help="Durable sessions for teams of AI experts. New here? Try `retinue demo`.",
@@ -22,6 +22,8 @@ commands.add_typer(sessions.commands, name="sessions")
 commands.add_typer(schedules.commands, name="schedules")
 commands.command()(serve.serve)
 commands.command()(worker.worker)
+commands.command()(mcp.mcp)
+commands.command()(acp.acp)
 commands.add_typer(keys.commands, name="keys")
 commands.add_typer(db.commands, name="db")
 

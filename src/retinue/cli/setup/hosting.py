@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from retinue.app.app import App
 from retinue.app.edge import declare_schedules, host_of
 from retinue.definitions.model_limit import ModelLimit, checked_limits
+from retinue.protocols.a2a.push import post_notifications
 from retinue.server.declared import Declared
 from retinue.server.loader import Loader
 from retinue.server.settings import Settings
@@ -35,6 +36,7 @@ async def open_app(database: str, settings: Settings, declared: Declared) -> Asy
     ) as app:
         host_of(app).drive_stored(Loader(settings))
         host_of(app).post_webhooks()
+        post_notifications(host_of(app))
         if declared.schedules is not None:
             await declare_schedules(app, declared.experts[0].id, declared.schedules)
         yield app
