@@ -1,0 +1,50 @@
+from pathlib import Path
+
+import pytest
+
+from tests.agent_protocols.support import FILE
+from tests.support.provider import Provider
+from tests.support.server import MODEL, ServerProcess
+
+KEY = "the-operators-own-key"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes these tests, so that their server starts once."""
+    for item in items:
+        if item.path.parent == Path(__file__).parent:
+            item.add_marker(pytest.mark.xdist_group("agent_protocols"))
+
+
+@pytest.fixture(scope="session")
+def running(tmp_path_factory):
+    """Its key is of the tenant that the library sees. A test that kills it starts it again."""
+    folder = tmp_path_factory.mktemp("agent-protocols")
+    settings = {"model": MODEL, "api_key": KEY, "allow_addresses": '["127.0.0.1"]'}
+    database = str(folder / "retinue.db")
+    with (
+        Provider() as provider,
+        ServerProcess(database, provider, folder, f"{FILE}:EXPERTS", **settings) as server,
+    ):
+        server.key = KEY
+        yield server
+
+
+@pytest.fixture
+def server(running):
+    provider, logged = running.provider, running.log.stat().st_size
+    provider.script()
+    provider.requests.clear()
+    provider.stalled.clear()
+    provider.released.clear()
+    yield running
+    provider.release()
+    running.logged = running.log.read_bytes()[logged:].decode()
+    print(running.logged)
+    assert provider.refusals == []
+
+
+@pytest.fixture
+def model(server):
+    return server.provider
