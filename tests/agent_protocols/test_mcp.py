@@ -130,6 +130,15 @@ async def test_a_client_that_cannot_ask_leaves_the_approval_to_a_person(server, 
     assert texts(result)[0] == "Booked in Oslo."
 
 
+@both_eras
+async def test_a_form_that_comes_back_empty_approves_nothing(server, model, mode):
+    model.script(BOOK)
+    async with connect(server, mode, elicitation_callback=User({}).fill) as client:
+        result = await client.call_tool("clerk", {"prompt": "Book"})
+    assert result.is_error and "without approved" in texts(result)[0]
+    assert await turns_in(server.database, result.structured_content["session_id"]) == ["awaiting"]
+
+
 async def test_a_file_in_outputs_comes_with_the_answer(server, model):
     model.script(Call("write", {"file_path": "outputs/a b.csv", "content": "1,2"}), "Written.")
     async with connect(server) as client:
