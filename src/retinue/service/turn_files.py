@@ -1,5 +1,6 @@
 """The files that a turn left in `outputs/`, for a protocol that sends them with its answer."""
 
+import logging
 from contextlib import suppress
 from mimetypes import guess_type
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from retinue.service.reading import SessionReader
 from retinue.service.tenancy import Tenancy
 from retinue.threads import to_thread
 from retinue.workspace.outputs import Outputs
+
+log = logging.getLogger(__name__)
 
 INLINE_BYTES = 4 * 2**20  # in one answer
 
@@ -36,7 +39,12 @@ async def files_written(
 
 def _read(outputs: Outputs, since: float, until: float) -> list[TurnFile]:
     files, room = [], INLINE_BYTES
-    for file in outputs.list_all():
+    try:
+        listed = outputs.list_all()
+    except LimitExceeded as error:  # The answer itself must still arrive.
+        log.warning("An answer goes without its files. %s", error)
+        return []
+    for file in listed:
         if not since <= file.modified_at <= until:
             continue
         data = None

@@ -54,7 +54,9 @@ def awaiting(session_id: str, tickets: Sequence[Ticket]) -> types.CallToolResult
     return _result(session_id, why, {"status": "awaiting", "error": why}, is_error=True)
 
 
-def refusal(message: str) -> types.CallToolResult:
+def refusal(message: str, session_id: str | None = None) -> types.CallToolResult:
+    if session_id:
+        return _result(session_id, message, {"status": "unknown", "error": message}, is_error=True)
     return types.CallToolResult(content=[types.TextContent(text=message)], is_error=True)
 
 

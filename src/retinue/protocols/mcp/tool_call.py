@@ -1,17 +1,18 @@
 """One call to an agent's tool: begin its turn or find it again, and follow that to its end."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from itertools import count
 from typing import Any
 
 import anyio
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from retinue.core.acceptance import accept_prompt
+from retinue.core.acceptance import accept_name, accept_prompt
 from retinue.core.commands import Interrupt
 from retinue.core.errors import InvalidInput, RetinueError, TicketError
 from retinue.core.facts import Ticket
@@ -19,6 +20,7 @@ from retinue.protocols.mcp import encode
 from retinue.protocols.mcp.elicitation import answer_in, can_elicit, form_for
 from retinue.protocols.mcp.tools import Arguments
 from retinue.server.agent_sessions import REQUEST_ID, AgentSessions
+from retinue.server.errors import translate
 from retinue.server.wire import explain
 from retinue.service import commands
 from retinue.service.session import SessionService
@@ -27,6 +29,7 @@ from retinue.service.watching import Watch
 
 Outcome = types.CallToolResult | types.InputRequiredResult
 
+HEARTBEAT = 10  # seconds; clients give up on a call that is silent for a minute or so
 STOP_GRACE = 5  # seconds, to store the interrupt of a call that was cancelled
 
 
@@ -46,17 +49,25 @@ class AgentCall:
     async def answer(self, params: types.CallToolRequestParams) -> Outcome:
         with anyio.CancelScope(shield=True):  # Or a cancellation might not know its turn.
             session, turn_id = await self._turn(params)
+        beating = asyncio.create_task(self._beat())
         try:
+            if params.input_responses:
+                await self._take(session, params.input_responses)
             return await self._follow(session, turn_id)
+        except RetinueError as error:  # The turn is still there, and the result says where.
+            return encode.refusal(translate(error).detail, session.id)
         except anyio.get_cancelled_exc_class():
             if self._is_cancelled():
                 with anyio.move_on_after(STOP_GRACE, shield=True), suppress(RetinueError):
                     await session.submit([Interrupt(turn_id)])
             raise
+        finally:
+            beating.cancel()
 
     async def _turn(self, params: types.CallToolRequestParams) -> tuple[SessionService, str]:
-        if params.request_state:
-            return await self._resumed(params.request_state, params.input_responses or {})
+        if params.request_state:  # It gives no right to what it names, so it need not be signed.
+            turn_id, _, session_id = params.request_state.partition(" ")
+            return await self._sessions.get(session_id), accept_name(turn_id, "request state")
         try:
             given = Arguments.model_validate(params.arguments or {})
         except ValidationError as error:
@@ -77,15 +88,6 @@ class AgentCall:
         for turn in await session.last_runs(session.state.root.id, session.state.head + 1, 1):
             return session, turn.id
         raise InvalidInput("The prompt is blank, and the session has no earlier one.")
-
-    async def _resumed(self, state: str, forms: types.InputResponses) -> tuple[SessionService, str]:
-        """The state only names a turn, and gives no right to it, so it need not be signed."""
-        turn_id, _, session_id = state.partition(" ")
-        session = await self._sessions.get(session_id)
-        for ticket in session.tickets():
-            if isinstance(filled := forms.get(ticket.id), types.ElicitResult):
-                await self._submit(session, ticket, filled)
-        return session, turn_id
 
     async def _follow(self, session: SessionService, turn_id: str) -> Outcome:
         turn = await session.find_turn(turn_id)
@@ -110,8 +112,11 @@ class AgentCall:
                     input_requests={t.id: types.ElicitRequest(params=form_for(t)) for t in tickets},
                     request_state=f"{turn_id} {session.id}",
                 )
-            if filled := await watch.answer_to(tickets[0], self._elicit(tickets[0])):
-                await self._submit(session, tickets[0], filled)
+            try:
+                filled = await watch.answer_to(tickets[0], self._elicit(tickets[0]))
+            except MCPError:  # It could not show the form after all.
+                return encode.awaiting(session.id, tickets)
+            await self._take(session, {tickets[0].id: filled} if filled else {})
 
     async def _elicit(self, ticket: Ticket) -> types.ElicitResult:
         form, context = form_for(ticket), self._context
@@ -119,11 +124,17 @@ class AgentCall:
             form.message, form.requested_schema, context.request_id
         )
 
-    async def _submit(
-        self, session: SessionService, ticket: Ticket, filled: types.ElicitResult
-    ) -> None:
-        with suppress(TicketError):  # It has closed meanwhile, and the turn has gone on.
-            await session.submit([answer_in(self._call, ticket, filled)])
+    async def _take(self, session: SessionService, forms: types.InputResponses) -> None:
+        for ticket in session.tickets():
+            if isinstance(filled := forms.get(ticket.id), types.ElicitResult):
+                with suppress(TicketError):  # It has closed meanwhile, and the turn has gone on.
+                    await session.submit([answer_in(self._call, ticket, filled)])
+
+    async def _beat(self) -> None:
+        with suppress(MCPError, anyio.BrokenResourceError, anyio.ClosedResourceError):
+            while True:
+                await asyncio.sleep(HEARTBEAT)
+                await self._report("Still working")
 
     async def _report(self, message: str) -> None:
         await self._context.session.report_progress(next(self._beats), message=message)
