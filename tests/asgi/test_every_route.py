@@ -57,6 +57,12 @@ def request_for(method, path, ids):
         "result": {"content": "Hi"},
         "ag-ui": {**thread, "runId": "run", "messages": []},
         "ag-ui/stop": thread,
+        "a2a": {
+            "jsonrpc": "2.0",
+            "id": 1,
+            "method": "tasks/cancel",
+            "params": {"id": f"{ids['session_id']}:{ids['turn_id']}"},
+        },
         "ai-sdk": {
             "id": ids["chat_id"],
             "messages": [{"id": ids["turn_id"], "role": "assistant", "parts": [call]}],

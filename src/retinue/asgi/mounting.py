@@ -16,6 +16,7 @@ from retinue.catalog.keys import Key
 from retinue.core.budget import Budget, accept_budget
 from retinue.core.errors import AppClosed, InvalidInput
 from retinue.definitions.environments import Environment
+from retinue.protocols.a2a.push import post_notifications
 from retinue.protocols.console import signing_in
 from retinue.protocols.routes import ROUTERS
 from retinue.server.context import Identity, Server
@@ -85,6 +86,7 @@ class _Mounted:
             declared = Declared(wiring.options.experts, self._session_options)
             host.drive_stored(Loader(settings))
             host.post_webhooks()
+            post_notifications(host)
             server = Server(host, settings, declared, self._identify)
             routers = [each for each in ROUTERS if each is not signing_in.router]
             self._serving = wiring, server, create_api(server, routers)

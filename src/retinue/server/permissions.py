@@ -29,6 +29,7 @@ _OPEN = {
     },
     "POST": {
         "/v1/files",
+        "/v1/retinue/mcp",
         "/v1/sessions",
         "/v1/sessions/{session_id}/archive",
         "/v1/sessions/{session_id}/events",
@@ -37,7 +38,7 @@ _OPEN = {
         *(f"{_TURN}/{verb}" for verb in ("interrupt", "retry", "rewind", "steer")),
         *(f"{_TICKET}/{verb}" for verb in ("approve", "deny", "result")),
     },
-    "DELETE": {"/v1/files/{file_id}", "/v1/sessions/{session_id}"},
+    "DELETE": {"/v1/files/{file_id}", "/v1/retinue/mcp", "/v1/sessions/{session_id}"},
 }
 
 _ENDINGS = {("DELETE", "/v1/sessions/{session_id}"), ("POST", "/v1/sessions/{session_id}/archive")}
