@@ -3,15 +3,14 @@
 import asyncio
 import os
 import sys
-from pathlib import Path
 
 from retinue import App
-from tests.support.programs import require, unavailable
+from tests.support.node import packages
+from tests.support.programs import require
 from tests.support.provider import Call
 from tests.support.server import MODEL, ROOT
 
 FILE = "tests.agent_protocols.experts"
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "retinue-tests"
 
 BOOK = Call("book", {"city": "Oslo"})
 
@@ -31,10 +30,9 @@ def stdio_env(provider):
 
 def node_program(name):
     """The command for one of the official clients, which need Node 22."""
-    program = CACHE / "agent-clients/node_modules/.bin" / name
-    if not program.exists():
-        unavailable(f"{name} is not in {program.parent}")
-    return [require("node", str(CACHE / "node22/bin")), str(program)]
+    folder = packages("agent-clients", "acpx")
+    node = require("node", str(folder.with_name("node22") / "bin"))
+    return [node, str(folder / "node_modules/.bin" / name)]
 
 
 async def stalled(provider):

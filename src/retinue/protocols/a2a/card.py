@@ -9,7 +9,7 @@ from retinue.core.acceptance import DOCUMENT_TYPES, IMAGE_TYPES
 from retinue.server.agents.models import Agent
 
 
-def card_of(agent: Agent, url: str) -> dict[str, Any]:
+def card_of(agent: Agent, url: str, *, pushes: bool) -> dict[str, Any]:
     """It has the fields that clients of version 0.3 read too."""
     description = agent.description or f"Ask {agent.name}."
     bearer = a2a.HTTPAuthSecurityScheme(scheme="Bearer", description="An API key of this server")
@@ -21,7 +21,7 @@ def card_of(agent: Agent, url: str) -> dict[str, Any]:
             a2a.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version=version)
             for version in ("1.0", "0.3")
         ],
-        capabilities=a2a.AgentCapabilities(streaming=True, push_notifications=True),
+        capabilities=a2a.AgentCapabilities(streaming=True, push_notifications=pushes),
         security_schemes={"key": a2a.SecurityScheme(http_auth_security_scheme=bearer)},
         security_requirements=[a2a.SecurityRequirement(schemes={"key": a2a.StringList()})],
         default_input_modes=["text/plain", "application/json", *IMAGE_TYPES, *DOCUMENT_TYPES],

@@ -18,7 +18,7 @@ from retinue.core.commands import Interrupt
 from retinue.core.errors import InvalidInput
 from retinue.core.facts import RunEnded
 from retinue.protocols.a2a.push_configs import Config, PushConfigs
-from retinue.protocols.a2a.submit import find_context, find_task, send
+from retinue.protocols.a2a.submit import check_may_push, find_context, find_task, send
 from retinue.protocols.a2a.tasks import TurnTask, Update
 from retinue.server.agent_sessions import AgentSessions
 from retinue.server.errors import translate
@@ -75,6 +75,7 @@ class _Handler(RequestHandler):
                 async with aclosing(task.updates()) as updates:
                     async for _ in updates:
                         pass
+                await self._sessions.call.check_again()
             return apply_history_length(await task.whole(), params.configuration)
 
     async def on_message_send_stream(
@@ -136,6 +137,7 @@ class _Handler(RequestHandler):
         self, params: Config, context: Context
     ) -> Config:
         with _refusals():
+            check_may_push(self._sessions.call)
             id = await (await self._configs(params.task_id)).set(params)
             return Config(id=id, task_id=params.task_id, url=params.url)
 

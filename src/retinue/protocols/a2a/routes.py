@@ -35,7 +35,8 @@ async def get_agent_card(call: Caller, agent_id: str, request: Request) -> Respo
     from retinue.protocols.a2a.card import card_of
 
     path = request.scope["raw_path"].decode("latin-1").removesuffix(CARD)
-    return JSONResponse(card_of(agent, f"{request.url.scheme}://{request.url.netloc}{path}"))
+    url = f"{request.url.scheme}://{request.url.netloc}{path}"
+    return JSONResponse(card_of(agent, url, pushes=call.confinement is None))
 
 
 async def _agent(call: Call, id: str) -> Agent:

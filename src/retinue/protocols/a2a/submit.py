@@ -12,6 +12,7 @@ from retinue.protocols.a2a.decode import answers_in, content_in
 from retinue.protocols.a2a.push_configs import PushConfigs
 from retinue.protocols.a2a.tasks import CONTEXT_ID, TurnTask
 from retinue.server.agent_sessions import AgentSessions
+from retinue.server.context import Call
 from retinue.service import commands, marks
 from retinue.service.session import SessionService, Writes
 
@@ -22,7 +23,7 @@ async def find_task(sessions: AgentSessions, id: str) -> TurnTask:
         session = await sessions.get(session_id)
         return await TurnTask.read(sessions.call.tenancy, session, accept_name(turn_id, "task id"))
     except (NotFound, BindingMismatch, InvalidInput):
-        raise a2a.TaskNotFoundError(f"This agent has no task {id!r:.300}.") from None
+        raise a2a.TaskNotFoundError("This agent has no task with that id.") from None
 
 
 async def find_context(sessions: AgentSessions, id: str) -> SessionService | None:
@@ -53,6 +54,11 @@ async def send(sessions: AgentSessions, request: a2a.SendMessageRequest) -> Turn
     return await TurnTask.read(call.tenancy, session, turn.id)
 
 
+def check_may_push(call: Call) -> None:
+    if call.confinement:
+        raise a2a.PushNotificationNotSupportedError("You may not have this server post to a URL.")
+
+
 async def _session_for(sessions: AgentSessions, message: a2a.Message) -> SessionService:
     if not (id := message.context_id):
         return await sessions.named("a2a message", message.message_id)
@@ -68,6 +74,7 @@ async def _set_push(
     request: a2a.SendMessageRequest,
 ) -> None:
     if request.configuration.HasField("task_push_notification_config"):
+        check_may_push(sessions.call)
         configs = PushConfigs(sessions.call.tenancy, session, request_id)
         await configs.set(request.configuration.task_push_notification_config)
 

@@ -55,7 +55,9 @@ class Exchange(Response):
             return message
 
         # The transport keeps each connection to the user that opened it.
-        owner = AccessToken(token="", client_id=self.call.key.id, scopes=[])
+        owner = AccessToken(
+            token="", client_id=self.call.key.id, subject=self.call.tenant, scopes=[]
+        )
         scope = {**scope, "user": AuthenticatedUser(owner), _EXCHANGE: self}
         await self._transport.handle(scope, replayed, send)
 

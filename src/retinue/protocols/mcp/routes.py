@@ -19,7 +19,8 @@ _LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 @router.delete("/mcp")
 async def speak_mcp(call: Caller, request: Request) -> Response:
     """GET is refused with 405: all that this server says belongs to some request."""
-    if (origin := request.headers.get("origin")) and not _LOOPBACK.fullmatch(origin):
+    origin, allowed = request.headers.get("origin"), call.server.settings.cors_origins
+    if origin and not (_LOOPBACK.fullmatch(origin) or {origin, "*"} & {*allowed}):
         return rpc_error(403, INVALID_REQUEST, f"Pages from {origin!r:.200} may not call this.")
     await to_thread(import_module, "retinue.protocols.mcp.http")
     from retinue.protocols.mcp.http import Exchange, Transport

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
+from starlette.exceptions import HTTPException
 
 from retinue.core.errors import RetinueError
 from retinue.protocols.mcp.encode import refusal
@@ -14,7 +15,7 @@ from retinue.protocols.mcp.tool_call import AgentCall, Outcome
 from retinue.protocols.mcp.tools import agent_named, tool_page
 from retinue.server.agent_sessions import AgentSessions
 from retinue.server.context import Call
-from retinue.server.errors import ApiError, translate
+from retinue.server.errors import translate
 
 Context = ServerRequestContext[Any]
 
@@ -46,7 +47,10 @@ def mcp_server(origin_of: Callable[[Context], Origin]) -> Server[Any]:
             agent = AgentCall(sessions, context, lambda: notified.is_set() or has_hung_up())
             with call.server.quotas.open_stream(call.key):
                 return await agent.answer(params)
-        except (RetinueError, ApiError) as error:  # As a result, so that the model can mend it.
+        except (
+            RetinueError,
+            HTTPException,
+        ) as error:  # As a result, so that the model can mend it.
             return refusal(translate(error).detail)
 
     return Server(
