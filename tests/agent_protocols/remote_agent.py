@@ -27,6 +27,9 @@ class Agent(AgentExecutor):
         said = context.message.parts[-1].text
         if said == "Chat":
             return await event_queue.enqueue_event(new_text_message("Hello."))
+        if said == "Dawdle":  # before there is a task
+            self.working.set()
+            await self.go.wait()
         if not context.current_task:
             await event_queue.enqueue_event(new_task_from_user_message(context.message))
         task = TaskUpdater(event_queue, context.task_id, context.context_id)

@@ -108,6 +108,20 @@ async def test_a_closed_app_leaves_the_task_for_the_next_to_follow(tmp_path, age
     assert len(agent.messages) == 1 and not agent.cancelled.is_set()
 
 
+async def test_a_message_whose_task_never_came_is_sent_again_with_its_id(tmp_path, agent):
+    database, expert = str(tmp_path / "retinue.db"), remote(agent.url)
+    async with App(database, drain_timeout=0, on_restart="continue") as app:
+        session = await app.create_session(expert)
+        await session.prompt("Dawdle")
+        await agent.working.wait()
+    agent.go.set()
+    async with App(database) as app:
+        [turn] = await (await app.resume_session(expert, session.id)).list_turns()
+        assert await turn.result() == "You said Dawdle"
+    first, second = agent.messages
+    assert (first.message_id, first.parts) == (second.message_id, second.parts)
+
+
 async def test_a_killed_process_is_followed_by_one_that_does_not_send_again(tmp_path, agent):
     team, database = tmp_path / "team.yaml", str(tmp_path / "retinue.db")
     team.write_text(

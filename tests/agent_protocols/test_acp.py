@@ -274,3 +274,9 @@ async def test_our_own_runtime_lends_a_tool_approves_and_resumes(provider, tmp_p
         assert await (await session.prompt("Do you?")).result() == "I remember."
     results = provider.requests[-1].of("result")
     assert [result.text for result in results] == ["42", "Booked in Oslo."]
+
+
+async def test_a_file_for_input_is_refused(tmp_path):
+    command = stdio_command("acp", "clerk", tmp_path / "retinue.db")
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode == 2 and "pipes" in done.stderr

@@ -8,6 +8,7 @@ from a2a import types as a2a
 from fastapi import FastAPI
 
 from retinue import App
+from retinue.app.edge import wiring_of
 from retinue.asgi import Access, router
 from tests.agent_protocols import a2a_client, test_mcp
 from tests.agent_protocols.a2a_client import answer, get, send, state
@@ -22,7 +23,7 @@ async def site(database):
     def authorize(request):
         return users.get(request.headers["authorization"].split()[1])
 
-    async with App(database, experts=[clerk, porter]) as app:
+    async with App(database, experts=[clerk, porter], allow_addresses=["127.0.0.1"]) as app:
         api = FastAPI()
         api.mount("/ai", router(app, authorize=authorize))
         async with serving(api, "/ai") as client:
@@ -83,3 +84,17 @@ async def test_a_user_who_is_signed_out_meanwhile_gets_no_answer_over_mcp(site):
         result = await ann.call_tool("clerk", {"prompt": "Book"})
         site.users["ann"] = Access("ann")
     assert test_mcp.texts(result) == ["You are not signed in."]
+
+
+async def test_an_admins_push_config_is_deleted_with_its_session(site):
+    site.users["boss"] = Access("boss", admin=True)
+    async with a2a_client.connect(site, key="boss") as boss:
+        task = await send(boss, "Hi")
+        config = a2a.TaskPushNotificationConfig(task_id=task.id, url=site.url, token="secret")
+        for _ in range(2):
+            await boss.create_task_push_notification_config(config)
+    read, sql = wiring_of(site.app).store.db.read, "SELECT sealed FROM secrets"
+    [(sealed,)] = await read(sql)
+    assert b"secret" not in sealed
+    await site.app.delete_session(task.context_id)
+    assert not await read(sql)

@@ -1,5 +1,6 @@
 """`retinue acp`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -27,7 +28,10 @@ def acp(
 
 async def _serve(file: str, db: str, model: str | None, *, local: bool) -> None:
     from retinue.cli.setup.stdio import open_served
+    from retinue.core.errors import InvalidInput
     from retinue.protocols.acp.agent import serve_stdio
 
+    if sys.stdin.seekable() or sys.stdout.seekable():
+        raise InvalidInput("An editor starts this, with pipes for input and output, not files.")
     async with open_served(file, db, model, "acp") as served:
         await serve_stdio(served.call, served.loaded.root.id, local=local)
