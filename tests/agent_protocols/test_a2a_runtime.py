@@ -58,6 +58,7 @@ async def test_a_thread_is_one_context_in_which_a_question_keeps_its_task(app, a
     assert first.context_id == answered.context_id
     assert first.task_id != asked.task_id == answered.task_id
     assert agent.headers[0]["x-api-key"] == "key-12345"
+    assert (await session.get_usage()).cost is None
 
 
 async def test_files_go_both_ways_and_an_answer_needs_no_task(app, agent):

@@ -140,7 +140,8 @@ class _Step:
             why = f"The task of the agent at {address.url} is {how}. {said}".strip()
             return Fault("agent_failed", address.redact(why)[:2000])
         state = replace(self._state, task_id=task_id, following=False)
-        return Reply((Text(answer),), Usage(requests=1), address.name, opaque=state.encode())
+        unknown = Usage(requests=1, cost=None, partial=True)
+        return Reply((Text(answer),), unknown, address.name, opaque=state.encode())
 
     async def _record(self, name: str, **arguments: str) -> None:
         """The snapshot is stored before anything else is."""
