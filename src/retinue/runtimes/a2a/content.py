@@ -67,7 +67,7 @@ def approval_in(task: a2a.Task) -> tuple[str, ToolCall] | None:
     for part in task.status.message.parts:
         data = data_in(part) if part.HasField("data") else None
         match data:
-            case {"kind": "approval", "ticket_id": str(id), "tool": str(tool), "arguments": dict()}:
-                arguments = json.dumps(data["arguments"], ensure_ascii=False)
+            case {"kind": "approval", "ticket_id": str(id), "tool": str(tool), "arguments": given}:
+                arguments = json.dumps(given, ensure_ascii=False)
                 return id, ToolCall("", tool, arguments, observed=True)
     return None
