@@ -107,7 +107,7 @@ def _proxy(policy: "Policy") -> "Proxy":
 
 def _under_bubblewrap(plan: Plan, mounts: Sequence[Mount]) -> Launch:
     """The supervisor runs on our own Python, since the system may have none."""
-    python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+    python = os.path.realpath(_base_python())
     libraries = Path(sysconfig.get_path("stdlib")).resolve().parent
     return sandboxed(
         _supervisor(python, OURS),
@@ -117,6 +117,13 @@ def _under_bubblewrap(plan: Plan, mounts: Sequence[Mount]) -> Launch:
         programs=[python, str(libraries)],
         as_first=True,
     )
+
+
+def _base_python() -> Path:
+    """A virtual environment's may be a copy, which would not find its library from inside."""
+    if sys.prefix == sys.base_prefix:
+        return Path(sys.executable)
+    return Path(sys.base_prefix, "bin", f"python{sysconfig.get_python_version()}")
 
 
 def _supervisor(python: str, folder: str | Path) -> list[str]:
