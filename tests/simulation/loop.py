@@ -63,6 +63,13 @@ class JobsOnTheLoop:
     def run(self, job, *arguments):
         return asyncio.get_running_loop().run_in_executor(self, job, *arguments)
 
+    def submit(self, answer, job, *arguments):
+        def answered(future):
+            error = future.exception()
+            answer(None if error else future.result(), error)
+
+        self.run(job, *arguments).add_done_callback(answered)
+
     def stop(self):
         pass
 
