@@ -8,12 +8,16 @@ import asyncio
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_Job = tuple[asyncio.Future[Any], Callable[..., Any], tuple[object, ...]]
+Answer = Callable[[Any, Exception | None], None]
+"""Called on the loop with what a job returned, or with what it raised."""
+
+_Job = tuple[asyncio.AbstractEventLoop, Answer, Callable[..., Any], tuple[object, ...]]
 
 
 class JobThread:
@@ -25,8 +29,12 @@ class JobThread:
 
     def run(self, job: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
         outcome = asyncio.get_running_loop().create_future()
-        self._jobs.put((outcome, job, arguments))
+        self._jobs.put((outcome.get_loop(), partial(settle, outcome), job, arguments))
         return outcome
+
+    def submit(self, answer: Answer, job: Callable[..., Any], *arguments: object) -> None:
+        """Its answer comes a round of the event loop sooner than a future's would."""
+        self._jobs.put((asyncio.get_running_loop(), answer, job, arguments))
 
     def stop(self) -> None:
         """Blocks until the jobs so far are done."""
@@ -39,15 +47,25 @@ class JobThread:
             del job  # Its arguments may be large, and the next may be long in coming.
 
 
-def _do(outcome: asyncio.Future[T], job: Callable[..., T], arguments: tuple[object, ...]) -> None:
+def _do(
+    loop: asyncio.AbstractEventLoop,
+    answer: Answer,
+    job: Callable[..., Any],
+    arguments: tuple[object, ...],
+) -> None:
+    value, error = None, None
     try:
-        report: tuple[Callable[[Any], None], object] = outcome.set_result, job(*arguments)
-    except Exception as error:
-        report = outcome.set_exception, error
+        value = job(*arguments)
+    except Exception as raised:
+        error = raised
     with suppress(RuntimeError):  # The loop has closed.
-        outcome.get_loop().call_soon_threadsafe(_settle, outcome, *report)
+        loop.call_soon_threadsafe(answer, value, error)
 
 
-def _settle(outcome: asyncio.Future[Any], settle: Callable[[Any], None], value: object) -> None:
-    if not outcome.cancelled():
-        settle(value)
+def settle(outcome: asyncio.Future[Any], value: object, error: Exception | None) -> None:
+    if outcome.cancelled():
+        return
+    if error is None:
+        outcome.set_result(value)
+    else:
+        outcome.set_exception(error)

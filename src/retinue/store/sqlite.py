@@ -9,7 +9,7 @@ from pathlib import Path
 from retinue.core.errors import AppClosed, StorageError
 from retinue.store.database import Row, Statement
 from retinue.store.forks import Origin, OwnedConnection
-from retinue.store.job_thread import JobThread
+from retinue.store.job_thread import JobThread, settle
 from retinue.store.sqlite_file import connect, explain
 from retinue.store.sqlite_writer import Writer
 from retinue.threads import to_thread
@@ -29,8 +29,9 @@ class SQLite:
         self._write_thread = JobThread("retinue-write")
         self._read_thread = JobThread("retinue-read")
         self._loop = asyncio.get_running_loop()
-        self._waiting: list[tuple[Sequence[Statement], asyncio.Future[None]]] = []
-        self._flusher: asyncio.Task[None] | None = None
+        # Writes, by the futures that their callers await: the next group, and the one under way.
+        self._waiting: dict[asyncio.Future[None], Sequence[Statement]] = {}
+        self._writing: dict[asyncio.Future[None], Sequence[Statement]] = {}
         self._closed = False
 
     @classmethod
@@ -48,10 +49,10 @@ class SQLite:
 
     async def write(self, statements: Sequence[Statement]) -> None:
         self._check_open()
+        if not self._waiting and not self._writing:
+            self._loop.call_soon(self._flush)
         durable = self._loop.create_future()
-        self._waiting.append((statements, durable))
-        if self._flusher is None:
-            self._flusher = self._loop.create_task(self._flush())
+        self._waiting[durable] = statements
         await durable
 
     async def scrub(self, now: float) -> bool:
@@ -75,8 +76,8 @@ class SQLite:
         if self._closed or not self._origin.is_here:
             return
         self._closed = True
-        if self._flusher is not None:
-            await self._flusher
+        while self._waiting or self._writing:
+            await self._write_thread.run(lambda: None)  # Jobs are answered in order.
         await self._read_thread.run(self._reader.close)
         await self._write_thread.run(self._writer.close)
         self._read_thread.stop()
@@ -87,23 +88,16 @@ class SQLite:
         if self._closed:
             raise AppClosed("The app is closed. Open another on the same database.")
 
-    async def _flush(self) -> None:
-        """Whatever arrives during one sync shares the next."""
-        while self._waiting:
-            group, self._waiting = self._waiting, []
-            writes = [statements for statements, _ in group]
-            try:
-                outcomes = await self._write_thread.run(self._writer.commit, writes)
-            except Exception as fault:  # Its writers hear of it, and later ones are still served.
-                outcomes = [fault] * len(group)
-            for (_, durable), error in zip(group, outcomes, strict=True):
-                if durable.cancelled():
-                    continue
-                if error is None:
-                    durable.set_result(None)
-                else:
-                    durable.set_exception(error)
-        self._flusher = None
+    def _flush(self) -> None:
+        self._writing, self._waiting = self._waiting, {}
+        if self._writing:
+            self._write_thread.submit(self._flushed, self._writer.commit, [*self._writing.values()])
+
+    def _flushed(self, errors: Sequence[Exception | None], fault: Exception | None) -> None:
+        """Whatever arrived during one sync shares the next, even after a `fault` of the writer."""
+        for place, durable in enumerate(self._writing):
+            settle(durable, None, fault or errors[place])
+        self._flush()
 
     def _query(
         self, connection: OwnedConnection, sql: str, parameters: Sequence[object]

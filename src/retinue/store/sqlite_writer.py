@@ -130,12 +130,16 @@ class Writer:
             db.rollback()
 
     def _transaction(self, db: sqlite3.Connection, group: list[Write]) -> list[Exception | None]:
-        """Each savepoint copies the pages that it writes, so the group shares one if it can."""
+        """A savepoint copies the pages that it writes, so none is used until a write has failed."""
         try:
             db.execute("BEGIN IMMEDIATE")
             outcomes: list[Exception | None] = [None] * len(group)
-            if failure := self._under_savepoint(db, chain.from_iterable(group)):
-                outcomes = [self._under_savepoint(db, w) for w in group] if group[1:] else [failure]
+            if failure := self._execute(db, chain.from_iterable(group)):
+                db.rollback()
+                if len(group) == 1:
+                    return [failure]
+                db.execute("BEGIN IMMEDIATE")
+                outcomes = [self._under_savepoint(db, write) for write in group]
             db.execute("COMMIT")
         except sqlite3.Error:
             with suppress(sqlite3.Error):
@@ -143,11 +147,15 @@ class Writer:
             raise
         return outcomes
 
-    def _under_savepoint(
-        self, db: sqlite3.Connection, statements: Iterable[Statement]
-    ) -> Exception | None:
-        outcome = None
+    def _under_savepoint(self, db: sqlite3.Connection, write: Write) -> Exception | None:
         db.execute("SAVEPOINT one")
+        if failure := self._execute(db, write):
+            db.execute("ROLLBACK TO one")
+        db.execute("RELEASE one")
+        return failure
+
+    def _execute(self, db: sqlite3.Connection, statements: Iterable[Statement]) -> Exception | None:
+        """Up to the first that fails, whose error it returns."""
         try:
             for sql, parameters, guard, _ in statements:
                 if db.execute(sql, parameters).rowcount == 0 and guard:
@@ -155,10 +163,8 @@ class Writer:
         except sqlite3.OperationalError:
             raise  # The disk or the lock: SQLite may have undone the whole transaction.
         except Exception as error:
-            db.execute("ROLLBACK TO one")
-            outcome = self._blame(error)
-        db.execute("RELEASE one")
-        return outcome
+            return self._blame(error)
+        return None
 
     def _blame(self, error: Exception) -> Exception:
         if isinstance(error, sqlite3.IntegrityError):
