@@ -22,11 +22,14 @@ from retinue.store.versions import READER, Version, encode_with, too_new, unknow
 DEFAULT_TENANT = "default"
 
 _COLUMNS = "key, tenant, binding, holder, epoch, floor, state, reader, phase, updated_at"
-_SUMMARY = "head, floor, state, reader, phase, wake_at, updated_at"
+_SUMMARY = "head, floor, state, reader, phase, updated_at"
 _INSERT = f"""INSERT INTO sessions (id, tenant, route, root, binding, retention, idle_from, epoch,
-    {_SUMMARY}) VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?)"""
-_SWAP = f"""UPDATE sessions SET ({_SUMMARY}, holder, epoch) = (?, ?, ?, ?, ?, ?, ?, ?, ?)
-    WHERE id = ? AND head = ? AND epoch = ? AND reader <= {READER}"""
+    {_SUMMARY}, wake_at) VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?)"""
+_UNMOVED = f"id = ? AND head = ? AND epoch = ? AND reader <= {READER}"
+_SWAP = f"""UPDATE sessions SET ({_SUMMARY}, wake_at, holder, epoch) = (?, ?, ?, ?, ?, ?, ?, ?, ?)
+    WHERE {_UNMOVED}"""
+# To set `wake_at`, even to what it is, writes a page of its index.
+_SWAP_STILL_DUE = f"UPDATE sessions SET ({_SUMMARY}) = (?, ?, ?, ?, ?, ?) WHERE {_UNMOVED}"
 _BURY = f"""UPDATE sessions SET phase = 'deleted', binding = ?, state = ?, wake_at = NULL,
     holder = NULL, epoch = epoch + 1, key_digest = NULL, retention = NULL, idle_from = NULL
     WHERE id = ? AND phase != 'deleted' AND reader <= {READER}"""
@@ -94,7 +97,7 @@ def insertion(tenant: str, binding: Binding, state: State, version: Version) -> 
     id, now = state.session_id, binding.created_at
     fixed = id, tenant, binding.route, state.root.id, _encode(binding), binding.retention
     return [
-        Statement(_INSERT, (*fixed, now, *_summary(state, version, now))),
+        Statement(_INSERT, (*fixed, now, *_summary(state, version, now), _wake_at(state))),
         *labelling(id, binding.metadata),
     ]
 
@@ -104,11 +107,15 @@ def labelling(session_id: str, metadata: Mapping[str, Any]) -> list[Statement]:
 
 
 def swap(
-    head: int, held: Lease, state: State, version: Version, lease: Lease, now: float
+    head: int, held: Lease, state: State, version: Version, lease: Lease, now: float, was_due: bool
 ) -> Statement:
     """Moves the row on, unless its head or its epoch is no longer the one that was decided on."""
-    parameters = (*_summary(state, version, now), lease.holder, lease.epoch, state.session_id, head)
-    return Statement(_SWAP, (*parameters, held.epoch), guard=True, makes_room=state.closed)
+    summary, wake_at = _summary(state, version, now), _wake_at(state)
+    unmoved = state.session_id, head, held.epoch
+    if was_due and wake_at == 0 and lease == held:
+        return Statement(_SWAP_STILL_DUE, (*summary, *unmoved), guard=True)
+    parameters = (*summary, wake_at, lease.holder, lease.epoch, *unmoved)
+    return Statement(_SWAP, parameters, guard=True, makes_room=state.closed)
 
 
 def burial(session_id: str, condition: str = "TRUE", *parameters: object) -> Statement:
@@ -126,9 +133,12 @@ def not_found(session_id: str) -> SessionNotFound:
 def _summary(state: State, version: Version, now: float) -> Row:
     floor = turn.root.cursor - 1 if (turn := state.turn) else state.head
     phase = session_phase(state)
-    wake_at = 0.0 if needs_driver(state) else next_deadline(state)
     checkpoint = encode_with(replace(state, turns={}), version.unknown)
-    return state.head, floor, checkpoint, version.reader, phase, wake_at, now
+    return state.head, floor, checkpoint, version.reader, phase, now
+
+
+def _wake_at(state: State) -> float | None:
+    return 0.0 if needs_driver(state) else next_deadline(state)
 
 
 def _digest(value: object) -> bytes:

@@ -44,6 +44,7 @@ class LogCommit(Struct, frozen=True):
     at: float
     also: Sequence[Statement] = ()
     version: Version = Version()
+    was_due: bool = False  # It is known that the session needed a driver before these facts.
     id: int = field(default_factory=lambda: _random.getrandbits(63))
 
     @property
@@ -78,7 +79,7 @@ class Store:
         """Raises `Conflict` if there are newer facts, or a newer epoch."""
         state, version = commit.state, commit.version
         swap = sessions.swap(
-            commit.decided_at, commit.held, state, version, commit.lease, commit.at
+            commit.decided_at, commit.held, state, version, commit.lease, commit.at, commit.was_due
         )
         try:
             await self._send([swap], commit)
