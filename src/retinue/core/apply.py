@@ -220,7 +220,7 @@ def _advance(run: Run, fact: f.FlowAdvanced) -> Run:
         else:
             calls[each.call.id] = Made(each.call)
     operations = run.flow.operations + len(fact.operations)
-    flow = FlowState(operations, run.flow.results, fact.read, fact.slots)
+    flow = FlowState(operations, run.flow.results, fact.read, fact.slots, fact.more)
     return replace(run, calls=calls, flow=flow, step=run.step + 1, crashes=0)
 
 

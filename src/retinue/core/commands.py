@@ -333,7 +333,7 @@ class Answered(Struct, frozen=True):
 class AdvanceFlow(Struct, frozen=True):
     """A flow has read so many results. It then stops some calls, begins operations, and may end.
 
-    A sleep has no plan.
+    A sleep has no plan. With `more`, it has others to begin at once, and is to be asked again.
     """
 
     run_id: str
@@ -345,6 +345,7 @@ class AdvanceFlow(Struct, frozen=True):
     end: Answered | Failure | None = None
     trace: str | None = None
     slots: int | None = None
+    more: bool = False
 
 
 class Fail(Struct, frozen=True):

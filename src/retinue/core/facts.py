@@ -245,13 +245,15 @@ class StepOpened(_Fact, frozen=True, tag="model.step_opened"):
 class FlowAdvanced(_Fact, frozen=True, tag="flow.advanced"):
     """A flow has read the first `read` of its run's results, and begins these operations.
 
-    While `slots` steps are running, one that is approved waits.
+    While `slots` steps are running, one that is approved waits. With `more`, it has other
+    operations to begin, and goes on without waiting for a result.
     """
 
     type: ClassVar[Literal["flow.advanced"]]
     read: int
     operations: tuple[Operation, ...] = ()
     slots: int | None = None
+    more: bool = False
 
     @property
     def calls(self) -> list[ToolCall]:

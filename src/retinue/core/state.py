@@ -81,6 +81,7 @@ class FlowState(Struct, frozen=True):
     results: int = 0
     read: int = -1  # It has yet to be called.
     slots: int | None = None
+    more: bool = False  # It has operations to begin, which wait for no result.
 
 
 class Run(Struct, frozen=True):
@@ -141,7 +142,7 @@ class Run(Struct, frozen=True):
     @property
     def has_unread(self) -> bool:
         """Whether it is a flow whose function has something to go on with."""
-        return self.flow is not None and self.flow.read < self.flow.results
+        return (flow := self.flow) is not None and (flow.more or flow.read < flow.results)
 
     def tickets(self) -> list[Ticket]:
         return [call.ticket for call in self.calls.values() if isinstance(call, Ticketed)]

@@ -34,7 +34,8 @@ def advance(d: Decision, run: Run, command: c.AdvanceFlow) -> None:
     assert run.flow is not None
     caught_up = command.read == run.flow.results  # If so, it need not read what it has stopped.
     operations = tuple(operation for operation, _ in command.begin)
-    d.emit(run, f.FlowAdvanced(command.read + stopped * caught_up, operations, command.slots))
+    read = command.read + stopped * caught_up
+    d.emit(run, f.FlowAdvanced(read, operations, command.slots, command.more))
     for operation, plan in command.begin:
         if isinstance(plan, c.Delegate):
             _delegate(d, run, command.role, operation, plan)
