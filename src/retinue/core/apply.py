@@ -36,16 +36,20 @@ KNOWN_TEXTS = 32  # Instructions may differ in every request, and each commit wr
 _OfACall = (
     f.CallStarted | f.CallIsolated | f.ResultHeld | f.HookRuled | f.TicketOpened | f.TicketClosed
 )
+# The commonest facts, which are spared the cases below: each that fails costs as much as a call.
+_OF_A_RUN_ONLY = frozenset({f.CallStarted, f.CallFinished, f.FlowAdvanced, f.RunStarted})
 
 
 def apply(state: State, fact: Fact) -> State:
     assert fact.cursor == state.head + 1, f"fact {fact.cursor} does not follow {state.head}"
     state = replace(state, head=fact.cursor, turns=apply_to_turns(state.turns, fact))
     match fact:
+        case _ if type(fact) in _OF_A_RUN_ONLY:
+            pass
         case _ if isinstance(fact, f.Spending):
             return _spend(state, fact)
         case _ if fact.run_id and not isinstance(fact, f.HandedOff):
-            pass  # Most facts, and so first.
+            pass
         case f.HandedOff(to=speaker) | f.Rewound(speaker=speaker):
             return replace(state, handed_to=speaker)
         case f.HooksRequired():
@@ -93,6 +97,8 @@ def apply_to_turn(turn: TurnState | None, fact: Fact) -> TurnState | None:
             return None
         turn = TurnState(fact.turn_id, fact.request_id, fact.trace, fact.context)
     match fact:
+        case _ if type(fact) in _OF_A_RUN_ONLY and not turn.runs[fact.run_id].children:
+            pass
         case f.ThreadOpened(thread=thread):
             return replace(turn, threads={**turn.threads, thread.id: thread})
         case f.RunQueued():

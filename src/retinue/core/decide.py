@@ -32,10 +32,19 @@ def decide(state: State, command: Command, moment: Moment) -> Decision:
 
 def _decide(d: Decision, command: Command) -> None:
     state = d.state
-    match command:
+    match command:  # The commonest come first.
         case c.Batch():
             for each in command.commands:
                 _decide(d, each)
+        case c.RecordResult() | c.Proceed():
+            if (run := state.running(command.run_id)) and (held := run.calls.get(command.call_id)):
+                calls.decide(d, run, held, command)
+        case c.AdvanceFlow():
+            if run := state.at_step(command.run_id, command.step):
+                flows.advance(d, run, command)
+        case c.RecordReply() | c.BeginStep() | c.Park() | c.RecordSummary() | c.RecordFault():
+            if run := state.at_step(command.run_id, command.step):
+                replies.decide(d, run, command)
         case c.Prompt():
             _check_open(state)
             prompts.prompt(d, command)
@@ -78,18 +87,9 @@ def _decide(d: Decision, command: Command) -> None:
             recovery.recover(d, command.policy)
         case c.Isolate():
             recovery.isolate(d, command)
-        case c.BeginStep() | c.Park() | c.RecordReply() | c.RecordSummary() | c.RecordFault():
-            if run := state.at_step(command.run_id, command.step):
-                replies.decide(d, run, command)
         case c.RecordOpening() | c.RecordCall() | c.AskApproval() | c.EndCall():
             if run := state.at_step(command.run_id, command.step):
                 harness.decide(d, run, command)
-        case c.RecordResult() | c.Proceed():
-            if (run := state.running(command.run_id)) and (held := run.calls.get(command.call_id)):
-                calls.decide(d, run, held, command)
-        case c.AdvanceFlow():
-            if run := state.at_step(command.run_id, command.step):
-                flows.advance(d, run, command)
         case c.Fail():
             if run := state.running(command.run_id):
                 _fail(d, run, command)

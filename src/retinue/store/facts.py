@@ -24,17 +24,13 @@ _INSERT = f"""INSERT INTO facts (session, position, commit_id, at, turn, thread,
 
 _COMMIT_OF = f"""SELECT position FROM facts WHERE session = {SESSION_KEY} AND position <= ?
     AND commit_id IS NOT NULL ORDER BY position DESC LIMIT 1"""
-_IN_COLUMNS = {
-    "cursor": 0,
-    "commit_cursor": 0,
-    "at": UNDATED,
-    "turn_id": "",
-    "thread_id": "",
-    "run_id": "",
-}
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Fact).decode
+
+
+def _without_columns(fact: Fact) -> Fact:
+    return replace(fact, cursor=0, commit_cursor=0, at=UNDATED, turn_id="", thread_id="", run_id="")
 
 
 class Facts:
@@ -45,7 +41,7 @@ class Facts:
     async def insertion(self, state: State, fact: Fact, commit_id: int | None) -> Statement:
         """The statement that stores a fact. Its blob, if it needs one, is durable on return."""
         session_id = state.session_id
-        body = _encode(replace(fact, **_IN_COLUMNS))
+        body = _encode(_without_columns(fact))
         blob = await self._blobs.put(session_id, body) if len(body) > LARGEST_INLINE else None
         turn = None if fact.turn_id == fact.run_id else fact.turn_id
         thread = "" if fact.thread_id == state.root.id else fact.thread_id

@@ -51,6 +51,8 @@ class RunEntry(Struct, frozen=True):
 def entries(session_id: str, fact: Fact) -> list[Statement]:
     """What a fact adds to the index."""
     match fact:
+        case f.CallStarted() | f.CallFinished() | f.FlowAdvanced() | f.ModelReplied():
+            pass  # Most facts, and so first.
         case f.ThreadOpened(thread=thread, restored=False):
             body = msgspec.msgpack.encode(thread)
             return [Statement(_OPEN_THREAD, (session_id, thread.id, fact.cursor, body))]

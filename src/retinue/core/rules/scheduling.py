@@ -5,13 +5,13 @@ from itertools import chain
 from retinue.core import facts as f
 from retinue.core.decision import Decision
 from retinue.core.rules import flows, joins, tickets
-from retinue.core.state import Approved, Join, Run, Sleeping, Started, State, TurnState
+from retinue.core.state import Approved, Join, Run, Sleeping, Started, State, TurnState, runs_here
 from retinue.core.status import SessionPhase, Status
 
 
 def settle(d: Decision) -> None:
     for run in d.state.active():
-        if run.calls or run.joins or run.parked or run.status is not Status.RUNNING:
+        if not _is_only_working(run):
             tickets.expire(d, run)
             if run.flow is None:
                 joins.close_finished(d, run)
@@ -27,6 +27,13 @@ def settle(d: Decision) -> None:
         _start_approved_calls(d)
     if (turn := d.state.turn) and turn.root.children:
         joins.time_joins(d, turn)
+
+
+def _is_only_working(run: Run) -> bool:
+    """Whether it is taking a step or running tools, and waits for nothing else."""
+    if run.joins or run.parked or run.status is not Status.RUNNING:
+        return False
+    return not run.calls or all(map(runs_here, run.calls.values()))
 
 
 def _new_speaker(state: State, run: Run) -> str | None:
