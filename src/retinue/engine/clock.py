@@ -60,6 +60,11 @@ async def sleep_until(clock: Clock, when: float) -> None:
         await Signal().wait(clock, when)
 
 
+async def back_off(clock: Clock, failures: int, first: float, longest: float) -> None:
+    """Pause after so many failures in a row: twice as long for each, up to `longest`."""
+    await sleep_until(clock, clock.now() + min(first * 2 ** min(failures - 1, 16), longest))
+
+
 class Expired(Exception):
     """The time ran out. Not a `TimeoutError`, which the code being timed may raise by itself."""
 
