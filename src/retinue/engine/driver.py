@@ -7,8 +7,6 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from msgspec.structs import replace
-
 from retinue.core.commands import Command, Fail, RequireHooks
 from retinue.core.errors import AppClosed, RetinueError, SessionNotFound, StorageError, is_damage
 from retinue.core.facts import Failure
@@ -16,7 +14,7 @@ from retinue.core.limits import Limits
 from retinue.core.output import Delta
 from retinue.core.state import Run
 from retinue.core.step import Workplace
-from retinue.engine.clock import sleep_until
+from retinue.engine.clock import back_off
 from retinue.engine.contexts import run_context, tool_context
 from retinue.engine.experts.loaded import LoadedExpert
 from retinue.engine.experts.registry import ExpertRegistry
@@ -42,6 +40,7 @@ class Driver:
         self.limits = limits
         self.traces = traces_for(session)
         self.registry = registry
+        self.concluding: set[asyncio.Task[None] | None] = set()  # They end by themselves.
         self._epoch = session.lease.epoch
         self._loop = asyncio.get_running_loop()
         self._admitted: set[tuple[str, str, int]] = set()
@@ -54,9 +53,18 @@ class Driver:
         return self.session.state.running(run_id) if self.holds else None
 
     async def commit(self, command: Command) -> None:
-        """Commit an outcome, however long storage is out, or drop it if the session is lost."""
+        """Commit a command, however long storage is out, or drop it if the session is lost."""
         with suppress(Fenced, SessionNotFound, AppClosed):
             await self.persist(lambda: self.session.commit(command, epoch=self._epoch))
+
+    async def conclude(self, outcome: Command) -> None:
+        """As `commit`, and quicker, for the last thing that a piece of work does."""
+        self.concluding.add(task := asyncio.current_task())
+        try:
+            with suppress(Fenced, SessionNotFound, AppClosed):
+                await self.persist(partial(self.session.conclude, outcome, self._epoch))
+        finally:
+            self.concluding.discard(task)
 
     async def admit(
         self, run: Run, call_id: str | None = None
@@ -71,7 +79,8 @@ class Driver:
 
     async def _admit(self, run: Run, call_id: str | None) -> tuple[LoadedExpert, RunContext]:
         session = self.session
-        team = await self.registry.team_of(session, run.id, for_call=call_id is not None)
+        as_offered = call_id is not None and run.flow is None  # A flow's steps run its latest code.
+        team = await self.registry.team_of(session, run.id, for_call=as_offered)
         expert, deps = team.expert_of(run), self.registry.deps
         report = partial(self._report, run, call_id) if call_id else None
         public = tool_context(session, deps, run, call_id, report)
@@ -88,11 +97,6 @@ class Driver:
         if not set(hooks) <= set(self.session.state.input_hooks):
             await self.commit(RequireHooks(hooks))
 
-    def context_of_call(self, run: Run, context: RunContext, call_id: str) -> RunContext:
-        report = partial(self._report, run, call_id)
-        public = tool_context(self.session, self.registry.deps, run, call_id, report)
-        return replace(context, public=public)
-
     async def workplace(self, context: RunContext) -> Workplace:
         return await self.persist(lambda: self.registry.workplace(context))
 
@@ -107,14 +111,13 @@ class Driver:
 
     async def persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Try until storage is back."""
-        clock, pause = self.session.clock, FIRST_PAUSE
+        failures = 0
         while True:
             try:
                 return await attempt()
             except StorageError as error:
                 if is_damage(error):
                     raise
-                if pause == FIRST_PAUSE:
+                if (failures := failures + 1) == 1:
                     log.error("Session %s is waiting for storage: %s", self.session.id, error)
-                await sleep_until(clock, clock.now() + pause)
-                pause = min(pause * 2, LONGEST_PAUSE)
+                await back_off(self.session.clock, failures, FIRST_PAUSE, LONGEST_PAUSE)

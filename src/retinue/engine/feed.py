@@ -51,6 +51,8 @@ class Feed:
     def add(self, fact: Fact) -> None:
         if self.followers:
             self.recent.append(fact)
+        if not self.drafts:
+            return
         match fact:
             case f.ModelReplied() | f.ReplyRejected() | f.ModelFailed():
                 self.drafts.pop(fact.run_id, None)

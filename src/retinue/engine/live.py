@@ -163,6 +163,15 @@ class LiveSession:
                 raise Fenced from error
             raise
 
+    async def conclude(self, outcome: Command, epoch: int) -> None:
+        """As `commit`, for the outcome of a driver's work, which is ignored if it comes twice."""
+        try:
+            await self._process.commits.run_here(lambda: self._commit(outcome, epoch=epoch))
+        except StorageError as error:
+            if is_too_new(error):
+                raise Fenced from error
+            raise
+
     def is_moot(self, command: BeginStep) -> bool:
         """Whether the driver's command would change nothing, with no commit on its way that could
         alter that. Asking is much quicker than committing."""
@@ -234,16 +243,15 @@ class LiveSession:
             self.feed.add(fact)
             if flow := self.flows.get(fact.run_id):
                 flow.add(fact)
-                if isinstance(fact, f.RunEnded):
-                    self.keep_flow(fact.run_id, None)
-            if isinstance(fact, f.ThreadOpened) and self._begins_transcript(fact):
+            if type(fact) is f.RunEnded:  # Far quicker than an `isinstance` that fails.
+                self.keep_flow(fact.run_id, None)
+                ended = fact.turn_id if fact.run_id == fact.turn_id else ended
+            elif type(fact) is f.ThreadOpened and self._begins_transcript(fact):
                 self._transcripts[fact.thread_id] = Transcript()
-            if isinstance(fact, f.Rewound):  # It may hide a summary, which cannot be undone.
+            elif type(fact) is f.Rewound:  # It may hide a summary, which cannot be undone.
                 self._transcripts.pop(fact.thread_id, None)
             if transcript := self._transcripts.get(fact.thread_id):
                 transcript.add(fact)
-            if isinstance(fact, f.RunEnded) and fact.run_id == fact.turn_id:
-                ended = fact.turn_id
         if ended is not None:
             own = (fact for fact in facts if fact.turn_id == ended)
             self.last_ended = reduce(apply_to_turn, own, before.turns.get(ended))
@@ -324,7 +332,8 @@ class LiveSession:
             beside = [*beside, *dispatching]
         if not decision.facts and lease == held and not beside:
             return None
-        commit = LogCommit(decision.facts, decision.state, held, lease, now, beside, version)
+        due = needs_driver(self.state)
+        commit = LogCommit(decision.facts, decision.state, held, lease, now, beside, version, due)
         await self._append(commit, keeping=keeping, taking=keeping and not holding)
         return decision.facts
 

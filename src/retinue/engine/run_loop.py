@@ -31,7 +31,8 @@ async def run_loop(driver: Driver) -> None:
         while True:
             due = session.due(session.state) if driver.holds else []
             for work in [work for work in under_way if work not in due]:
-                under_way.pop(work).cancel()
+                if (task := under_way.pop(work)) not in driver.concluding:
+                    task.cancel()
             driver.traces.end_runs()
             if not driver.holds:
                 return

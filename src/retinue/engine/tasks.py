@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import logging
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
@@ -14,7 +14,7 @@ T = TypeVar("T")
 class Tasks:
     def __init__(self) -> None:
         self.started = 0
-        self._running: dict[asyncio.Task[Any], None] = {}
+        self._running: dict[asyncio.Future[Any], None] = {}
         # One caller's context variables must not leak into work that goes on for all callers.
         self._context = contextvars.copy_context()
 
@@ -34,6 +34,22 @@ class Tasks:
         outcome: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self.start(_report(work, outcome))
         return outcome
+
+    async def run_here(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Do work in the caller's task, which is quicker than in its own, and count it as one of
+        these. If the caller is cancelled it begins again in its own, so it must be safe to repeat.
+        """
+        running = asyncio.get_running_loop().create_future()
+        self.started += 1
+        self._running[running] = None
+        try:
+            return await work()
+        except asyncio.CancelledError:
+            self.start_shielded(work()).cancel()
+            raise
+        finally:
+            del self._running[running]
+            running.cancel()
 
     async def finish(self, timeout: float | None = None) -> None:
         """Wait for the tasks that are running now."""
