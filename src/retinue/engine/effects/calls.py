@@ -46,7 +46,7 @@ async def run_call(driver: Driver, work: RunCall) -> None:
         if hooked:
             result, rulings = await after_tool(hooks, toolbox, call, context.public, result)
         end(result.content, result.outcome)
-    await driver.commit(RecordResult(run.id, call.id, result.content, result.outcome, rulings))
+    await driver.conclude(RecordResult(run.id, call.id, result.content, result.outcome, rulings))
 
 
 async def outcome_of(

@@ -43,7 +43,7 @@ async def take_step(driver: Driver, work: TakeStep) -> None:
         return
     try:
         if outcome := await _Step(driver, run, *admitted, trace).take():
-            await driver.commit(outcome)
+            await driver.conclude(outcome)
     finally:
         driver.session.requests.pop(work, None)
 
