@@ -301,7 +301,10 @@ async def test_approved_steps_wait_for_room(database):
             await turn.settled()
         for ticket in tickets:
             await session.approve(ticket.id)
-        assert sum(x.type == "call.started" for x in await session.list_events()) == 2
+        events = await session.list_events()
+        assert sum(x.type == "call.started" for x in events) == 2
+        advances = [(x.read, x.more) for x in events if x.type == "flow.advanced"]
+        assert advances == [(0, True), (0, True), (0, False)]
         release.set()
         await turn.result()
         assert sorted(began) == list(range(6))

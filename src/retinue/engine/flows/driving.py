@@ -11,7 +11,7 @@ from retinue.core.content import Text, ToolCall
 from retinue.core.facts import Failure, Operation
 from retinue.core.state import Approved, Delegated, Run, Started, Ticketed
 from retinue.core.work import RunCall, Work
-from retinue.engine.clock import sleep_until
+from retinue.engine.clock import back_off
 from retinue.engine.driver import Driver
 from retinue.engine.effects.calls import outcome_of
 from retinue.engine.effects.isolation import isolating
@@ -44,19 +44,18 @@ async def _go_on(driver: Driver, work: Work) -> None:
     trace = driver.traces.begin_run(run)
     if (found := await _caught_up(driver, run)) and (run := driver.running(run.id)):
         execution, context = found
-        await driver.commit(await _advance(driver, run, execution, context, trace))
+        await driver.conclude(await _advance(driver, run, execution, context, trace))
 
 
 async def _run_step(driver: Driver, work: RunCall) -> None:
-    session = driver.session
-    while (run := driver.running(work.run_id)) and (found := await _caught_up(driver, run)):
+    session, id = driver.session, work.call_id
+    while (run := driver.running(work.run_id)) and (found := await _caught_up(driver, run, id)):
         execution, context = found
-        if (described := execution.wanted(work.call_id)) and execution.end is None:
-            context = driver.context_of_call(run, context, work.call_id)
+        if (described := execution.wanted(id)) and execution.end is None:
             return await _perform(driver, run, execution, described, context)
         if (run := driver.running(run.id)) and _only_waits(run, execution):
             why = Text("The flow has changed, and has not come to this step.")
-            return await driver.commit(c.RecordResult(run.id, work.call_id, (why,), "cancelled"))
+            return await driver.commit(c.RecordResult(run.id, id, (why,), "cancelled"))
         await session.feed.committed.wait(session.clock)
     return None
 
@@ -67,19 +66,20 @@ def _only_waits(run: Run, execution: Execution) -> bool:
     return not run.has_unread and not any(execution.wanted(held.call.id) for held in working)
 
 
-async def _caught_up(driver: Driver, run: Run) -> tuple[Execution, RunContext] | None:
-    if (admitted := await driver.admit(run)) is None:
+async def _caught_up(
+    driver: Driver, run: Run, call_id: str | None = None
+) -> tuple[Execution, RunContext] | None:
+    if (admitted := await driver.admit(run, call_id)) is None:
         return None
     expert, context = admitted
-    found = await driver.persist(
-        partial(execution_of, driver.session, driver.registry, run, expert, context.public)
-    )
+    load = partial(execution_of, driver.session, driver.registry, run, expert)
+    found = await driver.persist(load)
     if isinstance(found, Failure):
         await driver.commit(c.Fail(run.id, found))
         return None
     await found.catch_up()
     if found.closed:
-        return await _caught_up(driver, run) if driver.running(run.id) else None
+        return await _caught_up(driver, run, call_id) if driver.running(run.id) else None
     return found, context
 
 
@@ -93,10 +93,9 @@ async def _perform(
     within, hooked = replace(context, approved=held.approved), "after_tool" in hooks.at
     rulings: c.Rulings = ()
     with driver.traces.tool_call(run, call) as end:
-        for attempt in range(step.tool.retries + 1):
-            if attempt:
-                pause = min(FIRST_PAUSE * 2 ** min(attempt - 1, 16), LONGEST_PAUSE)
-                await sleep_until(clock, clock.now() + pause)
+        for retry in range(step.tool.retries + 1):
+            if retry:
+                await back_off(clock, retry, FIRST_PAUSE, LONGEST_PAUSE)
             result = await outcome_of(driver, toolbox, call, within, logged=not hooked)
             if result.outcome == "ok" or isinstance(result.exception, Mistake):
                 break
@@ -106,7 +105,7 @@ async def _perform(
             result, rulings = await after_tool(hooks, toolbox, call, context.public, result)
         end(result.content, result.outcome)
     record = c.RecordResult(run.id, call.id, result.content, result.outcome, rulings)
-    return await driver.commit(await _with_what_follows(driver, execution, context, record))
+    return await driver.conclude(await _with_what_follows(driver, execution, context, record))
 
 
 async def _with_what_follows(
@@ -133,32 +132,31 @@ async def _advance(
     role, read, stop = execution.expert.role, execution.journal.results, execution.to_stop()
     end, slots = execution.end, execution.most_steps
     advance = c.AdvanceFlow(run.id, run.step, read, role, stop, end=end, trace=trace, slots=slots)
-    if execution.end is not None:
+    if end is not None:
         return advance
     kinds = [type(held) for id, held in run.calls.items() if id not in stop]
     steps, runs = kinds.count(Started) + kinds.count(Approved), kinds.count(Delegated)
     waits = OPEN_TICKETS - kinds.count(Ticketed)
-    most_steps = execution.most_steps or driver.limits.tool_calls_per_reply
+    room = max((slots or driver.limits.tool_calls_per_reply) - steps, 0)
     wanted = [
         *execution.to_begin("sleep", maxsize),
         *execution.to_begin("ask", max(waits, 1)),
         *execution.to_begin("run", role.max_concurrency + QUEUED_RUNS - runs),
     ]
-    candidates, begin = execution.to_begin("step", most_steps - steps), []
+    candidates, begin = execution.to_begin("step", room + 1), []
     try:
-        for each in (*wanted, *candidates):
+        for each in (*wanted, *candidates[:room]):
             begin.append(await driver.persist(partial(_planned, driver, execution, each, context)))
     except Mistake as mistake:
         return replace(advance, end=mistake.failure)
-    if any(isinstance(_inner(plan), c.OpenTicket) for _, plan in begin[len(wanted) :]):
-        more = len(execution.to_begin("step", len(candidates) + 1)) > len(candidates)
-        if more and waits > len(begin):  # Those take no room, so it is to be asked again.
-            advance = replace(advance, read=read - 1)
-    return replace(advance, begin=tuple(begin))
+    held_back = len(candidates) > room and waits > len(begin)
+    # A step that awaits approval takes no room, so one that was held back may begin after all.
+    more = held_back and any(_opens_ticket(plan) for _, plan in begin[len(wanted) :])
+    return replace(advance, begin=tuple(begin), more=more)
 
 
-def _inner(plan: object) -> object:
-    return plan.plan if isinstance(plan, c.Ruled) else plan
+def _opens_ticket(plan: object) -> bool:
+    return isinstance(plan.plan if isinstance(plan, c.Ruled) else plan, c.OpenTicket)
 
 
 async def _planned(
@@ -167,8 +165,10 @@ async def _planned(
     call = ToolCall(new_id("call", 16), wanted.target, wanted.arguments_json)
     operation = Operation(wanted.key, wanted.kind, call)
     if wanted.tool is not None:
-        hooks, toolbox = execution.expert.hooks, Toolbox.of(wanted.tool)
-        own = context.of_call(call.id)
+        hooks = execution.expert.hooks
+        if not hooks.at and (unasked := wanted.tool.unasked()):
+            return operation, unasked
+        toolbox, own = Toolbox.of(wanted.tool), context.of_call(call.id)
         return operation, await plan_call(hooks, toolbox, call, own, driver.limits)
     if wanted.kind == "ask":
         return operation, c.OpenTicket("result", timeout=wanted.seconds)

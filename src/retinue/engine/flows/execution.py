@@ -5,6 +5,7 @@ import heapq
 import logging
 from collections import deque
 from collections.abc import Callable
+from contextvars import copy_context
 from inspect import Signature
 from itertools import islice
 from typing import Any
@@ -58,7 +59,7 @@ class Execution:
 
     def add(self, fact: Fact) -> None:
         self.journal.add(fact)
-        if isinstance(fact, CallFinished) and fact.result.call_id == self.unconfirmed:
+        if type(fact) is CallFinished and fact.result.call_id == self.unconfirmed:
             self.unconfirmed = None
 
     def close(self) -> None:
@@ -69,7 +70,9 @@ class Execution:
     async def catch_up(self) -> None:
         """Afterwards the function has read every result that it can, or has ended."""
         while self._is_behind():
-            await _outside_any_task(self._read_some)
+            _outside_any_task(self._read_some)
+            if self._is_behind():
+                await asyncio.sleep(0)
 
     def read_ahead(self, record: RecordResult, at: float) -> bool:
         """Take a result that is about to be committed. Says whether it could."""
@@ -91,6 +94,8 @@ class Execution:
         return old.run_id if old and same else None
 
     def to_stop(self) -> tuple[str, ...]:
+        if not self._unwanted:
+            return ()
         self._unwanted &= self.journal.open.keys()
         return tuple(sorted(self._unwanted))
 
@@ -111,8 +116,6 @@ class Execution:
         return key in self._wanted and key not in self.journal.entries
 
     def _read_some(self) -> None:
-        if self.closed:
-            return
         try:
             self._note_moves()
             for _ in range(RESULTS_AT_A_TIME):
@@ -203,21 +206,18 @@ class Execution:
         return Answered(text, structured=True)
 
 
-def _outside_any_task(work: Callable[[], None]) -> asyncio.Future[None]:
-    """So that a flow's `asyncio.timeout` or task group fails, and cancels no task of the engine."""
-    loop = asyncio.get_running_loop()
-    done = loop.create_future()
+def _outside_any_task(work: Callable[[], None]) -> None:
+    """So that a flow's `asyncio.timeout` or task group fails, and cancels no task of the engine.
 
-    def run() -> None:
-        if not done.cancelled():
-            try:
-                work()
-                done.set_result(None)
-            except Exception as error:
-                done.set_exception(error)
-
-    loop.call_soon(run)
-    return done
+    Despite their names, asyncio documents these two functions, under "Extending".
+    """
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+    asyncio._leave_task(loop, task)
+    try:
+        copy_context().run(work)
+    finally:
+        asyncio._enter_task(loop, task)
 
 
 def _check_same(stored: Entry, new: Described) -> None:

@@ -3,7 +3,6 @@
 from retinue.core.facts import Failure, RunQueued
 from retinue.core.state import Run
 from retinue.definitions.flows import FlowRuntime
-from retinue.definitions.tools import ToolContext
 from retinue.engine.contexts import tool_context
 from retinue.engine.experts.loaded import LoadedExpert
 from retinue.engine.experts.registry import ExpertRegistry
@@ -14,11 +13,7 @@ from retinue.engine.live import LiveSession
 
 
 async def execution_of(
-    session: LiveSession,
-    registry: ExpertRegistry,
-    run: Run,
-    expert: LoadedExpert,
-    context: ToolContext,
+    session: LiveSession, registry: ExpertRegistry, run: Run, expert: LoadedExpert
 ) -> Execution | Failure:
     if not isinstance(expert.runtime, FlowRuntime):
         return Failure("flow_changed", f"{run.expert_id} is no longer a flow.")
@@ -28,6 +23,7 @@ async def execution_of(
     async with session.unmoving():
         if (execution := _warm(session, run, expert)) is None:
             journal = await _journal(session, run)
+            context = tool_context(session, registry.deps, run)
             execution = Execution(journal, expert, team, context, session.limits)
             session.keep_flow(run.id, execution)
     return execution
@@ -57,8 +53,7 @@ async def awaited(
     session: LiveSession, registry: ExpertRegistry, run: Run, expert: LoadedExpert, call_id: str
 ) -> Described | None:
     """The operation that an open call is for, if the flow as it is now still wants it."""
-    context = tool_context(session, registry.deps, run)
-    execution = await execution_of(session, registry, run, expert, context)
+    execution = await execution_of(session, registry, run, expert)
     if isinstance(execution, Failure):
         return None
     await execution.catch_up()

@@ -21,9 +21,7 @@ from retinue.definitions.team import Team
 from retinue.engine.experts.loaded import LoadedExpert, LoadedTeam
 from retinue.engine.flows import values
 from retinue.engine.flows.steps import StepTool
-from retinue.engine.flows.values import Mistake
-
-_encode = msgspec.json.Encoder(order="sorted").encode
+from retinue.engine.flows.values import Mistake, as_arguments
 
 
 @dataclass(slots=True)
@@ -74,7 +72,7 @@ def describe(
         match request:
             case d.Step():
                 tool = StepTool(key, request)
-                return Described(key, "step", tool.name, _json(tool.arguments), tool.read, tool)
+                return Described(key, "step", tool.name, tool.arguments_json, tool.read, tool)
             case d.Delegation():
                 return _run(key, request, flow, team, limits)
             case d.Question():
@@ -100,7 +98,7 @@ def _run(
     if files := [sha256(part.data).hexdigest() for part in task if not isinstance(part, Text)]:
         arguments["attachments"] = files
     read = _reader_of(team.members[expert.id])
-    return Described(key, "run", expert.id, _json(arguments), read, task=task, thread=thread)
+    return Described(key, "run", expert.id, as_arguments(arguments), read, task=task, thread=thread)
 
 
 def _reader_of(expert: LoadedExpert) -> Callable[[str], Any]:
@@ -122,16 +120,17 @@ def _ask(key: str, request: d.Question) -> Described:
     def read(text: str) -> Any:
         return text if request.type is str else values.load(text, request.type)
 
-    return Described(key, "ask", key, _json(arguments), read, seconds=timeout)
+    return Described(key, "ask", key, as_arguments(arguments), read, seconds=timeout)
 
 
 def _sleep(key: str, request: d.Sleep) -> Described:
     if not isinstance(length := request.length, datetime):
         seconds = _seconds(length)
-        return Described(key, "sleep", "sleep", _json({"seconds": seconds}), _none, seconds=seconds)
+        arguments = as_arguments({"seconds": seconds})
+        return Described(key, "sleep", "sleep", arguments, _none, seconds=seconds)
     if length.utcoffset() is None:
         raise ValueError("Give its time a zone, as flow.now() has.")
-    arguments = _json({"until": length.astimezone(UTC).isoformat()})
+    arguments = as_arguments({"until": length.astimezone(UTC).isoformat()})
     return Described(key, "sleep", "sleep", arguments, _none, until=length.timestamp())
 
 
@@ -140,10 +139,6 @@ def _seconds(length: float | timedelta) -> float:
     if type(seconds) not in (int, float) or not abs(seconds) < inf:
         raise ValueError(f"Give it seconds or a timedelta, and not {length!r:.80}.")
     return max(float(seconds), 0)
-
-
-def _json(arguments: dict[str, Any]) -> str:
-    return _encode(arguments).decode()
 
 
 def _none(text: str) -> None:

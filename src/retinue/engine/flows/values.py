@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+import msgspec
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json, to_jsonable_python
 
@@ -14,6 +15,9 @@ from retinue.core.facts import Failure
 from retinue.tools.bound import problems_in
 from retinue.tools.shown import shown
 from retinue.tools.user_code import describe
+
+_encode = msgspec.json.Encoder(order="sorted").encode
+_encode_text = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Mistake(Exception):
@@ -43,10 +47,15 @@ def plain(value: object) -> Any:
     return shown(value, to_jsonable_python(value, fallback=_refuse))
 
 
+def as_arguments(plain_values: dict[str, Any]) -> str:
+    """Equal arguments give equal text."""
+    return _encode(plain_values).decode()
+
+
 def dump(value: object) -> str:
     """Raises `ValueError` if the value has no JSON form."""
     if isinstance(value, str):
-        return json.dumps(storable(value), ensure_ascii=False)
+        return _encode_text(storable(value))
     return to_json(value, by_alias=True, round_trip=True, fallback=_refuse).decode()
 
 
