@@ -14,6 +14,7 @@ from retinue.core.limits import Limits
 from retinue.core.output import Delta
 from retinue.core.state import Run
 from retinue.core.step import Workplace
+from retinue.core.work import Work
 from retinue.engine.clock import back_off
 from retinue.engine.contexts import run_context, tool_context
 from retinue.engine.experts.loaded import LoadedExpert
@@ -40,6 +41,7 @@ class Driver:
         self.limits = limits
         self.traces = traces_for(session)
         self.registry = registry
+        self.under_way: dict[Work, asyncio.Task[None]] = {}
         self.concluding: set[asyncio.Task[None] | None] = set()  # They end by themselves.
         self._epoch = session.lease.epoch
         self._loop = asyncio.get_running_loop()
@@ -58,7 +60,10 @@ class Driver:
             await self.persist(lambda: self.session.commit(command, epoch=self._epoch))
 
     async def conclude(self, outcome: Command) -> None:
-        """As `commit`, and quicker, for the last thing that a piece of work does."""
+        """As `commit`, for the last thing that a piece of work does. Quicker, if it is the only
+        one: otherwise those that became due with it are to begin before it commits."""
+        if len(self.under_way) > 1:
+            return await self.commit(outcome)
         self.concluding.add(task := asyncio.current_task())
         try:
             with suppress(Fenced, SessionNotFound, AppClosed):

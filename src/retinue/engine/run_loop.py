@@ -23,8 +23,7 @@ async def run_loop(driver: Driver) -> None:
     Each task ends by committing its outcome, which makes other work due. An interrupt needs no
     code here: its facts make work cease to be due.
     """
-    session = driver.session
-    under_way: dict[Work, asyncio.Task[None]] = {}
+    session, under_way = driver.session, driver.under_way
     offered = None  # A process that is leaving starts nothing, so it is asked only once.
     async with asyncio.TaskGroup() as tasks, AsyncExitStack() as leaving:
         leaving.callback(driver.traces.end_runs, leaving=True)
