@@ -20,17 +20,21 @@ _HOW = "Write one with `retinue sessions export SESSION --format jsonl`."
 
 @dataclass(frozen=True)
 class Export:
-    """A session's root thread, with every message that it had, an unfinished turn's too."""
+    """A session's root thread, with every message that it had, an unfinished turn's too.
+
+    `facts` are those of every thread.
+    """
 
     root: f.Thread
     history: Inheritance
+    facts: list[Fact]
 
 
 def read_export(data: bytes, name: str) -> Export:
     text = text_in(Document(data, "application/jsonl", name))
     source, lines = Source(), [0]  # the line of each cursor
     threads: dict[str, f.Thread] = {}
-    root = None
+    root, facts = None, []
     for number, line in enumerate(io.StringIO(text, newline=None), start=1):
         if line.strip():
             with at(f"{name}, line {number}"):
@@ -43,12 +47,14 @@ def read_export(data: bytes, name: str) -> Export:
                 ):
                     raise InvalidInput(f"No earlier line opens its thread, {fact.thread_id!r:.80}.")
             lines.append(number)
+            facts.append(fact)
             if root and fact.thread_id == root.id:
                 source.add(fact)
     if root is None:
         raise InvalidInput(f"{name} is empty, so it is not an export. {_HOW}")
     history = source.inheritance()
-    return Export(root, replace(history, position=lambda cursor: f"{name}, line {lines[cursor]}"))
+    history = replace(history, position=lambda cursor: f"{name}, line {lines[cursor]}")
+    return Export(root, history, facts)
 
 
 def _event(line: str, cursor: int) -> Fact:

@@ -29,7 +29,7 @@ for _tag in "timestamp", "value":
 
 
 class YamlDocument:
-    def __init__(self, path: Path, limits: Limits) -> None:
+    def __init__(self, path: Path, limits: Limits, needs: str = "experts") -> None:
         self.path = path
         self._limits = limits
         self._extents: dict[int, tuple[int, int] | None] = {}
@@ -40,7 +40,7 @@ class YamlDocument:
         try:
             self._root: Node | None = yaml.compose(source)
             if self._root is None:
-                raise DefinitionError(f"{path} is empty. Declare at least one of `experts`.")
+                raise DefinitionError(f"{path} is empty. Declare at least one of `{needs}`.")
             self._extent(self._root)
             self.data: Any = yaml.constructor.construct_document(self._root)
         except MaxDepthExceededError as error:

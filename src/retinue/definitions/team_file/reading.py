@@ -64,12 +64,12 @@ def read(path: Path, limits: Limits) -> Source:
     try:
         return Source(document, TeamFile.model_validate(document.data), limits)
     except ValidationError as invalid:
-        found = [each for error in invalid.errors()[:MISTAKES_SHOWN] for each in _explain(error)]
+        found = [each for error in invalid.errors()[:MISTAKES_SHOWN] for each in explain(error)]
         found = sorted(found[:MISTAKES_SHOWN], key=lambda each: document.line(each[0]))
         raise DefinitionError("\n".join(str(document.mistake(*each)) for each in found)) from None
 
 
-def _explain(error: ErrorDetails) -> Iterator[tuple[Place, str]]:
+def explain(error: ErrorDetails) -> Iterator[tuple[Place, str]]:
     place = [step for step in error["loc"] if not str(step).startswith(("<", "[key]"))]
     given, context = error["input"], error.get("ctx", {})
     match error["type"]:
