@@ -3,6 +3,17 @@
 from retinue.testing.clock import ManualClock
 from retinue.testing.crash import Crash
 from retinue.testing.forwarding import fast_forward
+from retinue.testing.replaying import ReplayModel, replay
 from retinue.testing.scripted import Request, ScriptedModel, call, think
 
-__all__ = ["Crash", "ManualClock", "Request", "ScriptedModel", "call", "fast_forward", "think"]
+__all__ = [
+    "Crash",
+    "ManualClock",
+    "ReplayModel",
+    "Request",
+    "ScriptedModel",
+    "call",
+    "fast_forward",
+    "replay",
+    "think",
+]

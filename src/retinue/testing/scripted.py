@@ -109,13 +109,7 @@ class ScriptedModel(Model):
         self._replies = replies
         self._delay = delay
         self._record = record
-        self._reported = RequestUsage(
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            cache_read_tokens=usage.cache_read_tokens,
-            cache_write_tokens=usage.cache_write_tokens,
-            cost=usage.cost,
-        )
+        self._usage = usage
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -129,7 +123,7 @@ class ScriptedModel(Model):
         return "scripted"
 
     @property
-    def context_window(self) -> None:
+    def context_window(self) -> int | None:
         return None  # The inherited one looks in the price list.
 
     @property
@@ -165,13 +159,22 @@ class ScriptedModel(Model):
         request = Request(messages, model_request_parameters)
         if self._record:
             self.requests.append(request)
-        scripted = self._next(messages)
-        reply = scripted(request) if callable(scripted) else scripted
-        if inspect.isawaitable(reply):
-            reply = await reply
+        reply, usage = await self._answer(request)
         pieces = reply if isinstance(reply, list | tuple) else [reply]
         parts = [_part(piece) for piece in pieces]
-        yield _Stream(model_request_parameters, parts, self._delay, self._reported)
+        reported = RequestUsage(
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cache_read_tokens=usage.cache_read_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
+            cost=usage.cost,
+        )
+        yield _Stream(model_request_parameters, parts, self._delay, reported)
+
+    async def _answer(self, request: Request) -> tuple[_Reply, Usage]:
+        scripted = self._next(request._history)
+        reply = scripted(request) if callable(scripted) else scripted
+        return await reply if inspect.isawaitable(reply) else reply, self._usage
 
     def _next(self, messages: list[ai.ModelMessage]) -> _Reply | _Function:
         if len(self._replies) == 1 and callable(self._replies[0]):
