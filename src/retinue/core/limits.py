@@ -21,6 +21,7 @@ class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     prompt_bytes: int = 32 * 2**20
     metadata_bytes: int = 64 * 2**10
     team_file_bytes: int = 2**20
+    dataset_bytes: int = 64 * 2**20
     added_instructions_bytes: int = 64 * 2**10
     nesting: int = 64
     queued_prompts: int = 1000
