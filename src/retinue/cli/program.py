@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from retinue.cli import demo
-from retinue.cli.commands import check, db, keys, run, schedules, serve, sessions, worker
+from retinue.cli import demo, init
+from retinue.cli.commands import check, db, evaluate, keys, run, schedules, serve, sessions, worker
 
 commands = typer.Typer(
     help="Durable sessions for teams of AI experts. New here? Try `retinue demo`.",
@@ -16,8 +16,9 @@ commands = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for command in demo.demo, run.run, run.resume, run.chat, check.check, check.schema:
+for command in demo.demo, init.init, run.run, run.resume, run.chat, check.check, check.schema:
     commands.command()(command)
+commands.command("eval")(evaluate.evaluate)
 commands.add_typer(sessions.commands, name="sessions")
 commands.add_typer(schedules.commands, name="schedules")
 commands.command()(serve.serve)
