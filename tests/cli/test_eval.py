@@ -7,6 +7,10 @@ from collections import Counter
 
 import pytest
 
+from retinue import Expert
+from retinue.definitions.team_file.references import resolve
+from retinue.sync import App
+from retinue.testing import replay
 from tests.cli.support import PROGRAM, Terminal, retinue
 from tests.support.provider import Call, Status, Stream
 
@@ -48,12 +52,16 @@ def test_with_a_baseline_it_fails_only_on_a_regression(model):
     assert evaluate("--save", "base.json").exit_code == 1
     same = evaluate("--baseline", "base.json")
     assert (same.exit_code, "No regression" in same.stdout) == (0, True)
-    model.script(lambda request: Status(400) if request.prompt == "a" else "B")
+    model.script(lambda request: "No" if request.prompt == "a" else Status(400))
     worse = evaluate("--baseline", "base.json")
     assert worse.exit_code == 1
-    assert "1 regression from the baseline, where 1 of 2 passed." in worse.stdout
+    assert "3 regressions from the baseline, where 1 of 2 passed." in worse.stdout
     report = json.loads(evaluate("--baseline", "base.json", "--json").stdout)
-    assert report["regressions"] == ["first: passed fell from 1 to 0"]
+    assert report["regressions"] == [
+        "first: passed fell from 1 to 0",
+        "first: EqualsExpected fell from 1 to 0",
+        "second: scored fell from 1 to 0",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -166,21 +174,22 @@ experts:
     model_settings: {parallel_tool_calls: false}
 """
 DOORS = """
-cases:
-  - name: right
-    inputs: &ask "Read the file door.txt. What is the door code?"
-    expected_output: 4817
-  - {name: wrong, inputs: *ask, expected_output: 9999}
-evaluators: [ContainsExpected, ToolCorrectness: [read_file]]
+- inputs: Read the file door.txt. What is the door code?
+  expected_output: 4817
+  evaluators: [ContainsExpected, ToolCorrectness: [read_file], Contains: "9999"]
 """
 
 
-def test_a_real_model_is_scored(real_model, folder):
+def test_a_real_model_is_scored_and_then_replayed(real_model, folder):
     (folder / "reader.yaml").write_text(REAL)
     (folder / "cases.yaml").write_text(DOORS)
     (folder / "door.txt").write_text("The door code is 4817.")
     env = {**os.environ, **real_model.env, "RETINUE_MODEL": real_model.model}
-    command = [*PROGRAM, "eval", "reader.yaml", "cases.yaml"]
+    command = [*PROGRAM, "eval", "reader.yaml", "cases.yaml", "--json"]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
-    rows = [line.split()[:3] for line in done.stdout.splitlines()[1:3]]
-    assert rows == [["right", "passed", "2/2"], ["wrong", "failed", "1/2"]], done.stdout
+    [case] = json.loads(done.stdout)["cases"]
+    assert [each["value"] for each in case["assertions"].values()] == [True, True, False]
+    with App("retinue.db") as app:
+        model = replay(app.get_session(case["attributes"]["session_id"]))
+        reader = Expert("reader", model=model, tools=[resolve("trip_tools:read_file", folder)])
+        assert app.run(reader, model.prompts[0]) == case["output"]

@@ -7,6 +7,7 @@ from pydantic_evals.evaluators import Contains, EqualsExpected, LLMJudge, ToolCo
 
 from retinue import DefinitionError, LimitExceeded, Limits
 from retinue.evals import files, read_dataset
+from tests.docs.pages import DOCS, fences
 
 ROWS = [
     {"name": "café", "inputs": "One, two;\nthree 🙂", "expected_output": 'Say "3"'},
@@ -130,6 +131,11 @@ def test_a_mistake_is_refused_with_its_line(read, name, text, line, said):
         read(name, text)
     assert f"{name}:{line}: " in str(refusal.value)
     assert said in str(refusal.value)
+
+
+def test_the_guides_dataset_is_read(read):
+    [block] = [each for each in fences(DOCS / "guides/evals.md") if each.info.startswith("yaml")]
+    assert len(read("cases.yaml", block.content).cases) == 2
 
 
 def test_another_encoding_is_refused_with_its_line(read):

@@ -14,9 +14,11 @@ from retinue import (
     DefinitionError,
     Expert,
     ExternalTool,
+    Flow,
     Local,
     Team,
     Usage,
+    flow,
     tool,
     workspace_tools,
 )
@@ -141,6 +143,18 @@ async def test_a_ticket_with_no_fitting_answer_fails_only_its_case(app, tickets,
         assert [case.output for case in report.cases] == ["Hi"]
     assert list(await app.list_tickets()) == []
     assert report.experiment_metadata["sessions"]["Case 1"]["cost"] == 0.01
+
+
+async def test_a_flow_is_evaluated_like_an_expert(app):
+    @flow(experts=[AGENT])
+    async def plan(flow: Flow, text: str) -> str:
+        draft = await flow.run("draft", AGENT, text)
+        return draft if await flow.ask("send?", draft, bool) else "Held."
+
+    cases = [{"prompt": "Hi", "tickets": {"send?": {"result": each}}} for each in (True, False)]
+    checks = [their.Equals("Hi"), our.DelegatedTo(["agent"])]
+    report = await evaluate(app, plan, dataset(*cases, evaluators=checks))
+    assert verdicts(report) == [[True, True], [False, True]]
 
 
 async def test_a_slow_turn_fails_its_case(app):

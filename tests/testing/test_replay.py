@@ -3,6 +3,7 @@ from dataclasses import replace
 from decimal import Decimal
 from itertools import count
 
+import msgspec
 import pytest
 from pydantic_ai.exceptions import ModelHTTPError
 
@@ -164,6 +165,19 @@ def test_an_export_and_a_blocking_session_are_replayed(tmp_path):
     for model in *models, replay(export):
         with sync.App(tmp_path / "other.db", model=model) as app:
             assert app.run(forecaster(), model.prompts[0]) == "Sunny."
+
+
+async def test_a_session_that_kept_no_instructions_is_compared_by_its_messages(tmp_path):
+    async with App(tmp_path / "test.db", model=SCRIPT) as app:
+        session = await app.create_session(forecaster())
+        await (await session.prompt("Rome?")).result()
+        events = msgspec.to_builtins(await session.list_events())
+    old = [json.dumps({k: v for k, v in event.items() if k != "request"}) for event in events]
+    (tmp_path / "old.jsonl").write_text("\n".join(old))
+    model = replay(tmp_path / "old.jsonl")
+    assert (await converse(tmp_path, forecaster(), model, "Rome?"))[1] == ["Sunny."]
+    with pytest.raises(TurnFailed, match="message 3"):
+        await converse(tmp_path, forecaster("wet"), model, "Rome?")
 
 
 def test_what_is_no_session_is_refused(tmp_path):

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from retinue.definitions.expert import Expert, declared_tools
+from retinue.definitions.flows import FlowRuntime
 from retinue.definitions.team import Team
 from retinue.definitions.team_spec import compile_team
 from retinue.definitions.tools import Tool
@@ -52,6 +53,8 @@ def _file_digest(path: Path, modified: int) -> str:
 def _expert(expert: Expert[Any], default_model: object) -> list[object]:
     tools = declared_tools(expert)
     code = [expert.instructions, *expert.hooks, *(t.function for t in tools if isinstance(t, Tool))]
+    if isinstance(expert.runtime, FlowRuntime):
+        code.append(expert.runtime.function)
     return [
         *(expert.id, expert.description, expert.instructions, expert.output_schema),
         *(model_of(expert, default_model), dict(expert.model_settings or {})),

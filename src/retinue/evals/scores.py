@@ -8,7 +8,6 @@ from pydantic_evals.reporting import EvaluationReport, ReportCase
 
 Report = EvaluationReport[Any, Any, Any]
 
-_PASSED = "passed"
 _ROUNDING = 1e-9
 
 
@@ -19,8 +18,8 @@ def passed(case: ReportCase[Any, Any, Any]) -> bool:
 def regressions(report: Report, baseline: Report, *, tolerance: float = 0) -> list[str]:
     """A line for each way in which a case that is in both reports has become worse.
 
-    That is a fall of more than `tolerance` in a score, or in how often the case or one of its
-    assertions passes, from 0 to 1. Repeats of a case are averaged.
+    That is a fall of more than `tolerance` in a score, or in how often, from 0 to 1, the case
+    passes, is scored without an error, or passes one assertion. Repeats of a case are averaged.
     """
     before, lines = means(baseline), []
     for case, measures in means(report).items():
@@ -36,9 +35,11 @@ def means(report: Report) -> dict[str, dict[tuple[str, str], float]]:
     values = defaultdict[str, defaultdict[tuple[str, str], list[float]]](lambda: defaultdict(list))
     for case in report.cases:
         measures = values[case.source_case_name or case.name]
-        measures["case", _PASSED].append(passed(case))
+        measures["case", "passed"].append(passed(case))
+        measures["case", "scored"].append(not case.evaluator_failures)
         for name, result in (case.assertions | case.scores).items():
             measures["evaluator", name].append(result.value)
     for failure in report.failures:
-        values[failure.source_case_name or failure.name]["case", _PASSED].append(False)
+        for name in "passed", "scored":
+            values[failure.source_case_name or failure.name]["case", name].append(False)
     return {case: {key: fmean(all) for key, all in found.items()} for case, found in values.items()}

@@ -4,6 +4,7 @@ Ids are random, so each is written as its kind and its place among those of one 
 """
 
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -39,7 +40,8 @@ class Wording:
                 ids[found[0]] = f"{found[1]}_#{counts[found[1]]}"
             return ids[found[0]]
 
-        said = tuple(_ID.sub(numbered, _said(message)) for message in messages)
+        # Each request repeats the last one's messages, which are kept once.
+        said = tuple(sys.intern(_ID.sub(numbered, _said(message))) for message in messages)
         return cls(_ID.sub(numbered, instructions.strip()), ", ".join(sorted(tools)), said, ids)
 
     def shared(self, other: "Wording") -> int:
