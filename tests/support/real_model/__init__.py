@@ -32,18 +32,17 @@ def weights():
     CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            from huggingface_hub import snapshot_download
+            from huggingface_hub import hf_hub_download
 
             from tests.support.real_model.convert import convert
 
             files = ["config.json", "tokenizer.json", "model.safetensors"]
             try:
-                source = snapshot_download(
-                    REPOSITORY, allow_patterns=files, cache_dir=CACHE / "hub"
-                )
+                for name in files:
+                    source = hf_hub_download(REPOSITORY, name, cache_dir=CACHE / "hub")
             except OSError as error:
                 unavailable(f"{REPOSITORY} could not be downloaded ({error})")
-            convert(Path(source), path.with_suffix(".partial"))
+            convert(Path(source).parent, path.with_suffix(".partial"))
             path.with_suffix(".partial").rename(path)
     return path
 
