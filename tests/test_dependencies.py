@@ -13,6 +13,7 @@ import retinue
 # pyproject.toml holds each package to the minor version in which these were tested.
 UNAVOIDABLE = {
     "AsyncHTTPTransport._pool",
+    "replace(_span_tree=)",  # pydantic-evals' context. `ToolCorrectness` sees no call without it.
     "Model._restores_special_tokens",
     "_client",  # of the SDKs. The tests of pings and hidden thinking fail without it.
     "StreamedResponse._get_event_iterator",
@@ -38,8 +39,16 @@ def is_foreign(module):
     return module.partition(".")[0] not in {"retinue", *sys.stdlib_module_names}
 
 
+def is_own(value):
+    return str(getattr(value, "__module__", "")).startswith("retinue.")
+
+
+def name_of(callee):
+    return getattr(callee, "id", None) or getattr(callee, "attr", "")
+
+
 def borrowed(module):
-    """Private names that it imports, looks up by a string, or shares with a base class."""
+    """Private names that it imports, looks up by a string, passes, or shares with a base class."""
     tree = ast.parse(inspect.getsource(module))
     for node in ast.walk(tree):
         match node:
@@ -50,6 +59,9 @@ def borrowed(module):
                     yield from private(source.split("."))
             case ast.Call(ast.Name("getattr" | "setattr" | "hasattr"), [_, ast.Constant(name), *_]):
                 yield from private([name])
+            case ast.Call(keywords=keywords) if not is_own(vars(module).get(name_of(node.func))):
+                given = private(keyword.arg or "" for keyword in keywords)
+                yield from (f"{name_of(node.func)}({name}=)" for name in given)
             case ast.ClassDef() if inspect.isclass(own := vars(module).get(node.name)):
                 for base in own.__mro__:
                     if is_foreign(base.__module__) and members(node):
