@@ -20,7 +20,7 @@ class ContainsExpected(Evaluator[Any, Any, Any]):
         if ctx.expected_output in (None, ""):
             return {}
         found = str(ctx.expected_output).casefold() in str(ctx.output).casefold()
-        return _verdict(found, f"The answer lacks {ctx.expected_output!r:.200}.")
+        return verdict(found, f"The answer lacks {ctx.expected_output!r:.200}.")
 
 
 @dataclass(repr=False)
@@ -32,7 +32,7 @@ class DelegatedTo(Evaluator[Any, Any, Any]):
     def evaluate(self, ctx: _Context) -> EvaluationReason:
         given = sorted({run.expert_id for run in _below(ctx.attributes["run_tree"])})
         why = f"Tasks went to {', '.join(given) or 'nobody'}."
-        return _verdict(set(given) == set(self.experts), why)
+        return verdict(set(given) == set(self.experts), why)
 
 
 @dataclass(repr=False)
@@ -43,8 +43,8 @@ class MaxCost(Evaluator[Any, Any, Any]):
 
     def evaluate(self, ctx: _Context) -> EvaluationReason:
         if (cost := ctx.metrics.get("cost")) is None:
-            return _verdict(False, "The cost is unknown. Give the expert a `price`.")
-        return _verdict(cost <= self.usd, f"It cost ${cost:.6f}.")
+            return verdict(False, "The cost is unknown. Give the expert a `price`.")
+        return verdict(cost <= self.usd, f"It cost ${cost:.6f}.")
 
 
 @dataclass(repr=False)
@@ -56,13 +56,13 @@ class OutputFileContains(Evaluator[Any, Any, Any]):
 
     def evaluate(self, ctx: _Context) -> EvaluationReason:
         if not (file := ctx.attributes["outputs"] / self.path).is_file():
-            return _verdict(False, f"There is no outputs/{self.path}.")
+            return verdict(False, f"There is no outputs/{self.path}.")
         data = file.read_bytes()
         found = self.text in data.decode(marked_encoding(data) or "utf-8", "replace")
-        return _verdict(found, f"outputs/{self.path} lacks {self.text!r:.200}.")
+        return verdict(found, f"outputs/{self.path} lacks {self.text!r:.200}.")
 
 
-def _verdict(passed: bool, otherwise: str) -> EvaluationReason:
+def verdict(passed: bool, otherwise: str) -> EvaluationReason:
     return EvaluationReason(passed, None if passed else otherwise)
 
 
