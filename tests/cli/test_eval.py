@@ -82,6 +82,11 @@ def test_misuse_is_refused_before_a_model_is_paid(model, folder, options, said):
     assert said in result.stderr
 
 
+def test_a_python_file_with_no_attribute_is_told_what_to_add(model):
+    result = retinue("eval", "solo.yaml", "own.py")
+    assert (result.exit_code, "own.py:NAME" in result.stderr) == (2, True)
+
+
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "pydantic_evals", None)

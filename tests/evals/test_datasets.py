@@ -3,7 +3,7 @@ import sys
 
 import pytest
 from pydantic_evals import Case, Dataset
-from pydantic_evals.evaluators import Contains, EqualsExpected, LLMJudge, ToolCorrectness
+from pydantic_evals.evaluators import Contains, LLMJudge, ToolCorrectness
 
 from retinue import DefinitionError, LimitExceeded, Limits
 from retinue.evals import files, read_dataset
@@ -47,7 +47,7 @@ def read(tmp_path, monkeypatch):
 @pytest.mark.parametrize("how", [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
 def test_every_format_gives_the_same_cases_however_it_is_saved(read, name, how):
     assert read(name, SAVED[name], *how).cases == [
-        Case(**ROWS[0], evaluators=[EqualsExpected()]),
+        Case(**ROWS[0]),
         Case(**ROWS[1]),
     ]
 

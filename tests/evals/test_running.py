@@ -193,6 +193,27 @@ async def test_what_is_expected_takes_the_type_of_the_answer(app):
     assert await scored(typed, rome, {"city": "Rome"}, rome, "Rome") == [[True], [True], [False]]
 
 
+async def test_a_number_that_is_expected_may_be_written_in_any_way(app):
+    """YAML reads 1.50 as 1.5, and 007 as 7."""
+    pairs = [("1.50", 1.5), ("007", 7), ("1.51", 1.5), ("1", True), ("sNaN", 1)]
+    cases = [Case(inputs=answer, expected_output=number) for answer, number in pairs]
+    report = await evaluate(app, AGENT, dataset(*cases, evaluators=[their.EqualsExpected()]))
+    assert verdicts(report) == [[True], [True], [False], [False], [False]]
+
+
+@pytest.mark.parametrize(
+    ("checks", "scored"),
+    [
+        ([], [False]),
+        ([our.MaxCost(1), their.ToolCorrectness([])], [True, True, False]),
+        ([our.ContainsExpected()], [True]),
+    ],
+)
+async def test_what_is_expected_is_checked_if_no_evaluator_reads_the_answer(app, checks, scored):
+    cases = dataset(Case(inputs="Not yet", expected_output="yet"), evaluators=checks)
+    assert verdicts(await evaluate(app, AGENT, cases)) == [scored]
+
+
 async def test_a_finished_run_is_followed_by_a_new_one_unless_it_is_named(app, model):
     first = await evaluate(app, AGENT, dataset("a", "b"), repeat=2)
     second = await evaluate(app, AGENT, dataset("a", "b"))
@@ -232,9 +253,26 @@ async def test_a_stopped_run_pays_for_no_answer_or_verdict_twice(app, model):
     assert [len(group) for group in kept] == [1, 1, 1]
 
 
-async def test_a_stopped_run_does_not_go_on_with_a_changed_expert(app, model):
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"instructions": "New."},
+        {"tools": [book, replace(ASK, description="New.")]},
+        {"tools": [book, replace(ASK, parameters={"type": "object", "required": ["a"]})]},
+        {"tools": [tool(book, approval=False), ASK]},
+    ],
+)
+async def test_a_stopped_run_does_not_go_on_with_a_changed_expert(app, model, change):
     cases, _ = await stopped_at_b(app, AGENT)
-    await evaluate(app, replace(AGENT, instructions="New."), cases, concurrency=1)
+    await evaluate(app, replace(AGENT, **change), cases, concurrency=1)
+    assert [request.prompt for request in model.requests] == list("ababc")
+
+
+@pytest.mark.parametrize("change", [{"handoff": {"agent": ["b"]}}, {"spawn": {"b": ["b"]}}])
+async def test_a_stopped_run_does_not_go_on_with_other_rights_in_its_team(app, model, change):
+    team = Team("desk", AGENT, [Expert("b")])
+    cases, _ = await stopped_at_b(app, team)
+    await evaluate(app, replace(team, **change), cases, concurrency=1)
     assert [request.prompt for request in model.requests] == list("ababc")
 
 

@@ -62,8 +62,6 @@ def read_dataset(path: str | os.PathLike[str]) -> Dataset[Any, Any, Any]:
     cases: dict[str, Case[Any, Any, Any]] = {}
     for index, row in enumerate(listed):
         case = _case(row, rows, [*at, index])
-        if case.expected_output is not None and not (evaluators or case.evaluators):
-            case.evaluators.append(library.EqualsExpected())
         if cases.setdefault(name := case.name or f"Case {index + 1}", case) is not case:
             raise rows.mistake([*at, index, "name"], f"An earlier case is named {name!r:.80} too.")
     return Dataset(

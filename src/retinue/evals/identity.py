@@ -8,8 +8,10 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import astuple
 from pydantic_core import to_json
 
+from retinue.core.delegation.authority import Role
 from retinue.definitions.expert import Expert, declared_tools
 from retinue.definitions.flows import FlowRuntime
 from retinue.definitions.team import Team
@@ -17,6 +19,7 @@ from retinue.definitions.team_spec import compile_team
 from retinue.definitions.tools import Tool
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_OF_A_TOOL = ("name", "description", "parameters", "approval")
 
 
 def digest(*values: object) -> str:
@@ -25,10 +28,10 @@ def digest(*values: object) -> str:
 
 
 def team_digest(root: Expert[Any] | Team[Any], default_model: object) -> str:
-    """Of each expert's model, settings, instructions and tools, with the files of their code."""
+    """Of each expert's model, settings, instructions, tools and role, and their code's files."""
     team = compile_team(root)
-    experts = [member.expert for member in (team.root, *team.members.values())]
-    return digest(root.id, *(_expert(expert, default_model) for expert in experts))
+    members = team.root, *team.members.values(), *team.speakers.values()
+    return digest(root.id, *([_expert(m.expert, default_model), _role(m.role)] for m in members))
 
 
 def model_of(expert: Expert[Any], default: object) -> str:
@@ -58,9 +61,14 @@ def _expert(expert: Expert[Any], default_model: object) -> list[object]:
     return [
         *(expert.id, expert.description, expert.instructions, expert.output_schema),
         *(model_of(expert, default_model), dict(expert.model_settings or {})),
-        *(getattr(tool, "name", "") for tool in tools),
+        *([getattr(tool, key, None) for key in _OF_A_TOOL] for tool in tools),
         *map(source_of, code),
     ]
+
+
+def _role(role: Role) -> list[object]:
+    """A set's order differs from one process to the next."""
+    return [sorted(each) if isinstance(each, frozenset) else each for each in astuple(role)]
 
 
 def _described(value: object) -> str:

@@ -1,11 +1,10 @@
 """Running a dataset. A run is only its sessions, whose metadata says which run they belong to."""
 
-import json
 import logging
 import secrets
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import ValidationError
 from pydantic_evals import Case, CaseLifecycle, Dataset
 from pydantic_evals.evaluators import EvaluatorContext
 from pydantic_evals.reporting import EvaluationReport, ReportCase, ReportCaseFailure
@@ -27,6 +26,7 @@ from retinue.definitions.expert import Expert
 from retinue.definitions.team import Team
 from retinue.evals import evidence
 from retinue.evals.dataset import first_mistake
+from retinue.evals.expected import checking, like
 from retinue.evals.identity import digest, team_digest
 from retinue.evals.inputs import Inputs
 from retinue.evals.playing import play
@@ -98,7 +98,7 @@ def _prepared(
         raise DefinitionError(f"{name}: {first_mistake(invalid, 'inputs')[1]}") from None
     seen: Counter[str] = Counter()
     evaluators = []
-    for evaluator in *case.evaluators, *of.evaluators:
+    for evaluator in checking(case.expected_output, [*case.evaluators, *of.evaluators]):
         seen[spec := digest(evaluator.as_spec())] += 1
         evaluators.append(Kept(evaluator, seen[spec]))
     return Case(
@@ -175,7 +175,7 @@ class _Trial(CaseLifecycle[Any, Any, Any]):
         tree = await (await session.list_turns())[-1].get_run_tree()
         return replace(
             ctx,
-            expected_output=_like(ctx.expected_output, ctx.output),
+            expected_output=like(ctx.expected_output, ctx.output),
             duration=evidence.duration_of(facts),
             metrics=evidence.metrics_of(usage),
             attributes={"session": session, "calls": calls, "run_tree": tree, "outputs": outputs},
@@ -192,15 +192,3 @@ class _Trial(CaseLifecycle[Any, Any, Any]):
         self.run.sessions[result.name] = {"id": self.session.id, **metrics}
         if isinstance(result, ReportCase):
             result.attributes = {"session_id": self.session.id}
-
-
-def _like(expected: Any, output: Any) -> Any:
-    """What a file expects, in the answer's type: YAML reads 42 as a number, and CSV all as text."""
-    if isinstance(output, str):
-        return json.dumps(expected) if isinstance(expected, int | float) else expected
-    if expected is not None:
-        with suppress(ValidationError, PydanticUserError):
-            adapter = TypeAdapter[Any](type(output))
-            parse = adapter.validate_json if isinstance(expected, str) else adapter.validate_python
-            return parse(expected)
-    return expected

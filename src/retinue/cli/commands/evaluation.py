@@ -101,6 +101,8 @@ async def _run(plan: Plan, dataset: Dataset[Any, Any, Any]) -> Report:
 
 
 def _dataset(cases: str, only: Sequence[str]) -> Dataset[Any, Any, Any]:
+    if cases.endswith(".py"):
+        raise DefinitionError(f"Say which Dataset in {cases} to use, as {cases}:NAME.")
     is_code = is_reference(cases) and not Path(cases).exists()
     dataset = resolve(cases, Path()) if is_code else read_dataset(cases)
     if not isinstance(dataset, Dataset):
