@@ -19,13 +19,14 @@ def answered(ctx: _Context) -> EvaluationReason:
     """The last answer has each word or number of `says`."""
     ungrouped = re.sub(r"(?<=\d)[,\s](?=\d{3}\b)", "", ctx.output)  # 6,214 is 6214.
     words = re.findall(r"[a-z]+|\d+", f"{ctx.output} {ungrouped}".lower())
-    lacking = [str(word) for word in ctx.metadata["says"] if str(word) not in words]
+    lacking = [str(word) for word in _labels(ctx)["says"] if str(word) not in words]
     return verdict(not lacking, f"The answer lacks {', '.join(lacking)}.")
 
 
 def right_calls(ctx: _Context) -> EvaluationReason:
     """Tools that act were called as often as `calls` says. Looking more than once is no fault."""
-    made, wanted = Counter(call.name for call in _accepted(ctx)), Counter(ctx.metadata["calls"])
+    made = Counter(call.name for call in _accepted(ctx))
+    wanted = Counter[str](_labels(ctx)["calls"])
     wrong = [name for name in _COUNTED if made[name] != wanted[name]]
     wrong += [name for name in wanted if name not in _COUNTED and not made[name]]
     counts = (f"{name} was called {made[name]} times, not {wanted[name]}." for name in wrong)
@@ -51,7 +52,7 @@ def waited(ctx: _Context) -> EvaluationReason:
 
 def in_parallel(ctx: _Context) -> EvaluationReason | dict[str, bool]:
     """At some point it began `together` runs with no wait between them."""
-    if (wanted := ctx.metadata.get("together")) is None:
+    if (wanted := _labels(ctx).get("together")) is None:
         return {}
     most = streak = 0
     for call in _accepted(ctx):
@@ -61,10 +62,14 @@ def in_parallel(ctx: _Context) -> EvaluationReason | dict[str, bool]:
 
 
 def right_delivery(ctx: _Context) -> EvaluationReason | dict[str, bool]:
-    if (wanted := ctx.metadata.get("delivery")) is None:
+    if (wanted := _labels(ctx).get("delivery")) is None:
         return {}
     used = {call.arguments["delivery"] for call in _accepted(ctx) if call.name == "steer_expert"}
     return verdict(used == {wanted}, f"It did not steer with {wanted}.")
+
+
+def _labels(ctx: _Context) -> dict[str, Any]:
+    return ctx.metadata or {}
 
 
 def _own(ctx: _Context) -> list[Call]:

@@ -36,7 +36,7 @@ class Pace(Hook):
     def __init__(self, slow: str) -> None:
         self._slow = slow
         self._turns = defaultdict[str, _Turn](_Turn)
-        self.tool = tool(self._work, name="work", idempotent=True)
+        self.tool = tool(name="work", idempotent=True)(self._work)
 
     async def _work(self, context: ToolContext) -> str:
         """Do the work."""
