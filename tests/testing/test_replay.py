@@ -10,7 +10,8 @@ from pydantic_ai.exceptions import ModelHTTPError
 from retinue import App, Expert, InvalidInput, Scope, Team, TurnFailed, Usage, sync
 from retinue.testing import ScriptedModel, call, replay, think
 from tests.cli.support import retinue
-from tests.support.provider import Call, Status
+from tests.support.provider import MODELS, Call, Status
+from tests.workspace.test_web_search import RESULT, SEARCH, SEARCHING, message, text
 
 
 def forecaster(weather="sunny", **options):
@@ -54,6 +55,18 @@ async def test_a_providers_session_is_replayed_without_it(database, provider, pr
         asked = len(provider.requests)
         assert await app.run(forecaster(model=replay(session)), "Rome?") == "Sunny."
     assert len(provider.requests) == asked == 3
+
+
+async def test_a_providers_own_search_is_left_out(tmp_path, provider, monkeypatch):
+    monkeypatch.setattr("retinue.runtimes.model.servers._VENDORS", (".127.0.0.1",))
+    query = SEARCHING, {"type": "input_json_delta", "partial_json": '{"query": "a"}'}
+    provider.script(message("end_turn", query, [RESULT], text("First.")), "Yes.")
+    expert = Expert("e", tools=SEARCH)
+    model, answers, _ = await converse(tmp_path, expert, MODELS["anthropic"], "Which?", "Sure?")
+    async with App(tmp_path / "again.db", model=model, search=lambda query: "Unused.") as app:
+        session = await app.create_session(expert)
+        again = [await (await session.prompt(prompt)).result() for prompt in model.prompts]
+    assert again == answers == ["First.", "Yes."]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from pydantic_ai import exceptions as ai
 
 from retinue import sync
 from retinue.app.session import Session
-from retinue.core.content import Content, ReplyPart, Text, Thinking, ToolCall
+from retinue.core.content import Content, Text, Thinking, ToolCall
 from retinue.core.errors import InvalidInput
 from retinue.core.facts import Fact, Failure
 from retinue.core.step import OVERFLOW, REFUSAL, REJECTED
@@ -18,6 +18,8 @@ from retinue.core.usage import Usage
 from retinue.testing.recording import Recording, Wording, step_of
 from retinue.testing.scripted import Request, ScriptedModel
 from retinue.transcripts.export import read_export
+
+_Said = Text | Thinking | ToolCall  # Not what a provider did with tools of its own.
 
 # The faults that a provider would give again. An outage would only make a test wait.
 _STATUSES = {REJECTED: 400, "model_unauthorized": 401, "model_quota_exceeded": 402, REFUSAL: 451}
@@ -80,7 +82,7 @@ class ReplayModel(ScriptedModel):
         if sent.reply is None:
             assert sent.fault is not None
             raise _error(sent.fault)
-        parts = (part for part in sent.reply.parts if isinstance(part, ReplyPart))
+        parts = (part for part in sent.reply.parts if isinstance(part, _Said))
         return [_piece(part, recorded, asked) for part in parts], sent.usage
 
 
@@ -111,7 +113,7 @@ def replay(
     raise InvalidInput(f"Replay a session, or the path of an export, not {session!r:.80}.")
 
 
-def _piece(part: ReplyPart, recorded: Wording, asked: Wording) -> str | ToolCall | Thinking:
+def _piece(part: _Said, recorded: Wording, asked: Wording) -> str | ToolCall | Thinking:
     match part:
         case Text():
             return recorded.translate(part.text, asked)
