@@ -24,7 +24,11 @@ from retinue.core.status import Status
 
 def decide(state: State, command: Command, moment: Moment) -> Decision:
     """Raises a `RetinueError` to refuse. The facts of one decision commit together."""
-    d = Decision(state, moment)
+    return go_on(Decision(state, moment), command)
+
+
+def go_on(d: Decision, command: Command) -> Decision:
+    """As `decide`, after the facts that a decision already has."""
     _decide(d, command)
     settle(d)
     return d

@@ -8,6 +8,8 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from retinue.core.binding import Binding, Lease
+from retinue.core.commands import Command
+from retinue.core.decide import go_on
 from retinue.core.decision import Decision, Moment
 from retinue.core.errors import AppClosed
 from retinue.core.facts import FLOW, Fact, Thread, ThreadOpened
@@ -126,20 +128,32 @@ class Engine:
         root: Thread,
         opening: Sequence[Fact] = (),
         also: Sequence[Statement] = (),
+        command: Command | None = None,
     ) -> LiveSession:
-        """`opening` is what the root thread begins with, such as the messages that it inherits."""
+        """`opening` is what the root thread begins with, such as the messages that it inherits.
+
+        A `command` is decided in the same commit, and leaves its work for a driver to take.
+        """
         self._check()
-        d = Decision(State(session_id, root), Moment(binding.created_at))
+        d = Decision(State(session_id, root), Moment(binding.created_at, False, self.limits))
         for fact in (ThreadOpened(root), *opening):
             d.emit_at("", root.id, "", fact)
-        version = Version().after(d.facts)
-        commit = LogCommit(d.facts, d.state, Lease(), Lease(), d.now, also, version)
+        runnable = command is not None and needs_driver(go_on(d, command).state)
+        version, lease = Version().after(d.facts), Lease()
+        if runnable:
+            holder, dispatching = self.dispatcher.hand_on(
+                session_id, tenant, binding.route, version.reader, lease, runnable=True
+            )
+            lease, also = Lease(holder, 1) if holder else lease, [*also, *dispatching]
+        commit = LogCommit(d.facts, d.state, Lease(), lease, d.now, also, version)
         await self.store.create(tenant, binding, commit)
-        session = LiveSession(self, tenant, binding, Lease(), d.state, version)
+        session = LiveSession(self, tenant, binding, lease, d.state, version)
         self.retention.expect(binding.retention)
         self.on_commit()
         if self.drives and root.runtime != FLOW:
             session.begin_transcript(d.facts)
+        if runnable:
+            self._schedule(session)
         return self._keep(session)
 
     async def session(self, session_id: str) -> LiveSession:

@@ -46,6 +46,10 @@ class Directory:
             yield [Listed(*each) for each in page]
             past = page[-1][0].key
 
+    async def keys_created(self, since: float, until: float) -> tuple[int, int] | None:
+        """Between which keys lie the sessions that were created in a period, if any were."""
+        return await listing.keys_created(self._store.db, self._tenant, since, until)
+
     async def state(self, listed: Listed) -> State:
         """With its turns only if it is running, since they must be read from the log."""
         checkpoint = listed.record.checkpoint

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
@@ -16,7 +17,7 @@ from retinue.core.errors import InvalidInput, LimitExceeded, NotFound
 from retinue.core.manifest import Manifest
 from retinue.core.resolver import Candidate, Stamp, resolve, without
 from retinue.definitions.environments import Environment
-from retinue.definitions.inputs import Input
+from retinue.definitions.inputs import Input, Skill
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.live import LiveSession
 from retinue.service.wiring import Wiring
@@ -25,6 +26,14 @@ from retinue.store.ids import new_id
 from retinue.threads import to_thread
 from retinue.workspace.layout import Layout
 from retinue.workspace.outputs import OutputFile, Outputs
+
+Declared = TypeVar("Declared", bound=Input | Skill)
+
+
+class Adopt(Protocol):
+    """Gives what stands, in the tenant's own catalog, for one of an expert's inputs or skills."""
+
+    async def __call__(self, declared: Declared, /) -> Declared: ...
 
 
 class _Published(Record, frozen=True):
@@ -49,6 +58,7 @@ class Inputs:
         team: LoadedTeam,
         environment: Environment | None,
         inputs: Sequence[Input],
+        adopt: Adopt | None = None,
     ) -> Manifest:
         """A new session's manifest: the defaults of all its experts, and then `inputs`."""
         if not isinstance(inputs, list | tuple):
@@ -56,8 +66,11 @@ class Inputs:
         catalog, defaults = self.catalog, []
         for ready in (team.root, *team.members.values()):
             expert = ready.expert
-            defaults += await self._looked_up(expert.inputs)
-            defaults += [await look_up_skill(catalog, s, expert.id) for s in expert.skills]
+            own, skills = expert.inputs, expert.skills
+            if adopt:
+                own, skills = [await adopt(x) for x in own], [await adopt(x) for x in skills]
+            defaults += await self._looked_up(own)
+            defaults += [await look_up_skill(catalog, s, expert.id) for s in skills]
         empty = Manifest(environment=await pin_environment(catalog, environment))
         return self._resolved(session_id, empty, defaults, await self._looked_up(inputs))
 

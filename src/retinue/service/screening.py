@@ -157,6 +157,18 @@ class Screen:
         return replace(given, arguments=_validated(toolbox, call), screening=screening)
 
 
+async def screened_first(
+    command: Command, team: LoadedTeam, context: ToolContext, limits: Limits
+) -> Command:
+    """A command for a session that is yet to be stored. Raises `Rejected`."""
+    if not isinstance(command, Prompt) or "on_input" not in team.input_hooks.at:
+        return command
+    id = command.run_id
+    context = with_fields(context, run_id=id, turn_id=id, request_id=command.request_id)
+    content, screening = await on_input(team.input_hooks, context, command.content, limits)
+    return replace(command, content=content, screening=screening)
+
+
 async def screened_history(
     facts: Sequence[f.Fact], team: LoadedTeam, context: ToolContext, limits: Limits
 ) -> list[f.Fact]:

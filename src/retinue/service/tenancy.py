@@ -1,6 +1,6 @@
 """One tenant's share of an open app: the sessions that it may create, open and delete."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import timedelta
@@ -13,6 +13,8 @@ from retinue.core.acceptance import accept_metadata, accept_name, is_name
 from retinue.core.binding import Binding
 from retinue.core.budget import Budget, accept_budget
 from retinue.core.commands import Batch, Close, Command, Interrupt, RequireHooks
+from retinue.core.decide import decide
+from retinue.core.decision import Moment
 from retinue.core.errors import (
     BindingMismatch,
     InvalidInput,
@@ -33,7 +35,7 @@ from retinue.definitions.tools import ToolContext
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.live import LiveSession
 from retinue.service.history import inheritance
-from retinue.service.inputs import Inputs
+from retinue.service.inputs import Adopt, Inputs
 from retinue.service.listing import (
     Page,
     SessionInfo,
@@ -43,7 +45,7 @@ from retinue.service.listing import (
     session_info,
 )
 from retinue.service.options import accept_retention
-from retinue.service.screening import screened_history
+from retinue.service.screening import screened_first, screened_history
 from retinue.service.session import SessionService
 from retinue.service.wiring import Wiring
 from retinue.store import session_keys
@@ -68,6 +70,7 @@ class Opening:
     manifest: Manifest
     facts: Sequence[Fact]
     state: State
+    command: Command | None = None
 
 
 @dataclass(frozen=True)
@@ -100,36 +103,46 @@ class Tenancy:
         budget: Budget | None,
         inherited: Sequence[Fact] = (),
         retention: timedelta | None = None,
+        *,
+        commands: Callable[[State], Iterable[Command]] = lambda state: (),
+        adopt: Adopt | None = None,
     ) -> Opening:
+        """`commands` gives those that are to be decided in the session's first commit."""
         options = self.wiring.options
         accepted = accept_metadata(metadata, options.limits) | dict(self.subset.metadata)
         now, seconds = options.clock.now(), accept_retention(retention)
         binding = Binding(team.definition.id, options.on_restart, now, accepted, retention=seconds)
         await team.check_budget(accept_budget(budget))
         root, facts = team.root_thread(), list(inherited)
+        context = ToolContext(
+            session_id=id,
+            thread_id=root.id,
+            run_id="",
+            call_id="",
+            metadata=deepcopy(accepted),
+            deps=options.deps,
+            expert_id=root.expert_id,
+        )
         if required := team.input_hooks.names("on_input"):
-            context = ToolContext(
-                session_id=id,
-                thread_id=root.id,
-                run_id="",
-                call_id="",
-                metadata=deepcopy(accepted),
-                deps=options.deps,
-                expert_id=root.expert_id,
-            )
             facts = await screened_history(facts, team, context, options.limits)
             facts.append(HooksRequired(required))
         facts += [BudgetSet(budget)] if budget else []
         state = State(id, root, head=1 + len(facts), budget=budget, input_hooks=required)
-        manifest = await self.inputs.resolve(id, team, environment, inputs)
-        return Opening(binding, manifest, facts, state)
+        manifest = await self.inputs.resolve(id, team, environment, inputs, adopt)
+        if not (first := list(commands(state))):
+            return Opening(binding, manifest, facts, state)
+        batch = Batch(
+            tuple([await screened_first(x, team, context, options.limits) for x in first])
+        )
+        state = decide(state, batch, Moment(now, False, options.limits)).state
+        return Opening(binding, manifest, facts, state, batch)
 
     async def begin(
         self, opening: Opening, team: LoadedTeam | None, also: Sequence[Statement] = ()
     ) -> LiveSession:
         id, root = opening.state.session_id, opening.state.root
         return await self.create(
-            id, opening.binding, root, team, opening.facts, also, opening.manifest
+            id, opening.binding, root, team, opening.facts, also, opening.manifest, opening.command
         )
 
     async def create(
@@ -141,11 +154,12 @@ class Tenancy:
         opening: Sequence[Fact] = (),
         also: Sequence[Statement] = (),
         manifest: Manifest = PLAIN,
+        command: Command | None = None,
     ) -> LiveSession:
         """With a team, this process drives the new session."""
         self.check_new(id, binding)
         engine, also = self.wiring.engine, [*manifests.insertion(self.owner, id, manifest), *also]
-        live = await engine.create(id, self.owner, binding, root, opening, also)
+        live = await engine.create(id, self.owner, binding, root, opening, also, command)
         self.wiring.loader.access.manifests.remember(id, manifest)
         if team is not None:
             engine.registry.assign(live, team)

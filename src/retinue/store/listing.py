@@ -9,6 +9,10 @@ from retinue.store.sessions import _COLUMNS, ALL, SessionRecord, Subset, _record
 _COMMIT_START = f"""SELECT position FROM facts
     WHERE session = {SESSION_KEY} AND commit_id IS NOT NULL"""
 
+# With a bare `key`, a planner may walk the tenant's sessions in order until one is in the period.
+KEYS_CREATED = """SELECT min(key + 0), max(key + 0) FROM sessions
+    WHERE tenant = ? AND created_at BETWEEN ? AND ?"""
+
 
 async def sessions(
     db: Database,
@@ -27,6 +31,14 @@ async def sessions(
         AND {condition} ORDER BY key {order} LIMIT ?"""
     rows = await db.read(sql, tenant, past, *phases, *values, limit)
     return [(_record(row[1:]), row[0]) for row in rows]
+
+
+async def keys_created(
+    db: Database, tenant: str, since: float, until: float
+) -> tuple[int, int] | None:
+    """The least and the greatest key of the sessions that were created in a period."""
+    [(least, greatest)] = await db.read(KEYS_CREATED, tenant, since, until)
+    return None if least is None else (least, greatest)
 
 
 async def floor_at(db: Database, session_id: str, cursor: int) -> int:

@@ -23,8 +23,8 @@ DEFAULT_TENANT = "default"
 
 _COLUMNS = "key, tenant, binding, holder, epoch, floor, state, reader, phase, updated_at"
 _SUMMARY = "head, floor, state, reader, phase, wake_at, updated_at"
-_INSERT = f"""INSERT INTO sessions (id, tenant, route, root, binding, retention, idle_from, epoch,
-    {_SUMMARY}) VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?)"""
+_INSERT = f"""INSERT INTO sessions (id, tenant, route, root, binding, retention, idle_from,
+    created_at, holder, epoch, {_SUMMARY}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 _SWAP = f"""UPDATE sessions SET ({_SUMMARY}, holder, epoch) = (?, ?, ?, ?, ?, ?, ?, ?, ?)
     WHERE id = ? AND head = ? AND epoch = ? AND reader <= {READER}"""
 _BURY = f"""UPDATE sessions SET phase = 'deleted', binding = ?, state = ?, wake_at = NULL,
@@ -90,11 +90,15 @@ class Due(Struct, frozen=True):
     tenant: str
 
 
-def insertion(tenant: str, binding: Binding, state: State, version: Version) -> list[Statement]:
+def insertion(
+    tenant: str, binding: Binding, state: State, version: Version, lease: Lease
+) -> list[Statement]:
     id, now = state.session_id, binding.created_at
     fixed = id, tenant, binding.route, state.root.id, _encode(binding), binding.retention
     return [
-        Statement(_INSERT, (*fixed, now, *_summary(state, version, now))),
+        Statement(
+            _INSERT, (*fixed, now, now, lease.holder, lease.epoch, *_summary(state, version, now))
+        ),
         *labelling(id, binding.metadata),
     ]
 

@@ -66,7 +66,7 @@ class Store:
         inherits = any(isinstance(fact, MessageInherited) for fact in commit.facts)
         if inherits and await self.sessions.is_taken(id):  # Its blobs would land in that session.
             raise _taken(id)
-        insertion = sessions.insertion(tenant, binding, commit.state, commit.version)
+        insertion = sessions.insertion(tenant, binding, commit.state, commit.version, commit.lease)
         try:
             await self._send(insertion, commit)
         except Conflict:

@@ -58,7 +58,8 @@ CREATE INDEX facts_by_thread ON facts (session, thread, position) WHERE thread !
 
 -- What a listener has yet to be told of a session: the facts past `delivered`, up to `head`. There
 -- is a row only while it is behind. A row with a `given_up` cursor is for that one fact, and has no
--- `due_at` until it is to be sent again.
+-- `due_at` until it is to be sent again. A row with a `notice` is for an event of no session, which
+-- is in no log: it holds the event, and has the event's id in place of a session's.
 CREATE TABLE deliveries (
     session_id TEXT NOT NULL,
     listener TEXT NOT NULL,
@@ -68,6 +69,7 @@ CREATE TABLE deliveries (
     due_at REAL,
     failing_since REAL,
     error TEXT,
+    notice BLOB,
     PRIMARY KEY (session_id, listener, given_up)
 ) WITHOUT ROWID;
 CREATE INDEX deliveries_due ON deliveries (listener, due_at);
@@ -129,3 +131,22 @@ CREATE TABLE api_keys (
 ) WITHOUT ROWID;
 INSERT INTO api_keys SELECT * FROM api_keys_4;
 DROP TABLE api_keys_4;
+
+ALTER TABLE manifests RENAME TO manifests_4;
+CREATE TABLE manifests (
+    session_id TEXT NOT NULL,
+    revision INTEGER NOT NULL,
+    tenant TEXT NOT NULL,
+    body BLOB NOT NULL,
+    PRIMARY KEY (session_id, revision)
+) WITHOUT ROWID;
+INSERT INTO manifests SELECT * FROM manifests_4;
+DROP TABLE manifests_4;
+
+-- As in the binding. A session's first fact has the same time.
+ALTER TABLE sessions ADD COLUMN created_at REAL;
+UPDATE sessions SET created_at = (SELECT at FROM facts WHERE session = key AND position = 1);
+CREATE INDEX sessions_by_age ON sessions (tenant, created_at);
+
+-- A key with an environment is its workers', and opens nothing else.
+ALTER TABLE api_keys ADD COLUMN environment TEXT;
