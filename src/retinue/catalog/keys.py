@@ -12,11 +12,15 @@ from retinue.store.database import Conflict, Database, Statement
 from retinue.store.ids import new_id
 from retinue.store.sessions import DEFAULT_TENANT
 
-_COLUMNS = "id, tenant, name, requests_per_minute, open_streams, created_at, revoked_at"
+ENVIRONMENT_KEY = "rtn-env_"  # how the secret of a key with an environment begins
+
+_COLUMNS = (
+    "id, tenant, name, requests_per_minute, open_streams, created_at, revoked_at, environment"
+)
 
 
 class Key(Struct, frozen=True):
-    """A limit that is None is the server's."""
+    """A limit that is None is the server's. With an `environment`, it is for that one's workers."""
 
     id: str
     tenant: str
@@ -25,6 +29,7 @@ class Key(Struct, frozen=True):
     open_streams: int | None = None
     created_at: float = 0.0
     revoked_at: float | None = None
+    environment: str | None = None
 
 
 def digest(secret: str) -> bytes:
@@ -41,10 +46,16 @@ class Keys:
         name: str = "",
         requests_per_minute: int | None = None,
         open_streams: int | None = None,
+        environment: str | None = None,
     ) -> tuple[Key, str]:
         """The key, and its secret, which cannot be had again."""
         tenant, name = accept_name(tenant, "tenant"), name and accept_name(name, "key's name")
+        if environment is not None:
+            sql = "SELECT 1 FROM records WHERE kind = 'environment' AND tenant = ? AND id = ?"
+            if not await self._db.read(sql, tenant, accept_name(environment, "environment")):
+                raise NotFound(f"The tenant {tenant} has no environment {environment}.")
         key = Key(new_id("key"), tenant, name, requests_per_minute, open_streams, time.time())
+        key = structs.replace(key, environment=environment)
         return key, await self._insert(key)
 
     async def create_first(self) -> str | None:
@@ -77,7 +88,7 @@ class Keys:
             raise NotFound("No key has that id. `retinue keys list` shows the ids.") from None
 
     async def _insert(self, key: Key) -> str:
-        secret = f"rtn_{secrets.token_urlsafe(32)}"
-        sql = f"INSERT INTO api_keys (digest, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        secret = f"{ENVIRONMENT_KEY if key.environment else 'rtn_'}{secrets.token_urlsafe(32)}"
+        sql = f"INSERT INTO api_keys (digest, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
         await self._db.write([Statement(sql, (digest(secret), *structs.astuple(key)))])
         return secret

@@ -80,11 +80,14 @@ def check_page_size(limit: int) -> None:
 
 
 class RecordStore(Generic[R]):
-    """A `handle` is a name that at most one record of the kind has."""
+    """A `handle` is a name that at most one record of the kind has.
 
-    def __init__(self, tenancy: TenantScope, type: type[R]) -> None:
+    With a `group`, it holds those of that group alone, as if they were a kind of their own.
+    """
+
+    def __init__(self, tenancy: TenantScope, type: type[R], group: str = "") -> None:
         self._db, self._now = tenancy.db, tenancy.now
-        self._place = (tenancy.tenant, type.kind)
+        self._place = (tenancy.tenant, f"{type.kind} {group}".rstrip())
         self._kind = type.kind
         self._type = type
 

@@ -19,6 +19,7 @@ from retinue.server.context import Call, Identity, Server, server_of
 from retinue.server.errors import ErrorEnvelope, unsupported
 from retinue.server.sign_ins import TOKEN_PREFIX, cookie_of
 from retinue.server.uploads import spooled
+from retinue.server.worker_access import identify_worker, is_for_workers
 from retinue.service.receipts import KeyUse
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
@@ -61,6 +62,8 @@ async def _by_header(request: Request) -> Identity:
         return Identity(*await server.session_tokens.find(secret))
     if secret and secret.startswith(TOKEN_PREFIX):
         secret = await server.sign_ins.key_of(cookie_of(secret))
+    if secret and is_for_workers(secret):
+        return Identity(await identify_worker(request, secret))
     return Identity(await server.authenticate(secret))
 
 

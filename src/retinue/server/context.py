@@ -74,6 +74,8 @@ class Server:
         if (key := await self.keys.find(secret)) is None:
             message = "The API key is unknown, or revoked. `retinue keys create` makes one."
             raise ApiError(401, message, {"www-authenticate": "Bearer"})
+        if key.environment:
+            raise ApiError(403, "An environment key opens only its environment's work.")
         return key
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 from retinue.core.binding import Binding
 from retinue.core.state import State
 from retinue.server.agents.models import SessionAgent
+from retinue.server.agents.worker_tools import worker_tools
 from retinue.server.wire import Wire
 from retinue.service.writes import Write, saving_details
 
@@ -25,6 +26,8 @@ class Details(Wire):
     vault_ids: Sequence[str] = ()
     agent: SessionAgent | None = None
     archived_at: float | None = None
+    self_hosted: bool = False
+    deployment_id: str | None = None
 
     @classmethod
     def decode(cls, body: bytes | None) -> Self:
@@ -38,6 +41,11 @@ class Details(Wire):
 
     def agent_name(self, binding: Binding) -> str:
         return self.agent.name if self.agent else binding.expert_id
+
+    @property
+    def worker_tools(self) -> frozenset[str]:
+        """The built-in tools whose calls are for a worker to answer."""
+        return worker_tools(self.agent) if self.agent and self.self_hosted else frozenset()
 
     def saving(self, session_id: str) -> Write:
         """It conflicts if the row has changed since this was read."""

@@ -28,9 +28,11 @@ class Loader:
             return None
         vaults = tenancy.inputs.catalog.vaults
         found = await vaults.credentials_for(details.vault_ids, mcp_urls(details.agent))
-        key = f"{details.agent.model_dump_json()}{sorted(found.items())}"
+        key = f"{details.agent.model_dump_json()}{sorted(found.items())}{details.self_hosted}"
         if (definition := self._in_use.get(key)) is None:
-            definition = self._in_use[key] = definition_of(details.agent, self._settings, found)
+            definition = self._in_use[key] = definition_of(
+                details.agent, self._settings, found, self_hosted=details.self_hosted
+            )
         return definition
 
 

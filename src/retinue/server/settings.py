@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    DirectoryPath,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -40,6 +41,9 @@ class Settings(BaseSettings):
     model_aliases: dict[str, str] = {}
     allow_addresses: list[str] = []
     sandbox_network: bool = True
+    skills: DirectoryPath | None = None
+    share_file: bool = False
+    work_lease: Annotated[int, Field(ge=1, le=3600)] = 300
     on_restart: Literal["interrupt", "continue"] = "continue"
     drive: bool = True
     drain_timeout: NonNegativeFloat = 30

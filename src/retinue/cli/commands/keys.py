@@ -25,11 +25,17 @@ def create(
         int | None, typer.Option(min=1, max=10**9, help="Instead of the server's limit.")
     ] = None,
     db: options.Database = options.DEFAULT_DATABASE,
+    environment: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Open only the work of this self-hosted environment."),
+    ] = None,
 ) -> None:
     """Print a new key. It cannot be shown again."""
 
     async def act(keys: "Keys") -> None:
-        key, secret = await keys.create(tenant, name, requests_per_minute, open_streams)
+        key, secret = await keys.create(
+            tenant, name, requests_per_minute, open_streams, environment
+        )
         typer.echo(f"Created {key.id} for the tenant {key.tenant}.", err=True)
         typer.echo(secret)
 
@@ -52,7 +58,8 @@ def list_keys(db: options.Database = options.DEFAULT_DATABASE, json: options.Jso
         for key in found:
             state = "revoked" if key.revoked_at else "active"
             made = f"{datetime.fromtimestamp(key.created_at):%Y-%m-%d %H:%M}"
-            typer.echo(f"{key.id:16}  {key.tenant:{width}}  {made}  {state:7}  {key.name}".strip())
+            label = f"{key.name} (workers of {key.environment})" if key.environment else key.name
+            typer.echo(f"{key.id:16}  {key.tenant:{width}}  {made}  {state:7}  {label}".strip())
         return None
 
     execute(_with_keys(db, act))

@@ -44,6 +44,15 @@ class CustomToolResult(Wire):
     is_error: bool | None = None
 
 
+class WorkerResult(Wire):
+    """Of a built-in tool, in a self-hosted environment."""
+
+    type: Literal["user.tool_result"]
+    tool_use_id: Id
+    content: list[Block] | None = None
+    is_error: bool | None = None
+
+
 class SystemMessage(Wire):
     __module__ = released_in("managed.sending")
 
@@ -51,19 +60,20 @@ class SystemMessage(Wire):
     content: Annotated[list[TextBlock], Field(min_length=1)]
 
 
-Sent = UserMessage | UserInterrupt | ToolConfirmation | CustomToolResult | SystemMessage
+Result = CustomToolResult | WorkerResult
+Sent = UserMessage | UserInterrupt | ToolConfirmation | Result | SystemMessage
 
 
 def _implemented(event: object) -> object:
     type = event.get("type") if isinstance(event, dict) else None
-    if type in ("user.define_outcome", "user.tool_result"):
+    if type == "user.define_outcome":
         refuse_option(str(type))
     return event
 
 
 def _in_order(events: list[Sent]) -> list[Sent]:
     for n, event in enumerate(events):
-        accompanies = n > 0 and isinstance(events[n - 1], UserMessage | CustomToolResult)
+        accompanies = n > 0 and isinstance(events[n - 1], UserMessage | Result)
         if isinstance(event, SystemMessage) and not (accompanies and n == len(events) - 1):
             raise ValueError("A system.message comes last, right after a message or a result")
     return events
@@ -103,7 +113,7 @@ async def _intent(call: Call, reader: BlockReader, event: Sent) -> Intent:
             raise InvalidInput("deny_message goes only with the result deny.")
         case ToolConfirmation():
             return commands.verdict(event.tool_use_id, True, None, by, limits)
-        case CustomToolResult(custom_tool_use_id=id):
+        case CustomToolResult(custom_tool_use_id=id) | WorkerResult(tool_use_id=id):
             parts = await reader.parts(event.content or [])
             return commands.result(id, parts, bool(event.is_error), by, limits)
         case SystemMessage():

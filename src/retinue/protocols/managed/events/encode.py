@@ -1,7 +1,7 @@
 """One commit's events as the API's. It is pure, so every server gives the same ones."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from retinue.core.content import Content, Text, Thinking, ToolResult
 from retinue.core.facts import Failure
@@ -30,7 +30,9 @@ class Encoded:
     shared: bool = False
 
 
-def encode(events: Sequence[e.Event], root_id: str, root_name: str) -> list[Encoded]:
+def encode(
+    events: Sequence[e.Event], root_id: str, root_name: str, worker_tools: Collection[str] = ()
+) -> list[Encoded]:
     """What a client sent comes first, and then that the session wakes. Cursors count on this."""
     sent, waking, rest = list[Encoded](), list[Encoded](), list[Encoded]()
     for event in events:
@@ -42,6 +44,7 @@ def encode(events: Sequence[e.Event], root_id: str, root_name: str) -> list[Enco
             else:
                 rest += statuses
         for each in _encoded(event, root_id):
+            each = _for_workers(each, event, worker_tools)
             first = each.type.startswith(("user.", "system.")) or isinstance(event, e.Inherited)
             (sent if first else rest).append(each)
     return [*sent, *waking, *rest]
@@ -144,6 +147,17 @@ def _result(event: e.CallReturned) -> Encoded:
         type, use, content = "agent.tool_result", "tool_use_id", _as_shown(result)
     fields = {use: result.call_id, "content": blocks_of(content), "is_error": result.is_error}
     return _at(event, type, shared=event.ticket_outcome, **fields)
+
+
+def _for_workers(shown: Encoded, event: e.Event, tools: Collection[str]) -> Encoded:
+    """A worker's call awaits a result as a custom tool's does, and is shown as a built-in one's."""
+    match shown.type, event:
+        case "agent.custom_tool_use", e.CallMade(call=call) if call.name in tools:
+            return replace(shown, type="agent.tool_use")
+        case "user.custom_tool_result", e.CallReturned(result=result) if result.name in tools:
+            fields = {name.removeprefix("custom_"): x for name, x in shown.fields.items()}
+            return replace(shown, type="user.tool_result", fields=fields)
+    return shown
 
 
 def _as_shown(result: ToolResult) -> Content:

@@ -15,6 +15,7 @@ from retinue.core.facts import Fact
 from retinue.protocols.managed.events import decode
 from retinue.protocols.managed.events.content import Json
 from retinue.protocols.managed.events.stream import START, Place, ThreadStream
+from retinue.protocols.managed.work.sending import before_sending
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
 from retinue.server.paging import Created, LongLimit, Page, Period
@@ -48,11 +49,13 @@ class SentEvents(BaseModel):
 async def send_events(call: Caller, session_id: str, body: decode.Batch) -> Response:
     """They are durable on return, all of them or none."""
     session = await call.session(session_id)
-    stream = ThreadStream(session, (await call.details(session)).agent_name(session.binding), None)
+    details = await call.details(session)
+    stream = ThreadStream(session, details, None)
     intents = await decode.read_intents(call, body.events)
     for id in {x.session_thread_id for x in intents if isinstance(x, decode.UserInterrupt)}:
         if id:
             await session.thread(id)
+    await before_sending(call, session, details, body.events)
     response: dict[str, Any] = {}
 
     async def build() -> list[Command]:
@@ -117,8 +120,7 @@ async def _open(call: Call, session_id: str, thread_id: str | None = None) -> Th
     session = await call.session(session_id)
     if thread_id is not None:
         await session.thread(thread_id)
-    root_name = (await call.details(session)).agent_name(session.binding)
-    return ThreadStream(session, root_name, thread_id)
+    return ThreadStream(session, await call.details(session), thread_id)
 
 
 async def _page(

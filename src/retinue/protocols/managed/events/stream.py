@@ -7,6 +7,7 @@ from typing import NamedTuple
 from retinue.core.facts import Fact
 from retinue.protocols.managed.events.content import Json
 from retinue.protocols.managed.events.encode import encode, step_id
+from retinue.server.details import Details
 from retinue.server.wire import moment
 from retinue.service.reading import SessionReader
 from retinue.views.events import Event, Streamed
@@ -35,9 +36,10 @@ class Placed(NamedTuple):
 class ThreadStream:
     """The session's stream is the root thread's, on which some of its members' events show too."""
 
-    def __init__(self, session: SessionReader, root_name: str, thread_id: str | None) -> None:
+    def __init__(self, session: SessionReader, details: Details, thread_id: str | None) -> None:
         self._session = session
-        self._root_id, self._root_name = session.state.root.id, root_name
+        self._root_id, self._root_name = session.state.root.id, details.agent_name(session.binding)
+        self._worker_tools = details.worker_tools
         self._thread_id = thread_id or self._root_id
         self._head = session.state.head
 
@@ -81,7 +83,8 @@ class ThreadStream:
         return [placed.event for placed in self._placed(before.head + 1, events, START)]
 
     def _placed(self, commit: int, events: Sequence[Event], after: Place) -> Iterator[Placed]:
-        for number, each in enumerate(encode(events, self._root_id, self._root_name)):
+        encoded = encode(events, self._root_id, self._root_name, self._worker_tools)
+        for number, each in enumerate(encoded):
             place, own = Place(commit, number), each.thread_id == self._thread_id
             if place > after and (own or (each.shared and self._thread_id == self._root_id)):
                 shown = {
