@@ -14,6 +14,7 @@ class Receiver:
 
     def __init__(self):
         self.status, self.posts, self.attempts = 204, [], 0
+        self.raw = {}  # by id, the body and the headers
         self.open, self._changed = threading.Event(), threading.Condition()
         self.open.set()
         receiver = self
@@ -22,6 +23,7 @@ class Receiver:
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["content-length"]))
                 payload = Webhook(SECRET).verify(body, dict(self.headers))
+                receiver.raw[self.headers["webhook-id"]] = body.decode(), dict(self.headers)
                 self.send_response(receiver._take(self.headers["webhook-id"], payload))
                 self.end_headers()
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from sys import maxsize
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -147,6 +147,17 @@ class RecordStore(Generic[R]):
         more = str(rows[limit - 1][0]) if len(rows) > limit else None
         return Slice([self._decode(body) for _, body in rows[:limit]], more)
 
+    async def matching(
+        self, wanted: Callable[[R], bool], *, cursor: str | None, limit: int, **filters: Any
+    ) -> Slice[R]:
+        """As `page`, of those that pass a test that SQL cannot make."""
+        found: list[R] = []
+        while True:
+            page = await self.page(cursor=cursor, limit=limit - len(found), **filters)
+            found += filter(wanted, page.items)
+            if (cursor := page.next) is None or len(found) == limit:
+                return Slice(found, cursor)
+
     async def add(self, record: R, *, handle: str | None = None, also: Also[R] = ()) -> R:
         await self._db.write([self.insertion(record, handle), *extras(also, record)])
         return record
@@ -201,7 +212,9 @@ class RecordStore(Generic[R]):
         """It keeps the fields that a newer release has stored."""
         sql = "SELECT body FROM records WHERE id = ? AND revision = ?"
         rows = await self._db.read(sql, old.id, old.revision)
-        unknown = unknown_in(rows[0][0], old) if rows else None
+        return self.replacement(old, new, unknown_in(rows[0][0], old) if rows else None)
+
+    def replacement(self, old: R, new: R, unknown: Unknown | None = None) -> Statement:
         return Statement(
             "UPDATE records SET revision = ?, archived_at = ?, expires_at = ?, body = ? "
             "WHERE id = ? AND revision = ?",

@@ -25,6 +25,7 @@ class StoredSkill(Record, frozen=True, kw_only=True):
     display_name: str
     version: int
     version_id: str
+    supplied_as: str | None = None  # the operator's name for it, if it is a copy of theirs
 
     kind = "skill"
 
@@ -72,12 +73,15 @@ class SkillCatalog:
             await self._discard(draft)
             raise
 
-    async def add(self, source: SkillSource, *, if_changed: bool = False) -> StoredSkill:
+    async def add(
+        self, source: SkillSource, *, if_changed: bool = False, supplied_as: str | None = None
+    ) -> StoredSkill:
         """A new version of the skill that was added under the same name, or else a new skill."""
         draft = await to_thread(self._keep, source)
-        while (skill := await self.records.by_handle(draft.name)) is None:
+        handle = f"\n{supplied_as}" if supplied_as else draft.name
+        while (skill := await self.records.by_handle(handle)) is None:
             with suppress(Conflict):
-                return await self._first(draft, None, draft.name, ())
+                return await self._first(draft, None, handle, (), supplied_as)
         if if_changed and (await self.version(skill.id)).sha256 == draft.sha256:
             await self._discard(draft)
             return skill
@@ -131,7 +135,12 @@ class SkillCatalog:
                 return doomed
 
     async def _first(
-        self, draft: SkillVersion, label: str | None, handle: str | None, also: Also[StoredSkill]
+        self,
+        draft: SkillVersion,
+        label: str | None,
+        handle: str | None,
+        also: Also[StoredSkill],
+        supplied_as: str | None = None,
     ) -> StoredSkill:
         skill = StoredSkill(
             id=new_id("skill", 24),
@@ -142,6 +151,7 @@ class SkillCatalog:
             display_name=storable(label or draft.name),
             version=1,
             version_id=draft.id,
+            supplied_as=supplied_as,
         )
         statements = [self._insertion(_as_latest(draft, skill)), *extras(also, skill)]
         return await self.records.add(skill, handle=handle, also=statements)

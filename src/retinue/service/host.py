@@ -4,12 +4,18 @@ from collections.abc import Awaitable, Callable
 from weakref import WeakKeyDictionary
 
 from retinue.catalog.keys import Keys
+from retinue.catalog.work import WorkItem, item_of
 from retinue.core.binding import STORED
 from retinue.core.errors import StorageError
 from retinue.core.status import SessionPhase
+from retinue.definitions.mcp import MCPServer
 from retinue.definitions.team import Definition
+from retinue.definitions.team_spec import compile_team
 from retinue.engine.experts.loaded import LoadedTeam, missing
 from retinue.engine.live import LiveSession
+from retinue.engine.notifications.notices import Translate
+from retinue.engine.reconciler import Reconciler
+from retinue.service.deployments import Start, fire
 from retinue.service.reading import SessionReader
 from retinue.service.receipts import Receipts
 from retinue.service.sealed_keys import SealedKeys
@@ -52,6 +58,27 @@ class Host:
     def post_webhooks(self) -> None:
         """Post to the webhooks that tenants have registered."""
         self._wiring.notifier.serve_stored(lambda: self.options.guard)
+
+    def post_managed_webhooks(self, translator: Callable[[Tenancy], Translate]) -> None:
+        """Post to those in the Managed Agents format too. Each gets a translator of its own."""
+        self._wiring.notifier.translator = lambda tenant: translator(self.tenancy(tenant))
+
+    def fire_deployments(self, start: Start) -> None:
+        """From now on. It only stores their sessions, so it need not be one that drives."""
+        wiring = self._wiring
+        passes = Reconciler(self.options.clock, lambda: fire(wiring, start), "fire deployments")
+        wiring.engine.keep_running("deployments", passes.run)
+
+    def share_credentials(self) -> None:
+        """Let the app's own experts use their MCP servers' credentials in any tenant's session."""
+        for definition in self.options.experts:
+            team = compile_team(definition)
+            for seat in (team.root, *team.members.values(), *team.speakers.values()):
+                servers = (tool for tool in seat.expert.tools if isinstance(tool, MCPServer))
+                self._wiring.loader.mcp.shared |= {x.credential for x in servers if x.credential}
+
+    async def work_item_of(self, token: str) -> WorkItem | None:
+        return await item_of(self._store.db, token)
 
     async def check_writable(self) -> None:
         """Raises `StorageError` unless the database takes writes, and the folder has room."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from retinue.definitions.expert import Expert
 from retinue.definitions.mcp import MCPServer
 from retinue.service.options import Options
+from retinue.store.sessions import DEFAULT_TENANT
 from retinue.tools.bound import RunContext, Toolset
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 class MCPServers:
     def __init__(self, options: Options) -> None:
         self._options = options
+        self.shared: set[str] = set()  # the default tenant's credentials that serve every tenant
         self._attachments: Attachments | None = None
 
     def toolsets_of(self, expert: Expert) -> list[Toolset]:
@@ -40,7 +42,6 @@ class MCPServers:
         from retinue.catalog.catalog import Catalog
         from retinue.catalog.oauth import Tokens
 
-        catalog = Catalog(
-            context.store, context.tenant, self._options.limits, self._options.clock.now
-        )
+        tenant = DEFAULT_TENANT if credential_id in self.shared else context.tenant
+        catalog = Catalog(context.store, tenant, self._options.limits, self._options.clock.now)
         return await Tokens(catalog, self._options.guard.client).current(credential_id)

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from retinue.store.database import Database, Statement
 
-_COLUMNS = "session_id, listener, given_up, delivered, head, due_at, failing_since, error"
+_COLUMNS = "session_id, listener, given_up, delivered, head, due_at, failing_since, error, notice"
 _ONE = "session_id = ? AND listener = ? AND given_up = ?"
 
 
@@ -19,6 +19,7 @@ class Backlog(Struct, frozen=True):
     due_at: float | None
     failing_since: float | None
     error: str | None
+    notice: bytes | None = None  # an event of no session, in place of any facts
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -60,10 +61,19 @@ def progress(backlog: Backlog) -> list[Statement]:
 
 def giving_up(backlog: Backlog, cursor: int) -> Statement:
     """Nothing is added for a session or a listener that has been deleted meanwhile."""
-    sql = f"""INSERT INTO deliveries (session_id, listener, given_up, delivered, head, error)
-        SELECT session_id, listener, ?, ?, ?, ? FROM deliveries WHERE {_ONE}
+    sql = f"""INSERT INTO deliveries
+        (session_id, listener, given_up, delivered, head, error, notice)
+        SELECT session_id, listener, ?, ?, ?, ?, notice FROM deliveries WHERE {_ONE}
         ON CONFLICT DO NOTHING"""
     return Statement(sql, (cursor, cursor - 1, cursor, backlog.error, *backlog.key))
+
+
+def announcing(tenant: str, prefix: str, id: str, notice: bytes, now: float) -> Statement:
+    """Owes a notice to each of the tenant's listeners whose id has a prefix."""
+    sql = """INSERT INTO deliveries (session_id, listener, delivered, head, due_at, notice)
+        SELECT ?, id, 0, 1, ?, ? FROM records
+        WHERE tenant = ? AND kind = 'listener' AND id LIKE ?"""
+    return Statement(sql, (id, now, notice, tenant, f"{prefix}%"))
 
 
 def resending(listener: str, session_id: str | None, now: float) -> Statement:

@@ -24,7 +24,8 @@ DEFAULT_TENANT = "default"
 _COLUMNS = "key, tenant, binding, holder, epoch, floor, state, reader, phase, updated_at"
 _SUMMARY = "head, floor, state, reader, phase, wake_at, updated_at"
 _INSERT = f"""INSERT INTO sessions (id, tenant, route, root, binding, retention, idle_from,
-    created_at, holder, epoch, {_SUMMARY}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+    created_at, holder, epoch, {_SUMMARY})
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
 _SWAP = f"""UPDATE sessions SET ({_SUMMARY}, holder, epoch) = (?, ?, ?, ?, ?, ?, ?, ?, ?)
     WHERE id = ? AND head = ? AND epoch = ? AND reader <= {READER}"""
 _BURY = f"""UPDATE sessions SET phase = 'deleted', binding = ?, state = ?, wake_at = NULL,

@@ -48,6 +48,7 @@ async def _serve(file: str | None, db: str, model: str | None, **given: object) 
     from retinue.app.edge import host_of
     from retinue.cli.setup.hosting import open_app
     from retinue.cli.setup.loading import load
+    from retinue.protocols.managed import background
     from retinue.protocols.routes import ROUTERS
     from retinue.server import serving
     from retinue.server.context import Server
@@ -63,6 +64,7 @@ async def _serve(file: str | None, db: str, model: str | None, **given: object) 
     with serving.listen(settings) as listener:
         async with open_app(db, settings, declared) as app:
             server = Server(host_of(app), settings, declared)
+            background.start(server)
             await serving.serve(server, listener, ROUTERS, _announce)
 
 

@@ -35,6 +35,8 @@ async def open_app(database: str, settings: Settings, declared: Declared) -> Asy
     ) as app:
         host_of(app).drive_stored(Loader(settings))
         host_of(app).post_webhooks()
+        if settings.share_file:
+            host_of(app).share_credentials()
         if declared.schedules is not None:
             await declare_schedules(app, declared.experts[0].id, declared.schedules)
         yield app

@@ -1,14 +1,16 @@
 """A tenant's webhooks, and the events that each gave up."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Response
 from pydantic import Field
 
 from retinue.catalog.listeners import StoredListener
+from retinue.core.errors import InvalidInput
 from retinue.definitions.listeners import Webhook
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
+from retinue.server.notices import accept_types
 from retinue.server.paging import LongLimit, Page
 from retinue.server.responses import respond
 from retinue.server.wire import Id, Wire
@@ -21,6 +23,7 @@ class _Target(Wire):
     url: Annotated[str, Field(max_length=2048)]
     types: Annotated[list[str], Field(max_length=100)] | None = None
     content: bool = False
+    format: Literal["retinue", "managed_agents"] = "retinue"
 
 
 class NewWebhook(_Target):
@@ -53,9 +56,13 @@ async def create_webhook(call: Caller, body: NewWebhook) -> RegisteredWebhook:
     def show(stored: StoredListener) -> RegisteredWebhook:
         return _shown(stored, ListenerInfo(stored.name, 0, 0, 0))
 
-    webhook = Webhook("(new)", body.url, secret=body.secret, types=body.types, content=body.content)
+    notices = accept_types(body.types) if body.format == "managed_agents" else ()
+    if notices and body.content:
+        raise InvalidInput("content: a post in the format managed_agents holds only ids.")
+    types = None if notices else body.types
+    webhook = Webhook("(new)", body.url, secret=body.secret, types=types, content=body.content)
     await call.server.host.options.guard.check(body.url)
-    return show(await call.catalog.listeners.register(webhook, call.also(show)))
+    return show(await call.catalog.listeners.register(webhook, call.also(show), notices))
 
 
 @router.get("")
@@ -112,6 +119,7 @@ def _shown(stored: StoredListener, info: ListenerInfo) -> RegisteredWebhook:
         url=stored.endpoint.url,
         types=list(stored.endpoint.types or ()) or None,
         content=stored.endpoint.content,
+        format="managed_agents" if stored.endpoint.managed else "retinue",
         behind=info.behind,
         failing=info.failing,
         given_up=info.given_up,

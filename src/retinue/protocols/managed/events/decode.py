@@ -71,7 +71,7 @@ def _implemented(event: object) -> object:
     return event
 
 
-def _in_order(events: list[Sent]) -> list[Sent]:
+def in_order(events: list[Sent]) -> list[Sent]:
     for n, event in enumerate(events):
         accompanies = n > 0 and isinstance(events[n - 1], UserMessage | Result)
         if isinstance(event, SystemMessage) and not (accompanies and n == len(events) - 1):
@@ -83,7 +83,7 @@ class Batch(Wire):
     events: Annotated[
         list[Annotated[Sent, Field(discriminator="type"), BeforeValidator(_implemented)]],
         Field(min_length=1, max_length=MOST_EVENTS),
-        AfterValidator(_in_order),
+        AfterValidator(in_order),
     ]
 
 

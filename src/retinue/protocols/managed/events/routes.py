@@ -15,7 +15,7 @@ from retinue.core.facts import Fact
 from retinue.protocols.managed.events import decode
 from retinue.protocols.managed.events.content import Json
 from retinue.protocols.managed.events.stream import START, Place, ThreadStream
-from retinue.protocols.managed.work.sending import before_sending
+from retinue.protocols.managed.events.workers import before_sending
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
 from retinue.server.paging import Created, LongLimit, Page, Period
