@@ -1,6 +1,7 @@
 """The operator's file of the shared server."""
 
 from retinue.definitions.expert import Expert
+from retinue.definitions.hooks import Hook, Reject
 from retinue.definitions.team import Team
 from retinue.definitions.tools import ExternalTool, tool
 
@@ -22,3 +23,11 @@ clerk = Expert("clerk", description="Sums and books", tools=[add, book, ask_user
 office = Team("office", Expert("manager", instructions="Delegate."), [clerk])
 
 EXPERTS = [clerk, office]
+
+
+class Shouting(Hook):
+    def on_input(self, context, content):
+        return Reject("Too rude.") if content.text == "rude" else content.text.upper()
+
+
+GUARDED = [Expert("guarded", hooks=[Shouting()])]

@@ -152,7 +152,7 @@ NEWER = {"type": "multiagent_20261001", "subagents": {"type": "disabled"}}
         ({"mcp_servers": [MCP]}, "'docs' needs both"),
         ({"tools": [MCP_TOOLS], "mcp_servers": [{**MCP, "command": "true"}]}, "command"),
         ({"tools": [MCP_TOOLS], "mcp_servers": [{**MCP, "url": "file:///x"}]}, "http"),
-        ({"skills": [{"type": "anthropic", "skill_id": "xlsx"}]}, "anthropic skills"),
+        ({"skills": [{"type": "anthropic", "skill_id": "xlsx"}]}, "no anthropic skill"),
         ({"multiagent": {**NEWER, "workflows": {"type": "enabled"}}}, "workflows"),
         ({"multiagent": {**NEWER, "advisor": {"type": "enabled", "model": MODEL}}}, "advisor"),
         ({"multiagent": {"type": "coordinator", "agents": [{"type": "advisor"}]}}, "advisor"),

@@ -53,8 +53,7 @@ def test_limited_networking_keeps_mcp_servers_out_unless_it_allows_them(client):
 @pytest.mark.parametrize(
     ("config", "named"),
     [
-        ({"type": "self_hosted"}, "self_hosted"),
-        ({"type": "local", "path": "."}, "config.type"),
+        ({"type": "local", "path": "."}, "config: .*'local'"),
         ({"type": "cloud", "packages": {"pip": ["numpy"]}}, "packages.pip"),
         (cloud("limited", allowed_hosts=["example.test"]), "allowed_hosts"),
         (cloud("limited", allow_package_managers=True), "allow_package_managers"),
@@ -64,3 +63,10 @@ def test_what_a_sandbox_cannot_do_is_refused_by_name(client, config, named):
     with pytest.raises(anthropic.BadRequestError, match=named):
         client.beta.environments.create(name="Wishful", config=config)
     assert not list(client.beta.environments.list())
+
+
+@pytest.mark.sqlite
+def test_anthropic_cloud_means_cloud(client):
+    config = cloud("unrestricted") | {"type": "anthropic_cloud"}
+    shown = client.beta.environments.create(name="Spelled out", config=config).config
+    assert (shown.type, shown.networking.type) == ("cloud", "unrestricted")

@@ -267,7 +267,6 @@ def test_images_and_documents_reach_the_model(server, client):
         (user({"type": "image", "source": {**png, "data": "é"}}), "base64"),
         (user({"type": "image", "source": {"type": "url", "url": server.url}}), "url source"),
         ({"type": "user.define_outcome"}, "does not implement user.define_outcome"),
-        ({"type": "user.tool_result"}, "does not implement user.tool_result"),
     ):
         with pytest.raises(anthropic.BadRequestError, match=named):
             send(client, session, event)

@@ -32,10 +32,18 @@ def real_ids(client, http, closed):
     auth = {"type": "mcp_oauth", "mcp_server_url": closed, "access_token": "hush"}
     resources = [{"type": "file", "file_id": file.id}]
     session = new_session(client, resources=resources, initial_events=[message("Hi")])
+    place = beta.environments.create(name="E", config={"type": "self_hosted"}).id
+    new_session(client, environment_id=place)
+    deployment = beta.deployments.create(
+        name="D", agent=session.agent.id, environment_id=place, initial_events=[message("Hi")]
+    )
     return {
+        "deployment_id": deployment.id,
+        "deployment_run_id": beta.deployments.run(deployment.id).id,
+        "work_id": beta.environments.work.list(place).data[0].id,
         "agent_id": session.agent.id,
         "credential_id": beta.vaults.credentials.create(vault.id, auth=auth).id,
-        "environment_id": beta.environments.create(name="E").id,
+        "environment_id": place,
         "file_id": file.id,
         "memory_id": memory.id,
         "memory_store_id": store.id,

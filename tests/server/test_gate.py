@@ -135,7 +135,7 @@ def test_text_is_stored_as_it_came_whatever_it_holds(http):
 @pytest.mark.sqlite
 def test_what_is_not_implemented_is_named(client, http):
     for response, status, named in (
-        (http.get("/v1/environments/env_1/work/poll"), 404, "/work/poll"),
+        (http.get("/v1/messages/batches"), 404, "/messages/batches"),
         (http.get("/v1/agents?colour=red"), 400, "colour"),
         (http.post("/v1/agents", data={"name": "Form"}), 400, "application/json"),
         (http.put("/v1/agents"), 405, "Method"),

@@ -11,7 +11,8 @@ import pytest
 from retinue.protocols.routes import ROUTERS
 from retinue.server.factory import OWN_ROUTERS
 from tests.server import tour
-from tests.server.flows import history, new_agent, new_session, send
+from tests.server.flows import history, message, new_agent, new_session, send
+from tests.server.sdk_requests import unserved
 from tests.server.sdk_routes import PAGE, page, sdk_routes
 
 PROBES = {("GET", "/healthz"), ("GET", "/readyz")}
@@ -86,7 +87,7 @@ def test_every_route_serves_its_owner_once_and_nobody_else(server, key, closed):
         client = server.client(key, http_client=httpx2.Client(transport=shadow))
         tour.with_the_sdk(client, server.provider, closed)
         served = {(route.method, route.path) for route in sdk_routes()} & TABLE.keys()
-        assert shadow.outcomes.keys() == served and len(served) == 72
+        assert shadow.outcomes.keys() == served and len(served) == 90
         tour.with_plain_http(http, client, server.provider)
     assert shadow.outcomes == {route: expected(*route) for route in TABLE.keys() - PROBES}
 
@@ -97,6 +98,17 @@ def test_the_compatibility_page_is_current(http):
     assert PAGE.read_text() == page(openapi), "Run `python -m tests.server.sdk_routes`."
     paths = openapi["paths"].items()
     assert {(method.upper(), path) for path, each in paths for method in each} == TABLE.keys()
+
+
+@pytest.mark.sqlite
+def test_whatever_the_sdks_request_types_allow_is_served_or_listed(http):
+    section = PAGE.read_text().partition("## Refused options")[2].partition("\n## ")[0]
+    listed = {
+        name for row in re.findall(r"^\|(.*?)\|", section, re.M) for name in row.split("`")[1::2]
+    }
+    found = unserved(http.get("/openapi.json").json())
+    assert {name: place for name, place in found.items() if name not in listed} == {}
+    assert listed == found.keys()
 
 
 @pytest.mark.sqlite
@@ -118,6 +130,10 @@ def test_another_tenants_id_cannot_be_attached_and_is_in_no_list(server, client)
     document = {"type": "document", "source": {"type": "file", "file_id": file}}
     quoting = {"type": "user.message", "content": [document]}
 
+    def deploy(client, agent, **fields):
+        fields |= {"name": "D", "environment_id": "default", "initial_events": [message("Go")]}
+        return client.beta.deployments.create(agent=agent, **fields)
+
     def attempts(client):
         own = new_session(client)
         overriding = {"type": "agent_with_overrides", "id": own.agent.id, "skills": [skill]}
@@ -132,6 +148,8 @@ def test_another_tenants_id_cannot_be_attached_and_is_in_no_list(server, client)
             lambda: client.beta.sessions.resources.add(own.id, type="file", file_id=file),
             lambda: send(client, own, quoting),
             lambda: new_agent(client, skills=[skill]),
+            lambda: deploy(client, agent),
+            lambda: deploy(client, own.agent.id, vault_ids=[vault.id]),
             lambda: new_agent(client, multiagent={"type": "coordinator", "agents": [agent]}),
         ]
 
@@ -150,7 +168,7 @@ def test_another_tenants_id_cannot_be_attached_and_is_in_no_list(server, client)
             "office",
         ]
         assert list(stranger.beta.files.list(ids=[file])) == []
-        for family in ("environments", "files", "skills", "memory_stores", "vaults"):
+        for family in ("environments", "files", "skills", "memory_stores", "vaults", "deployments"):
             assert list(getattr(stranger.beta, family).list()) == []
     for session in beta.sessions.list():
         beta.sessions.archive(session.id)

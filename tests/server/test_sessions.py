@@ -3,11 +3,13 @@ import pytest
 
 from retinue import App, Expert
 from retinue.app.edge import as_tenant, wiring_of
+from retinue.store.listing import KEYS_CREATED
 from retinue.testing import ScriptedModel
 from tests.cli.support import retinue
 from tests.server.flows import (
     LOOKUP,
     after,
+    eventually,
     exchange,
     history,
     message,
@@ -20,6 +22,7 @@ from tests.server.flows import (
     until,
 )
 from tests.support.provider import Stream
+from tests.support.server import MODEL, ServerProcess
 
 
 def cents(amount):
@@ -121,8 +124,37 @@ def test_the_list_pages_both_ways_and_filters(client):
         made[2].id
     ]
     assert not ids(listing(statuses=["running", "terminated"]))
-    with pytest.raises(anthropic.BadRequestError, match="deployment"):
-        listing(deployment_id="depl_1")
+    middle = {"created_at_gte": made[1].created_at, "created_at_lt": made[4].created_at, "limit": 2}
+    assert ids(listing(**middle, order="asc")) == ids(made[1:4]) == ids(listing(**middle))[::-1]
+    assert not ids(listing(created_at_gt=made[4].created_at)) + ids(listing(deployment_id="d"))
+
+
+@pytest.mark.sqlite
+def test_a_period_is_looked_up_in_an_index(server):
+    sql = f"EXPLAIN QUERY PLAN {KEYS_CREATED}"
+    [plan] = server.with_app(lambda app: wiring_of(app).store.db.read(sql, "tenant", 1, 2))
+    assert "sessions_by_age (tenant=? AND created_at>? AND created_at<?)" in plan[-1]
+
+
+def test_initial_events_are_in_the_sessions_first_commit(server, client):
+    server.provider.script("One.", "Two.")
+    session = new_session(client, title="Both", initial_events=[message("A"), message("B")])
+    eventually(lambda: said(history(client, session)) == ["One.", "Two."])
+    sent = of(history(client, session), "user.message")
+    assert [event.cursor.partition(".")[0] for event in sent] == ["1", "1"]
+
+
+@pytest.mark.sqlite
+def test_initial_events_pass_the_experts_hooks(provider, tmp_path):
+    provider.script(lambda request: "Read.")
+    database, experts = str(tmp_path / "r.db"), "tests.server.experts:GUARDED"
+    with ServerProcess(database, provider, tmp_path, experts, api_key="k", model=MODEL) as server:
+        client = server.client("k")
+        with pytest.raises(anthropic.BadRequestError, match="Too rude"):
+            new_session(client, "guarded", initial_events=[message("Hi"), message("rude")])
+        session = new_session(client, "guarded", initial_events=[message("hello")])
+        assert [each.id for each in client.beta.sessions.list()] == [session.id]
+        assert history(client, session)[0].content[0].text == "HELLO"
 
 
 def test_a_session_stops_at_its_budget_and_goes_on_once_that_is_raised(server, client):

@@ -5,6 +5,8 @@ import anthropic
 import pytest
 from anthropic.lib import files_from_dir
 
+from tests.server.flows import new_agent
+
 
 def skill_file(description="Reviews code.", name="review"):
     return f"---\nname: {name}\ndescription: {description}\n---\nLook closely.\n".encode()
@@ -121,3 +123,25 @@ def test_no_damage_to_a_zip_makes_the_server_fail(http, client):
     ]
     assert set(statuses) == {200, 400}  # A byte of a time stamp is no loss.
     assert len(list(client.beta.skills.list())) == statuses.count(200) + 1
+
+
+@pytest.mark.sqlite
+def test_the_older_shape_comes_under_its_header(client, http):
+    older, text = (
+        {"anthropic-beta": "other, skills-2025-10-02"},
+        b"---\nname: a\ndescription: A.\n---",
+    )
+    upload = {"files": [("files[]", ("a/SKILL.md", text))], "headers": older}
+    skill = http.post("/v1/skills", data={"display_title": "Old"}, **upload).json()
+    assert (skill["display_title"], skill["source"]) == ("Old", "custom")
+    path = f"/v1/skills/{skill['id']}/versions"
+    second = http.post(path, **upload).json()
+    assert http.get(f"{path}/{second['version']}", headers=older).json() == second
+    assert second["directory"] == "a" and http.get(path, headers=older).json()["has_more"] is False
+    new_agent(
+        client, skills=[{"type": "custom", "skill_id": skill["id"], "version": second["version"]}]
+    )
+    assert http.delete(f"{path}/{second['version']}").json()["id"] == second["version"]
+    [listed] = http.get("/v1/skills", headers=older).json()["data"]
+    assert listed["latest_version"] == skill["latest_version"] != second["version"]
+    assert client.beta.skills.retrieve(skill["id"]).source.type == "custom"

@@ -4,6 +4,7 @@ import anthropic
 import pytest
 
 from tests.server.flows import (
+    LOOKUP,
     TOOLSET,
     after,
     calling,
@@ -17,6 +18,7 @@ from tests.server.flows import (
     of,
     said,
     send,
+    tool_result,
     types,
     until,
 )
@@ -96,3 +98,18 @@ def test_an_archived_thread_takes_no_more_work(server, client):
     assert json.loads(*said(exchange(client, session, "More")))["error"] == "context_archived"
     with pytest.raises(anthropic.ConflictError, match="root thread"):
         threads.archive(root.id, session_id=session.id)
+
+
+def test_an_inline_agent_has_the_coordinators_tools_and_the_role_that_it_is_given(server, client):
+    roster = {"type": "multiagent_20261001"}
+    agent = new_agent(client, system="Delegate.", tools=[LOOKUP], multiagent=roster)
+    assert agent.multiagent.subagents.inline_agents.type == "enabled"
+    server.provider.script(delegating("inline", calling(Call("lookup", {"word": "a"}))))
+    session = new_session(client, agent)
+    [id] = exchange(client, session, "Go")[-1].stop_reason.event_ids
+    assert said(exchange(client, session, tool_result(id, "A")))[-1] == "Finished."
+    _, member = client.beta.sessions.threads.list(session.id)
+    assert (member.agent.type, member.agent.tools) == ("inline", agent.tools)
+    change = {"subagents": {"type": "enabled", "predefined_agents": [new_agent(client).id]}}
+    subagents = client.beta.agents.update(agent.id, multiagent=roster | change).multiagent.subagents
+    assert (len(subagents.predefined_agents), subagents.inline_agents.type) == (1, "enabled")

@@ -9,6 +9,7 @@ from tests.server.flows import (
     delegating,
     exchange,
     history,
+    message,
     new_agent,
     new_session,
     until,
@@ -24,6 +25,8 @@ def with_the_sdk(client, provider, closed):
     _resources(client, closed)
     _agents(client)
     _environments(client.beta.environments)
+    _work(client)
+    _deployments(client, provider)
     _skills(client.beta.skills)
     _memory_stores(client.beta.memory_stores)
     _vaults(client.beta.vaults, closed)
@@ -80,6 +83,37 @@ def _environments(environments):
     environments.list()
     environments.archive(id)
     environments.delete(id)
+
+
+def _work(client):
+    id = client.beta.environments.create(name="Ours", config={"type": "self_hosted"}).id
+    new_session(client, environment_id=id)
+    work = client.beta.environments.work
+    item = work.poll(id).id
+    work.ack(item, environment_id=id)
+    work.heartbeat(item, environment_id=id)
+    work.update(item, environment_id=id, metadata={"toured": "yes"})
+    work.retrieve(item, environment_id=id)
+    work.list(id)
+    work.stats(id)
+    work.stop(item, environment_id=id, force=True)
+
+
+def _deployments(client, provider):
+    provider.script(lambda request: "Done.")
+    deployments, fields = client.beta.deployments, {"name": "New", "environment_id": "default"}
+    id = deployments.create(agent="clerk", initial_events=[message("Go")], **fields).id
+    deployments.update(id, name="Toured")
+    deployments.pause(id)
+    deployments.unpause(id)
+    run = deployments.run(id)
+    with client.beta.sessions.events.stream(run.session_id, **after(0)) as stream:
+        until(stream)
+    client.beta.deployment_runs.retrieve(run.id)
+    client.beta.deployment_runs.list()
+    deployments.retrieve(id)
+    deployments.list()
+    deployments.archive(id)
 
 
 def _skills(skills):

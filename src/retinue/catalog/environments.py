@@ -6,12 +6,16 @@ from retinue.catalog.records import Record
 
 
 class StoredEnvironment(Record, frozen=True, kw_only=True):
-    """`network` is whether commands may use the network, and `mcp` whether MCP servers may be."""
+    """`network` is whether commands may use the network, and `mcp` whether MCP servers may be.
+
+    If it is `self_hosted` there is no sandbox: the tenant's own workers run the commands.
+    """
 
     name: str
     description: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
     network: bool = False
     mcp: bool = True
+    self_hosted: bool = False
 
     kind = "environment"

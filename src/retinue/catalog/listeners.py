@@ -1,6 +1,8 @@
 """Listeners, as the database knows them. From when one has a record, commits are owed to it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import ClassVar
 
 import msgspec
 from msgspec import Struct
@@ -16,12 +18,25 @@ from retinue.store.ids import new_id
 from retinue.threads import to_thread
 
 MOST_WEBHOOKS = 20  # of one tenant. Every commit writes a row for each.
+_MANAGED = "wep"  # begins the id of a webhook that takes notices, so that SQL can tell
 
 
 class Endpoint(Struct, frozen=True):
     url: str
     types: tuple[str, ...] | None
     content: bool
+    managed: bool = False  # It takes the events of the Managed Agents API, and not facts.
+
+
+class Notice(Struct, frozen=True):
+    """An event of the Managed Agents API. `ids` name what it is about, the subject first."""
+
+    id: str
+    type: str
+    at: float
+    ids: dict[str, str]
+
+    cursor: ClassVar[int] = 1
 
 
 class StoredListener(Record, frozen=True, kw_only=True):
@@ -57,12 +72,18 @@ class ListenerCatalog:
                 return await self.records.add(self._new(name, None), handle=name)
         return found
 
-    async def register(self, webhook: Webhook, also: Also[StoredListener] = ()) -> StoredListener:
-        """Its id is its name, so that it can never be taken for one that code defines."""
+    async def register(
+        self, webhook: Webhook, also: Also[StoredListener] = (), notices: Sequence[str] = ()
+    ) -> StoredListener:
+        """Its id is its name, so that it can never be taken for one that code defines.
+
+        Given the types of some `notices`, it takes those and no facts.
+        """
         if sum(each.endpoint is not None for each in await self.all()) >= MOST_WEBHOOKS:
             raise LimitExceeded(f"A tenant may have {MOST_WEBHOOKS} webhooks. Delete one first.")
         types = None if webhook.types is None else tuple(webhook.types)
-        new = self._new(None, Endpoint(webhook.url, types, webhook.content))
+        to = Endpoint(webhook.url, tuple(notices) or types, webhook.content, bool(notices))
+        new = self._new(None, to)
         sealed = await to_thread(seal, self._scope.folder, webhook.secret)
         sql = "INSERT INTO secrets (id, part, tenant, sealed) VALUES (?, '', ?, ?)"
         secret = Statement(sql, (new.id, self._scope.tenant, sealed))
@@ -75,14 +96,25 @@ class ListenerCatalog:
             raise self.records.not_found(stored.id)
         secret = await to_thread(unseal, self._scope.folder, rows[0][0], stored.id)
         to = stored.endpoint
-        return Webhook(stored.id, to.url, secret=secret, types=to.types, content=to.content)
+        types = None if to.managed else to.types
+        return Webhook(stored.id, to.url, secret=secret, types=types, content=to.content)
+
+    def announcing(self, type: str, **ids: str) -> Statement:
+        """For the transaction of the change that it tells of."""
+        notice = Notice(new_id("whe", 24), type, self._scope.now(), ids)
+        body = msgspec.msgpack.encode(notice)
+        return deliveries.announcing(self._scope.tenant, _MANAGED, notice.id, body, notice.at)
+
+    async def announce(self, type: str, **ids: str) -> None:
+        await self._scope.db.write([self.announcing(type, **ids)])
 
     async def delete(self, id: str) -> None:
         secret = Statement("DELETE FROM secrets WHERE id = ?", (id,))
         await self.records.delete(id, also=[secret, deliveries.removal(id)])
 
     def _new(self, name: str | None, endpoint: Endpoint | None) -> StoredListener:
-        id, now = new_id("whk" if endpoint else "lsn", 24), self._scope.now()
+        prefix = "lsn" if endpoint is None else _MANAGED if endpoint.managed else "whk"
+        id, now = new_id(prefix, 24), self._scope.now()
         return StoredListener(
             id=id,
             name=name or id,

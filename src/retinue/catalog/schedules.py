@@ -109,7 +109,32 @@ class StoredRun(Record, frozen=True, kw_only=True):
     kind = "schedule_run"
 
 
-R = TypeVar("R", StoredSchedule, StoredRun)
+class StoredDeployment(StoredSchedule, frozen=True, kw_only=True):
+    """A schedule for a stored agent. Of its plan only the timing counts: its sessions are made from
+    `definition`, which the catalog does not read.
+
+    `tokens` has a credential's id, or None, for each resource. `fault` says why it paused itself.
+    """
+
+    agent_version: int
+    definition: bytes
+    tokens: tuple[str | None, ...] = ()
+    fault: Failure | None = None
+
+    kind = "deployment"
+
+
+class StoredDeploymentRun(StoredRun, frozen=True, kw_only=True):
+    """Its session is stored in the same commit that ends its being pending."""
+
+    agent_id: str
+    agent_version: int
+    manual: bool = False
+
+    kind = "deployment_run"
+
+
+R = TypeVar("R", bound=StoredSchedule | StoredRun)
 
 
 async def due(db: Database, type: type[R], now: float) -> list[tuple[str, R]]:
@@ -119,10 +144,10 @@ async def due(db: Database, type: type[R], now: float) -> list[tuple[str, R]]:
     return [(tenant, msgspec.msgpack.decode(body, type=type)) for tenant, body in rows]
 
 
-async def next_instant(db: Database, now: float) -> float | None:
-    sql = """SELECT expires_at FROM records WHERE kind = 'schedule' AND expires_at > ?
+async def next_instant(db: Database, now: float, kind: str = StoredSchedule.kind) -> float | None:
+    sql = """SELECT expires_at FROM records WHERE kind = ? AND expires_at > ?
         ORDER BY expires_at LIMIT 1"""
-    return next((at for (at,) in await db.read(sql, now)), None)
+    return next((at for (at,) in await db.read(sql, kind, now)), None)
 
 
 def pruning(schedule: StoredSchedule) -> Statement:

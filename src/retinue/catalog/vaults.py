@@ -90,14 +90,15 @@ class Vaults:
         statements += [Statement(none_left, (id, id), guard=True), Statement(_ERASURE, (id,))]
         return await self.records.archive(id, also=lambda new: [*statements, *extras(also, new)])
 
-    async def delete(self, id: str) -> None:
+    async def delete(self, id: str, *, also: Also[StoredVault] = ()) -> None:
         """With its credentials and their secrets."""
-        await self.records.get(id)
+        vault = await self.records.get(id)
         await self._tenancy.db.write(
             [
                 Statement("DELETE FROM records WHERE id = ?", (id,)),
                 Statement(_ERASURE, (id,)),
                 Statement("DELETE FROM records WHERE parent = ?", (id,)),
+                *extras(also, vault),
             ]
         )
 

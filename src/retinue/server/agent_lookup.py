@@ -15,12 +15,14 @@ from retinue.server.agents.models import (
     RosterEntry,
     SessionAgent,
     ThreadAgent,
+    has_inline_agents,
     members_of,
     roster_of,
 )
 from retinue.server.agents.translation import agent_of, definition_of, skill_of
 from retinue.server.context import Call
 from retinue.server.paging import Page, Period, position
+from retinue.server.supplies import Supplies
 from retinue.server.wire import given, moment, recast
 
 _FILE_PAGE = "file-"
@@ -73,7 +75,8 @@ async def accepted(call: Call, definition: AgentDefinition, id: str, version: in
     """The definition as it is stored, with its roster pinned."""
     agent = await _snapshot(call, definition, id, version)
     await check_runs(call, agent)
-    for skill in map(skill_of, agent.skills):
+    for declared in map(skill_of, agent.skills):
+        skill = await Supplies(call, of_file=False).adopt(declared)
         await call.catalog.skills.version(skill.id, skill.version)
     pinned = [AgentReference(id=m.id, version=m.version) for m in members_of(agent.multiagent)]
     stored = recast(AgentDefinition, definition, multiagent=roster_of(agent.multiagent, pinned))
@@ -97,7 +100,7 @@ async def _member(call: Call, entry: RosterEntry, owner: ThreadAgent) -> ThreadA
         return owner
     refuse_declared(call, entry.id, "put in a roster")
     member = await _usable(call, entry.id, entry.version)
-    if members_of(member.multiagent):
+    if members_of(member.multiagent) or has_inline_agents(member.multiagent):
         raise InvalidInput(f"multiagent: {member.id} has a roster of its own, so cannot be in one.")
     return recast(ThreadAgent, member)
 

@@ -1,14 +1,16 @@
 """What every protocol does to start a session on a server."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from retinue.catalog.environments import StoredEnvironment
 from retinue.core.budget import Budget
+from retinue.core.commands import Command
 from retinue.core.errors import InvalidInput
 from retinue.core.facts import SessionUpdated
+from retinue.core.state import State
 from retinue.definitions.environments import Sandbox
 from retinue.definitions.inputs import Input
 from retinue.definitions.team import Definition
@@ -17,6 +19,7 @@ from retinue.server.agents.translation import definition_of
 from retinue.server.context import Call
 from retinue.server.details import Details
 from retinue.server.loader import mcp_urls
+from retinue.server.supplies import Supplies
 from retinue.service.tenancy import Opening
 
 DEFAULT_ENVIRONMENT = StoredEnvironment(
@@ -38,6 +41,7 @@ def details_for(
         allows_mcp=environment.mcp,
         vault_ids=vault_ids,
         agent=agent if isinstance(agent, SessionAgent) else None,
+        self_hosted=environment.self_hosted,
     )
     check_details(details)
     return details
@@ -46,10 +50,15 @@ def details_for(
 def check_details(details: Details) -> None:
     if details.agent is None and details.vault_ids:
         raise InvalidInput("vault_ids: an agent from the server's file has its own credentials.")
+    if details.agent is None and details.self_hosted:
+        raise InvalidInput(
+            "An agent from the server's file runs its tools here. Use another environment."
+        )
     if details.agent and mcp_urls(details.agent) and not details.allows_mcp:
         raise InvalidInput(
             f"The agent has MCP servers, but the environment {details.environment_id} does not "
-            "allow them. Set its networking.allow_mcp_servers."
+            "allow them. Set its networking.allow_mcp_servers.",
+            code="mcp_not_allowed",
         )
 
 
@@ -68,20 +77,24 @@ async def prepare_session(
     environment: StoredEnvironment = DEFAULT_ENVIRONMENT,
     inputs: Sequence[Input] = (),
     budget: Budget | None = None,
+    commands: Callable[[State], Iterable[Command]] = lambda state: (),
 ) -> Opening:
     """What the file says of new sessions goes with the file's experts, and with no others."""
     stored, own = isinstance(agent, SessionAgent), call.server.declared.session_options
     budget, sandbox = budget or declared_budget(call, agent), Sandbox(network=environment.network)
     if isinstance(agent, SessionAgent):
         agent, own = definition_of(agent, call.server.settings, {}), {}
+    supplies = Supplies(call, of_file=not stored)
     opening = await call.tenancy.prepare(
         id,
         await call.tenancy.wiring.loader.load(agent),
         own.get("environment") if environment is DEFAULT_ENVIRONMENT else sandbox,
-        [*own.get("inputs", ()), *inputs],
+        [*[await supplies.adopt(each) for each in own.get("inputs", ())], *inputs],
         metadata,
         budget,
         retention=own.get("retention"),
+        commands=commands,
+        adopt=supplies.adopt,
     )
     binding, facts, state = replace(opening.binding, stored=stored), opening.facts, opening.state
     if title is not None:

@@ -40,10 +40,13 @@ async def fire_due(wiring: Wiring) -> float | None:
         return None
     now = wiring.options.clock.now()
     for find in _starts, _claims, _starts:  # A run that a crash left counts as unfinished.
-        jobs = await find(wiring, now)
-        for first in range(0, len(jobs), AT_ONCE):
-            await sweep((job() for job in jobs[first : first + AT_ONCE]), "fire a schedule")
+        await run_jobs(await find(wiring, now))
     return await schedules.next_instant(wiring.store.db, now)
+
+
+async def run_jobs(jobs: Sequence[Job]) -> None:
+    for first in range(0, len(jobs), AT_ONCE):
+        await sweep((job() for job in jobs[first : first + AT_ONCE]), "fire a schedule")
 
 
 async def next_firing(wiring: Wiring) -> float | None:

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from retinue.catalog import schedules
-from retinue.catalog.records import RecordStore
 from retinue.catalog.schedules import Outcome, Plan, StoredRun, StoredSchedule
 from retinue.core.acceptance import is_name
 from retinue.core.content import Content
@@ -16,6 +14,7 @@ from retinue.core.errors import NotFound
 from retinue.core.facts import Failure
 from retinue.core.serialisable import Serialisable
 from retinue.service.tenancy import Tenancy, session_id_from
+from retinue.service.timetable import Timetable
 from retinue.store.database import Conflict
 from retinue.store.ids import new_id
 
@@ -66,13 +65,9 @@ def run_of(run: StoredRun) -> ScheduleRun:
     return ScheduleRun(run.due_at, run.outcome, session_id, run.turn_id, run.error)
 
 
-class ScheduleService:
+class ScheduleService(Timetable[StoredSchedule, StoredRun]):
     def __init__(self, tenancy: Tenancy) -> None:
-        scope = tenancy.inputs.catalog.tenancy
-        self.records = RecordStore(scope, StoredSchedule)
-        self.runs = RecordStore(scope, StoredRun)
-        self._wiring = tenancy.wiring
-        self._now = scope.now
+        super().__init__(tenancy, StoredSchedule, StoredRun)
 
     async def get(self, name: str) -> StoredSchedule:
         if not (is_name(name) and (found := await self.records.by_handle(name))):
@@ -84,7 +79,7 @@ class ScheduleService:
 
         def replaced(old: StoredSchedule) -> StoredSchedule:
             new = replace(old, plan=plan)
-            return new if old.plan.timing == plan.timing else self._restarted(new)
+            return new if old.plan.timing == plan.timing else self.restarted(new)
 
         while True:
             with suppress(Conflict, NotFound):  # Another process has just added or deleted it.
@@ -92,7 +87,7 @@ class ScheduleService:
                     return old if old.plan == plan else await self._change(name, replaced)
                 id, now = new_id("sched", 24), self._now()
                 new = StoredSchedule(id=id, created_at=now, updated_at=now, name=name, plan=plan)
-                return await self.records.add(self._restarted(new), handle=name)
+                return await self.records.add(self.restarted(new), handle=name)
 
     async def keep_only(self, origin: str, names: Collection[str]) -> None:
         cursor = None
@@ -110,7 +105,7 @@ class ScheduleService:
 
     async def resume(self, name: str) -> StoredSchedule:
         def resumed(old: StoredSchedule) -> StoredSchedule:
-            return self._restarted(replace(old, paused=False)) if old.paused else old
+            return self.restarted(replace(old, paused=False)) if old.paused else old
 
         schedule = await self._change(name, resumed)
         self._wiring.scheduler.nudge()
@@ -129,31 +124,10 @@ class ScheduleService:
         await self.records.change(schedule.id, noted, also=also)
         return run
 
-    async def claim(self, old: StoredSchedule) -> None:
-        """Move a due schedule on and store its run, in one write that only one process wins."""
-        assert old.expires_at is not None
-        now, timing = self._now(), old.plan.timing
-        instant = timing.latest(old.expires_at, now)
-        run = self._pending(old, instant, datetime.fromtimestamp(instant, UTC).isoformat())
-        new = replace(old, revision=old.revision + 1, fired=instant, expires_at=timing.after(now))
-        if old.plan.overlap or not await self._is_busy(old):
-            new = replace(new, last_run=run.id)
-        else:
-            why = Failure("overlap", "Its last turn was unfinished.")
-            run = replace(run, outcome="skipped", expires_at=None, session_id=None, error=why)
-        writes = [await self.records.swap(old, new), self.runs.insertion(run)]
-        with suppress(Conflict):
-            await self._wiring.store.db.write([*writes, schedules.pruning(new)])
-
     async def _change(
         self, name: str, edit: Callable[[StoredSchedule], StoredSchedule]
     ) -> StoredSchedule:
         return await self.records.change((await self.get(name)).id, edit)
-
-    def _restarted(self, schedule: StoredSchedule) -> StoredSchedule:
-        first = schedule.plan.timing.first(self._now())
-        over = schedule.paused or first == schedule.fired
-        return replace(schedule, expires_at=None if over else first)
 
     def _pending(self, schedule: StoredSchedule, due_at: float, occasion: str) -> StoredRun:
         now = self._now()
@@ -168,12 +142,3 @@ class ScheduleService:
             outcome="pending",
             session_id=session_id_from(schedule.plan.session_id),
         )
-
-    async def _is_busy(self, schedule: StoredSchedule) -> bool:
-        if schedule.last_run is None:
-            return False
-        run = (await self.runs.get_many([schedule.last_run])).get(schedule.last_run)
-        if run and run.session_id and run.turn_id:
-            turn = await self._wiring.store.index.run(run.session_id, run.turn_id)
-            return turn is not None and turn.ended is None
-        return run is not None and run.outcome == "pending"

@@ -2,11 +2,13 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
+from retinue.catalog.listeners import Notice
 from retinue.core.errors import StorageError, is_damage
 from retinue.core.facts import Fact
 from retinue.definitions.listeners import Listener
@@ -34,7 +36,7 @@ class Courier:
         self, listener: Listener, backlog: Backlog, go_on: Callable[[], bool]
     ) -> None:
         """As far as it gets in one go. It stops at an event that fails."""
-        facts = self.store.facts.scan(backlog.session_id, backlog.delivered, backlog.head)
+        facts = self._owed(backlog)
         ends, writes = time.monotonic() + TIME_SLICE, list[Statement]()
         backlog = replace(backlog, due_at=self.clock.now())
         try:
@@ -55,7 +57,16 @@ class Courier:
             backlog, writes = self._failed(listener, backlog, 0, str(fault))
         await self.store.db.write([*writes, *deliveries.progress(backlog)])
 
-    async def _call(self, listener: Listener, session_id: str, fact: Fact) -> str | None:
+    async def _owed(self, backlog: Backlog) -> AsyncIterator[Fact | Notice]:
+        if backlog.notice is not None:
+            yield msgspec.msgpack.decode(backlog.notice, type=Notice)
+            return
+        async for fact in self.store.facts.scan(
+            backlog.session_id, backlog.delivered, backlog.head
+        ):
+            yield fact
+
+    async def _call(self, listener: Listener, session_id: str, fact: Fact | Notice) -> str | None:
         """What went wrong, if anything did."""
         deadline = self.clock.now() + self.timeout
         try:

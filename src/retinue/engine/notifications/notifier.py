@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ from retinue.core.errors import NotFound, RetinueError
 from retinue.definitions.listeners import Listener, Webhook
 from retinue.engine.engine import Engine
 from retinue.engine.notifications.delivery import Courier
+from retinue.engine.notifications.notices import Translate, notice_listener
 from retinue.engine.reconciler import Reconciler
 from retinue.engine.tasks import Tasks
 from retinue.store import deliveries
@@ -60,6 +62,7 @@ class Notifier:
         self._name = new_id("ntf", 16)
         self._own: dict[str, Listener | Webhook] = {}  # by name
         self._guard: Callable[[], AddressGuard] | None = None
+        self.translator: Callable[[str], Translate] | None = None  # for a tenant's notices
         self._held: dict[str, _Held] = {}
         self._tasks = Tasks()
         self._passes = Reconciler(engine.clock, self._pass, "notify listeners", INTERVAL)
@@ -132,7 +135,8 @@ class Notifier:
 
     def _serves(self, tenant: str, stored: StoredListener) -> bool:
         if stored.endpoint:
-            return self._guard is not None
+            able = self.translator is not None or not stored.endpoint.managed
+            return able and self._guard is not None
         return tenant == DEFAULT_TENANT and stored.name in self._own
 
     def _available(self, stored: StoredListener, due_at: float) -> float:
@@ -196,11 +200,15 @@ class Notifier:
             return given
         import httpx2
 
-        from retinue.engine.notifications.posting import listener_for
+        from retinue.engine.notifications.posting import listener_for, post
 
         make = self._guard().client if self._guard and stored.endpoint else httpx2.AsyncClient
         client = await to_thread(lambda: make(timeout=None))  # It reads certificates.
-        return listener_for(given, await closing.enter_async_context(client))
+        await closing.enter_async_context(client)
+        if (to := stored.endpoint) and to.managed and self.translator:
+            translate, send = self.translator(tenant), partial(post, given, client)
+            return notice_listener(given.name, tenant, to.types or (), translate, send)
+        return listener_for(given, client)
 
     async def _deliver(self, held: _Held, backlog: Backlog) -> None:
         def go_on() -> bool:

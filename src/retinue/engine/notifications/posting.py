@@ -18,23 +18,27 @@ class NotAccepted(Exception):
     """Its message never holds the URL, which may be a secret."""
 
 
-def listener_for(webhook: Webhook, client: httpx2.AsyncClient) -> Listener:
-    async def post(session_id: str, event: Fact) -> None:
-        id = "msg_" + sha256(f"{event.cursor} {session_id}".encode()).hexdigest()[:32]
-        body = msgspec.json.encode(_payload(session_id, event, content=webhook.content))
-        sent_at = str(int(time.time()))  # The receiver holds it against a real clock.
-        signature = hmac.digest(webhook.key, f"{id}.{sent_at}.".encode() + body, "sha256")
-        headers = {
-            "content-type": "application/json",
-            "webhook-id": id,
-            "webhook-timestamp": sent_at,
-            "webhook-signature": f"v1,{b64encode(signature).decode()}",
-        }
-        async with client.stream("POST", webhook.url, content=body, headers=headers) as response:
-            if not response.is_success:
-                raise NotAccepted(f"The receiver answered {response.status_code}.")
+async def post(webhook: Webhook, client: httpx2.AsyncClient, id: str, payload: object) -> None:
+    body = msgspec.json.encode(payload)
+    sent_at = str(int(time.time()))  # The receiver holds it against a real clock.
+    signature = hmac.digest(webhook.key, f"{id}.{sent_at}.".encode() + body, "sha256")
+    headers = {
+        "content-type": "application/json",
+        "webhook-id": id,
+        "webhook-timestamp": sent_at,
+        "webhook-signature": f"v1,{b64encode(signature).decode()}",
+    }
+    async with client.stream("POST", webhook.url, content=body, headers=headers) as response:
+        if not response.is_success:
+            raise NotAccepted(f"The receiver answered {response.status_code}.")
 
-    return Listener(webhook.name, post, types=webhook.types)
+
+def listener_for(webhook: Webhook, client: httpx2.AsyncClient) -> Listener:
+    async def notify(session_id: str, event: Fact) -> None:
+        id = "msg_" + sha256(f"{event.cursor} {session_id}".encode()).hexdigest()[:32]
+        await post(webhook, client, id, _payload(session_id, event, content=webhook.content))
+
+    return Listener(webhook.name, notify, types=webhook.types)
 
 
 def _payload(session_id: str, event: Fact, *, content: bool) -> dict[str, Any]:

@@ -18,9 +18,11 @@ from retinue.server.agents.models import (
     Agent,
     AgentChange,
     AgentDefinition,
+    merged,
 )
 from retinue.server.auth import keyed_router
 from retinue.server.context import Caller
+from retinue.server.notices import announced
 from retinue.server.paging import Created, Limit, Page
 from retinue.server.wire import given, patched, recast
 from retinue.service.commands import new_id
@@ -32,7 +34,8 @@ router = keyed_router("/v1/agents", "agents")
 async def create_agent(call: Caller, body: AgentDefinition) -> Agent:
     id = new_id("agent", 24)
     definition = await accepted(call, body, id, 1)
-    return shown_agent(await call.catalog.experts.add(id, definition, also=call.also(shown_agent)))
+    also = announced(call, "agent.created", shown_agent)
+    return shown_agent(await call.catalog.experts.add(id, definition, also=also))
 
 
 @router.get("")
@@ -66,14 +69,15 @@ async def update_agent(call: Caller, agent_id: str, body: AgentChange) -> Agent:
         changes = given(body, "version") | {"metadata": patched(old.metadata, body.metadata)}
         if body.model and "effort" not in body.model.model_fields_set:
             body.model.effort = old.model.effort
+        if body.multiagent and old.multiagent:
+            changes["multiagent"] = merged(old.multiagent.model_dump(), body.multiagent)
         new = recast(AgentDefinition, old, **changes)
         if await accepted(call, new, agent_id, latest.version) == latest.definition:
             return shown_agent(latest)
         definition = await accepted(call, new, agent_id, latest.version + 1)
+        also = announced(call, "agent.updated", shown_agent)
         try:
-            return shown_agent(
-                await call.catalog.experts.revise(latest, definition, also=call.also(shown_agent))
-            )
+            return shown_agent(await call.catalog.experts.revise(latest, definition, also=also))
         except Refused:
             continue  # Another change came between; `check_latest` says whether that matters.
 
@@ -82,9 +86,8 @@ async def update_agent(call: Caller, agent_id: str, body: AgentChange) -> Agent:
 async def archive_agent(call: Caller, agent_id: str) -> Agent:
     """Its sessions go on, and no new one can begin."""
     refuse_declared(call, agent_id, "archived")
-    return shown_agent(
-        await call.catalog.experts.records.archive(agent_id, also=call.also(shown_agent))
-    )
+    also = announced(call, "agent.archived", shown_agent)
+    return shown_agent(await call.catalog.experts.records.archive(agent_id, also=also))
 
 
 @router.get("/{agent_id}/versions")

@@ -1,4 +1,4 @@
-"""`/v1/environments`. Each is a sandbox; only the operator's file can name any other kind."""
+"""`/v1/environments`. Each is a sandbox here, or a queue for the tenant's own workers."""
 
 import time
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from msgspec.structs import replace
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field
 
 from retinue.catalog.environments import StoredEnvironment
 from retinue.core.errors import InvalidInput, Refused
@@ -15,6 +15,7 @@ from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
 from retinue.server.errors import ApiError
 from retinue.server.new_sessions import DEFAULT_ENVIRONMENT
+from retinue.server.notices import announced
 from retinue.server.paging import LongLimit, Page, page_of
 from retinue.server.wire import Metadata, MetadataPatch, Wire, given, moment, patched, refuse_option
 from retinue.service.commands import new_id
@@ -54,22 +55,24 @@ class Limited(Wire):
 
 
 class Config(Wire):
-    type: Literal["cloud"]
+    """`anthropic_cloud` is another spelling of `cloud`."""
+
+    type: Literal["cloud", "anthropic_cloud"]
     networking: Annotated[Unrestricted | Limited, Field(discriminator="type")] | None = None
     packages: Packages | None = None
 
-    @field_validator("type", mode="before")
-    @classmethod
-    def _no_work_queue(cls, type: object) -> object:
-        if type == "self_hosted":
-            refuse_option("self_hosted environments", "Use cloud: it runs on this server.")
-        return type
+
+class SelfHosted(Wire):
+    type: Literal["self_hosted"]
+
+
+AnyConfig = Annotated[Config | SelfHosted, Field(discriminator="type")]
 
 
 class NewEnvironment(Wire):
     name: Name
     description: Description | None = None
-    config: Config | None = None
+    config: AnyConfig | None = None
     metadata: Metadata = Field(default_factory=dict)
     scope: Literal["organization"] | None = None
 
@@ -77,7 +80,7 @@ class NewEnvironment(Wire):
 class EnvironmentChange(Wire):
     name: Name | None = None
     description: Description | None = None
-    config: Config | None = None
+    config: AnyConfig | None = None
     metadata: MetadataPatch = Field(default_factory=dict)
     scope: Literal["organization"] | None = None
 
@@ -108,7 +111,8 @@ async def create_environment(call: Caller, body: NewEnvironment) -> Environment:
         metadata=body.metadata,
         **_access(call, body.config, None),
     )
-    return _show(await call.catalog.environments.add(new, also=call.also(_show)))
+    also = announced(call, "environment.created", _show)
+    return _show(await call.catalog.environments.add(new, also=also))
 
 
 @router.get("")
@@ -143,21 +147,21 @@ async def update_environment(
             **_access(call, body.config, old),
         )
 
-    return _show(
-        await call.catalog.environments.change(_stored(environment_id), edit, also=call.also(_show))
-    )
+    also = announced(call, "environment.updated", _show)
+    return _show(await call.catalog.environments.change(_stored(environment_id), edit, also=also))
 
 
 @router.post("/{environment_id}/archive")
 async def archive_environment(call: Caller, environment_id: str) -> Environment:
-    return _show(
-        await call.catalog.environments.archive(_stored(environment_id), also=call.also(_show))
-    )
+    also = announced(call, "environment.archived", _show)
+    return _show(await call.catalog.environments.archive(_stored(environment_id), also=also))
 
 
 @router.delete("/{environment_id}")
 async def delete_environment(call: Caller, environment_id: str) -> DeletedEnvironment:
-    await call.catalog.environments.delete(_stored(environment_id))
+    await call.catalog.environments.delete(
+        _stored(environment_id), also=announced(call, "environment.deleted")
+    )
     return DeletedEnvironment(id=environment_id, environment_id=environment_id)
 
 
@@ -175,8 +179,16 @@ def check_network(call: Call, network: bool) -> None:
         raise ApiError(403, message)
 
 
-def _access(call: Call, config: Config | None, old: StoredEnvironment | None) -> Mapping[str, Any]:
-    match config and config.networking:
+def _access(
+    call: Call, config: AnyConfig | None, old: StoredEnvironment | None
+) -> Mapping[str, Any]:
+    if isinstance(config, SelfHosted):
+        return {"self_hosted": True, "network": False, "mcp": True}
+    return {"self_hosted": False, **_networking(call, config, old)} if config else {}
+
+
+def _networking(call: Call, config: Config, old: StoredEnvironment | None) -> Mapping[str, Any]:
+    match config.networking:
         case Unrestricted():
             check_network(call, True)
             return {"network": True, "mcp": True}
@@ -195,13 +207,14 @@ def _stored(id: str) -> str:
 def _show(stored: StoredEnvironment) -> Environment:
     limited = Limited(type="limited", allow_mcp_servers=stored.mcp)
     networking = Unrestricted(type="unrestricted") if stored.network else limited
+    cloud = Config(type="cloud", networking=networking, packages=Packages())
     return Environment(
         id=stored.id,
         name=stored.name,
         description=stored.description,
         metadata=stored.metadata,
         scope="organization",
-        config=Config(type="cloud", networking=networking, packages=Packages()),
+        config=SelfHosted(type="self_hosted") if stored.self_hosted else cloud,
         created_at=moment(stored.created_at),
         updated_at=moment(stored.updated_at),
         archived_at=moment(stored.archived_at),

@@ -1,6 +1,6 @@
-"""`/v1/skills`, and their versions."""
+"""`/v1/skills`, and their versions. The operator's can be read, under their names."""
 
-from datetime import datetime
+from functools import partial
 from typing import IO, Literal
 
 from fastapi import Response
@@ -8,85 +8,60 @@ from fastapi import Response
 from retinue.catalog import skills as stored
 from retinue.catalog.bundles import SkillSource
 from retinue.core.errors import InvalidInput
+from retinue.protocols.managed.skill_models import (
+    DeletedSkill,
+    DeletedSkillVersion,
+    NewSkill,
+    NewSkillVersion,
+    Shaped,
+    Skill,
+    SkillVersion,
+)
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
 from retinue.server.downloads import DESCRIBED, download
-from retinue.server.paging import LongLimit, Page, page_of
+from retinue.server.paging import LongLimit, Page, position
+from retinue.server.responses import respond
+from retinue.server.supplies import skill_folders, supplied_skill
 from retinue.server.uploads import Upload, Uploaded, described
-from retinue.server.wire import Label, Wire, moment
 
 router = keyed_router("/v1/skills", "skills", uploads=True)
 
 _FILES = {"files[]", "files"}
 
 
-class NewSkill(Wire):
-    display_name: Label | None = None
-
-
-class NewSkillVersion(Wire):
-    pass
-
-
-class SkillOrigin(Wire):
-    type: Literal["custom"] = "custom"
-
-
-class Skill(Wire):
-    type: Literal["skill"] = "skill"
-    id: str
-    display_name: str
-    latest_version_id: str
-    source: SkillOrigin
-    created_at: datetime
-    updated_at: datetime
-
-
-class SkillVersion(Wire):
-    type: Literal["skill_version"] = "skill_version"
-    id: str
-    skill_id: str
-    name: str
-    description: str
-    created_at: datetime
-
-
-class DeletedSkill(Wire):
-    type: Literal["skill_deleted"] = "skill_deleted"
-    id: str
-    skill_id: str
-
-
-class DeletedSkillVersion(Wire):
-    type: Literal["skill_version_deleted"] = "skill_version_deleted"
-    id: str
-    skill_version_id: str
-
-
-@router.post("", openapi_extra=described(NewSkill, "files[]", many=True))
-async def create_skill(call: Caller, upload: Uploaded) -> Skill:
+@router.post("", response_model=Skill, openapi_extra=described(NewSkill, "files[]", many=True))
+async def create_skill(call: Caller, shape: Shaped, upload: Uploaded) -> Response:
     """Send the skill's files, each named by its path, or one zip of them."""
-    source, name = _source(upload), upload.fields(NewSkill, besides=_FILES).display_name
-    return _show(await call.catalog.skills.create(source, display_name=name, also=call.also(_show)))
+    source, fields = _source(upload), upload.fields(NewSkill, besides=_FILES)
+    name, also = fields.display_name or fields.display_title, call.also(shape.skill)
+    skill = await call.catalog.skills.create(source, display_name=name, also=also)
+    return respond(shape.skill(skill))
 
 
-@router.get("")
+@router.get("", response_model=Page[Skill])
 async def list_skills(
     call: Caller,
+    shape: Shaped,
     source: Literal["custom", "anthropic", "anthropic_example", "plugin"] = "custom",
     limit: LongLimit = 20,
     page: str | None = None,
-) -> Page[Skill]:
-    """Newest first. Every skill here is `custom`."""
-    if source != "custom":
-        return Page(data=[])
-    found = await call.catalog.skills.records.page(cursor=page or None, limit=limit)
-    return page_of(found, _show)
+) -> Response:
+    """The tenant's own, newest first, or the operator's by name."""
+    if source == "custom":
+        found = await call.catalog.skills.records.matching(
+            lambda skill: not skill.supplied_as, cursor=page or None, limit=limit
+        )
+        return respond(shape.page([shape.skill(each) for each in found.items], found.next))
+    names = list(await skill_folders(call)) if source == "anthropic" else []
+    end = (start := position(page) or 0) + limit
+    data = [shape.skill(await supplied_skill(call, name)) for name in names[start:end]]
+    return respond(shape.page(data, str(end) if end < len(names) else None))
 
 
-@router.get("/{skill_id}")
-async def get_skill(call: Caller, skill_id: str) -> Skill:
-    return _show(await call.catalog.skills.records.get(skill_id))
+@router.get("/{skill_id}", response_model=Skill)
+async def get_skill(call: Caller, shape: Shaped, skill_id: str) -> Response:
+    return respond(shape.skill(await _find(call, skill_id)))
 
 
 @router.delete("/{skill_id}")
@@ -96,27 +71,34 @@ async def delete_skill(call: Caller, skill_id: str) -> DeletedSkill:
     return DeletedSkill(id=skill_id, skill_id=skill_id)
 
 
-@router.post("/{skill_id}/versions", openapi_extra=described(NewSkillVersion, "files[]", many=True))
-async def create_skill_version(call: Caller, skill_id: str, upload: Uploaded) -> SkillVersion:
-    source, also = _source(upload), call.also(_show_version)
+@router.post(
+    "/{skill_id}/versions",
+    response_model=SkillVersion,
+    openapi_extra=described(NewSkillVersion, "files[]", many=True),
+)
+async def create_skill_version(
+    call: Caller, shape: Shaped, skill_id: str, upload: Uploaded
+) -> Response:
+    source, also = _source(upload), call.also(partial(shape.version, skill_id=skill_id))
     upload.fields(NewSkillVersion, besides=_FILES)
-    return _show_version(await call.catalog.skills.add_version(skill_id, source, also=also))
+    version = await call.catalog.skills.add_version(skill_id, source, also=also)
+    return respond(shape.version(version, skill_id))
 
 
-@router.get("/{skill_id}/versions")
+@router.get("/{skill_id}/versions", response_model=Page[SkillVersion])
 async def list_skill_versions(
-    call: Caller, skill_id: str, limit: LongLimit = 20, page: str | None = None
-) -> Page[SkillVersion]:
-    skill = await call.catalog.skills.records.get(skill_id)
+    call: Caller, shape: Shaped, skill_id: str, limit: LongLimit = 20, page: str | None = None
+) -> Response:
+    skill = await _find(call, skill_id)
     found = await call.catalog.skills.versions.page(
         parent=skill.id, cursor=page or None, limit=limit
     )
-    return page_of(found, _show_version)
+    return respond(shape.page([shape.version(each, skill_id) for each in found.items], found.next))
 
 
-@router.get("/{skill_id}/versions/{version}")
-async def get_skill_version(call: Caller, skill_id: str, version: str) -> SkillVersion:
-    return _show_version(await _version(call, skill_id, version))
+@router.get("/{skill_id}/versions/{version}", response_model=SkillVersion)
+async def get_skill_version(call: Caller, shape: Shaped, skill_id: str, version: str) -> Response:
+    return respond(shape.version(await _version(call, skill_id, version), skill_id))
 
 
 @router.get("/{skill_id}/versions/{version}/content", response_class=Response, responses=DESCRIBED)
@@ -128,13 +110,26 @@ async def download_skill_version(call: Caller, skill_id: str, version: str) -> R
 
 @router.delete("/{skill_id}/versions/{version}")
 async def delete_skill_version(call: Caller, skill_id: str, version: str) -> DeletedSkillVersion:
-    """By its id alone: a repeated request for `latest` would delete a second version."""
-    deleted = await call.catalog.skills.delete_version(skill_id, version)
-    return DeletedSkillVersion(id=deleted.id, skill_version_id=deleted.id)
+    """Not as `latest`: a repeated request would delete a second version."""
+    deleted = await call.catalog.skills.delete_version(skill_id, _numbered(version))
+    return DeletedSkillVersion(id=version, skill_version_id=deleted.id)
+
+
+async def _find(call: Call, id: str) -> stored.StoredSkill:
+    if id in await skill_folders(call):
+        return await supplied_skill(call, id)
+    return await call.catalog.skills.records.get(id)
 
 
 async def _version(call: Call, skill_id: str, version: str) -> stored.SkillVersion:
-    return await call.catalog.skills.version(skill_id, None if version == "latest" else version)
+    """An operator's skill is as its folder has it now, whichever version is asked for."""
+    skill = await _find(call, skill_id)
+    latest = version == "latest" or skill.supplied_as is not None
+    return await call.catalog.skills.version(skill.id, None if latest else _numbered(version))
+
+
+def _numbered(version: str) -> int | str:
+    return int(version) if version.isascii() and version.isdigit() else version
 
 
 def _source(upload: Upload) -> SkillSource:
@@ -150,24 +145,3 @@ def _source(upload: Upload) -> SkillSource:
             )
         contents[part.filename] = upload.open(part)
     return contents
-
-
-def _show(skill: stored.StoredSkill) -> Skill:
-    return Skill(
-        id=skill.id,
-        display_name=skill.display_name,
-        latest_version_id=skill.version_id,
-        source=SkillOrigin(),
-        created_at=moment(skill.created_at),
-        updated_at=moment(skill.updated_at),
-    )
-
-
-def _show_version(version: stored.SkillVersion) -> SkillVersion:
-    return SkillVersion(
-        id=version.id,
-        skill_id=version.parent,
-        name=version.name,
-        description=version.description,
-        created_at=moment(version.created_at),
-    )

@@ -39,16 +39,9 @@ Model = Annotated[ModelChoice, _short_form("id", ModelChoice)]
 
 
 class SkillReference(Wire):
-    type: Literal["custom"]
+    type: Literal["custom", "anthropic"]
     skill_id: Id
     version: Id | None = "latest"
-
-    @field_validator("type", mode="before")
-    @classmethod
-    def _only_uploaded(cls, type: object) -> object:
-        if type == "anthropic":
-            refuse_option("anthropic skills", "Upload the skill, and attach it as custom.")
-        return type
 
     @field_validator("version")
     @classmethod
@@ -67,6 +60,9 @@ class AgentReference(Wire):
     type: Literal["agent"] = "agent"
     id: Id
     version: Version | None = None
+
+
+PinnedAgent = Annotated[AgentReference, _short_form("id", AgentReference)]
 
 
 class SelfReference(Wire):
@@ -93,22 +89,59 @@ class Coordinator(Wire, Generic[M]):
     agents: Annotated[list[M], Field(min_length=1, max_length=20)]
 
 
+class InlineAgents(Wire):
+    type: Literal["enabled", "disabled"]
+
+
 class Subagents(Wire, Generic[M]):
-    type: Literal["enabled"]
-    predefined_agents: Annotated[list[M], Field(min_length=1, max_length=20)]
-    inline_agents: Disabled = Field(default_factory=Disabled)
+    """Unless it is said, inline agents are on only if there are no predefined ones."""
+
+    type: Literal["enabled"] = "enabled"
+    predefined_agents: Annotated[list[M], Field(max_length=20)] | None = None
+    inline_agents: InlineAgents | None = None
+
+    @model_validator(mode="after")
+    def _resolve(self) -> Self:
+        self.predefined_agents = members = self.predefined_agents or []
+        usual = InlineAgents(type="disabled" if members else "enabled")
+        self.inline_agents = self.inline_agents or usual
+        if not members and self.inline_agents.type == "disabled":
+            raise ValueError("Name a predefined agent, or enable inline_agents")
+        return self
 
 
 class Multiagent(Wire, Generic[M]):
-    """Inline agents, the advisor and workflows are off, whatever their defaults are elsewhere."""
+    """The advisor and workflows are off, whatever their defaults are elsewhere."""
 
     type: Literal["multiagent_20261001"]
-    subagents: Annotated[Subagents[M] | Disabled, Field(discriminator="type")]
+    subagents: Annotated[Subagents[M] | Disabled, Field(discriminator="type")] | None = None
     advisor: Disabled = Field(default_factory=Disabled)
     workflows: Disabled = Field(default_factory=Disabled)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _spawns_by_default(cls, given: object) -> object:
+        if isinstance(given, dict) and given.get("subagents") is None:
+            return given | {"subagents": {"type": "enabled"}}
+        return given
+
 
 Roster = Annotated[Coordinator[RosterEntry] | Multiagent[RosterEntry], Field(discriminator="type")]
+
+
+RosterChange = Annotated[
+    dict[str, Any], BeforeValidator(lambda x: x, json_schema_input_type=Roster)
+]
+"""It is checked once it has been merged."""
+
+
+def merged(stored: Any, change: Any) -> Any:
+    """Objects of the same type are merged, level by level. Anything else is replaced."""
+    if not (isinstance(stored, dict) and isinstance(change, dict)):
+        return change
+    if stored.get("type") != change.get("type"):
+        return change
+    return stored | {key: merged(stored.get(key), value) for key, value in change.items()}
 
 
 def members_of(roster: Coordinator[M] | Multiagent[M] | None) -> list[M]:
@@ -116,8 +149,15 @@ def members_of(roster: Coordinator[M] | Multiagent[M] | None) -> list[M]:
         case (
             Coordinator(agents=members) | Multiagent(subagents=Subagents(predefined_agents=members))
         ):
-            return members
+            return members or []
     return []
+
+
+def has_inline_agents(roster: Coordinator[Any] | Multiagent[Any] | None) -> bool:
+    match roster:
+        case Multiagent(subagents=Subagents(inline_agents=InlineAgents(type="enabled"))):
+            return True
+    return False
 
 
 def roster_of(like: Coordinator[Any] | Multiagent[Any] | None, members: list[Any]) -> Any:
@@ -126,10 +166,8 @@ def roster_of(like: Coordinator[Any] | Multiagent[Any] | None, members: list[Any
         case Coordinator():
             return {"type": like.type, "agents": members}
         case Multiagent() if members:
-            return {
-                "type": like.type,
-                "subagents": {"type": "enabled", "predefined_agents": members},
-            }
+            fields = like.model_dump()
+            return fields | {"subagents": fields["subagents"] | {"predefined_agents": members}}
     return like and like.model_dump()
 
 
@@ -173,7 +211,7 @@ class AgentChange(Wire):
     mcp_servers: MCPEndpoints | None = None
     skills: Skills | None = None
     execution_identity: ServiceAccount | None = None
-    multiagent: Roster | None = None
+    multiagent: RosterChange | None = None
     metadata: MetadataPatch | None = None
 
 
@@ -190,6 +228,10 @@ class ThreadAgent(Behaviour):
     type: Literal["agent"] = "agent"
     id: str
     version: int
+
+
+class InlineAgent(Behaviour):
+    type: Literal["inline"] = "inline"
 
 
 class SessionAgent(ThreadAgent):

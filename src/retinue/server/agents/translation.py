@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from retinue.core.acceptance import is_name
@@ -14,30 +15,62 @@ from retinue.definitions.team_spec import compile_team
 from retinue.definitions.tools import ExternalTool
 from retinue.definitions.workspace_tools import WORKSPACE_TOOLS, WorkspaceTool
 from retinue.server.agents.models import (
+    Behaviour,
     Coordinator,
+    InlineAgent,
     ModelChoice,
     SessionAgent,
     SkillReference,
     ThreadAgent,
+    has_inline_agents,
     members_of,
 )
 from retinue.server.agents.tool_models import BuiltInToolset, CustomTool, MCPToolset, ToolConfig
+from retinue.server.agents.worker_tools import WORKER_TOOLS, AlwaysAsk
 from retinue.server.settings import Settings
+from retinue.server.wire import recast
+
+INLINE = "inline"
+SUPPLIED = "anthropic:"
+"""Before a skill's id, it makes that the name of one that the operator supplies."""
 
 
 def definition_of(
-    agent: SessionAgent, settings: Settings, credentials: Mapping[str, str]
+    agent: SessionAgent,
+    settings: Settings,
+    credentials: Mapping[str, str],
+    *,
+    self_hosted: bool = False,
 ) -> Expert | Team:
     """`credentials` gives the id of a credential for the URL of an MCP server."""
     root = _expert(agent.id, agent, settings, credentials)
     members = [_expert(id, each, settings, credentials) for id, each in seats_of(agent).items()]
+    if inline := inline_agent(agent):
+        members.append(_expert(INLINE, inline, settings, credentials))
+    if self_hosted:
+        root, *members = map(_with_workers, (root, *members))
     return Team(agent.id, root, members, max_depth=1) if members else root
+
+
+def inline_agent(agent: SessionAgent) -> InlineAgent | None:
+    """A member with the coordinator's model, tools and skills, whose role is given in its task."""
+    if not has_inline_agents(agent.multiagent):
+        return None
+    description = (
+        "An agent of your own making, with your tools. Begin its task by saying who it is to be "
+        "and how it is to work."
+    )
+    system = "Take on the role that your task describes, do the task, and report back."
+    return recast(
+        InlineAgent, agent, type=None, name=INLINE, description=description, system=system
+    )
 
 
 def seats_of(agent: SessionAgent) -> dict[str, ThreadAgent]:
     """Each member by its expert id, which a model reads: its name, if that tells it apart."""
     members = members_of(agent.multiagent)
-    uses = Counter([agent.id, *(member.name for member in members)])
+    taken = [agent.id, INLINE] if has_inline_agents(agent.multiagent) else [agent.id]
+    uses = Counter([*taken, *(member.name for member in members)])
     return {
         each.name if uses[each.name] == 1 and is_name(each.name) else f"{each.id}:{n}": each
         for n, each in enumerate(members)
@@ -58,6 +91,8 @@ def model_name(id: str, settings: Settings) -> str:
 
 
 def skill_of(reference: SkillReference) -> Skill:
+    if reference.type == "anthropic":
+        return Skill(f"{SUPPLIED}{reference.skill_id}")
     version = reference.version or "latest"
     if version.isascii() and version.isdigit():
         return Skill(reference.skill_id, version=int(version))
@@ -65,7 +100,7 @@ def skill_of(reference: SkillReference) -> Skill:
 
 
 def _expert(
-    id: str, agent: ThreadAgent, settings: Settings, credentials: Mapping[str, str]
+    id: str, agent: Behaviour, settings: Settings, credentials: Mapping[str, str]
 ) -> Expert:
     effort = agent.model.effort
     return Expert(
@@ -79,8 +114,16 @@ def _expert(
     )
 
 
+def _with_workers(expert: Expert) -> Expert:
+    """The tools that would act on a workspace are a worker's to run. The web's stay here."""
+    moved = [t for t in expert.tools if isinstance(t, WorkspaceTool) and t.name in WORKER_TOOLS]
+    tools = [*(WORKER_TOOLS[t.name] for t in moved), *(t for t in expert.tools if t not in moved)]
+    asking = [AlwaysAsk(names)] if (names := {t.name for t in moved if t.approval}) else []
+    return replace(expert, tools=tools, hooks=[*expert.hooks, *asking])
+
+
 def _tools(
-    agent: ThreadAgent, credentials: Mapping[str, str]
+    agent: Behaviour, credentials: Mapping[str, str]
 ) -> Iterator[ExternalTool | WorkspaceTool | MCPServer]:
     urls = {endpoint.name: endpoint.url for endpoint in agent.mcp_servers}
     for tool in agent.tools:

@@ -10,6 +10,7 @@ from retinue.catalog import memories as stored
 from retinue.server.auth import keyed_router
 from retinue.server.context import Caller
 from retinue.server.errors import ApiError
+from retinue.server.notices import announced
 from retinue.server.paging import Created, Limit, Page, page_of
 from retinue.server.wire import Label, Metadata, MetadataPatch, Wire, as_text, moment, patched
 
@@ -48,8 +49,9 @@ class DeletedMemoryStore(Wire):
 
 @router.post("")
 async def create_memory_store(call: Caller, body: NewMemoryStore) -> MemoryStore:
+    also = announced(call, "memory_store.created", _show)
     store = await call.catalog.memories.create(
-        body.name, description=body.description, metadata=body.metadata, also=call.also(_show)
+        body.name, description=body.description, metadata=body.metadata, also=also
     )
     return _show(store)
 
@@ -98,15 +100,19 @@ async def update_memory_store(
 @router.post("/{memory_store_id}/archive")
 async def archive_memory_store(call: Caller, memory_store_id: str) -> MemoryStore:
     records = call.catalog.memories.records
+    also = announced(call, "memory_store.archived", _show)
     if (store := await records.get(memory_store_id)).archived_at is None:
-        store = await records.archive(store.id, also=call.also(_show))
+        store = await records.archive(store.id, also=also)
     return _show(store)
 
 
 @router.delete("/{memory_store_id}")
 async def delete_memory_store(call: Caller, memory_store_id: str) -> DeletedMemoryStore:
     """With its memories, and all their versions."""
-    return DeletedMemoryStore(id=(await call.catalog.memories.delete(memory_store_id)).id)
+    await call.catalog.memories.delete(
+        memory_store_id, also=announced(call, "memory_store.deleted")
+    )
+    return DeletedMemoryStore(id=memory_store_id)
 
 
 def _show(store: stored.MemoryStore) -> MemoryStore:

@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncGenerator, Collection
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from math import inf, nextafter
 from sys import maxsize
 
 from retinue.core.errors import SessionNotFound
@@ -32,22 +33,22 @@ class Filter:
     memory_store_id: str | None
     statuses: Collection[Phase]
     include_archived: bool
+    deployment_id: str | None
 
     def admits_details(self, route: str, details: Details) -> bool:
         """What can be told without reading the session. An expert's route is its id."""
         id, version = (details.agent.id, details.agent.version) if details.agent else (route, 1)
         if self.agent_id and (id != self.agent_id or self.agent_version not in (None, version)):
             return False
+        if self.deployment_id and details.deployment_id != self.deployment_id:
+            return False
         return self.include_archived or details.archived_at is None
 
     def admits(self, snapshot: Snapshot) -> bool:
         inputs = snapshot.manifest.inputs
         stores = {each.store_id for each in inputs if isinstance(each, PinnedMemory)}
-        return (
-            snapshot.binding.created_at in self.created
-            and self.memory_store_id in (None, *stores)
-            and phase_now(snapshot.state, time.time()) in (self.statuses or _PHASES)
-        )
+        phase = phase_now(snapshot.state, time.time())
+        return self.memory_store_id in (None, *stores) and phase in (self.statuses or _PHASES)
 
 
 async def session_page(
@@ -84,9 +85,20 @@ async def _scan(
     call: Call, wanted: Filter, way: str, key: int
 ) -> AsyncGenerator[tuple[int, Snapshot]]:
     phases = {phase for status in wanted.statuses or _PHASES for phase in _PHASES[status]}
-    async for page in call.directory.scan(phases, key, ascending=way == ">"):
+    period, least, greatest = wanted.created, 0, maxsize - 1
+    if period.start > -inf or period.end < nextafter(inf, 0):
+        if (keys := await call.directory.keys_created(period.start, period.end)) is None:
+            return
+        least, greatest = keys
+    past = max(key, least - 1) if way == ">" else min(key, greatest + 1)
+    async for page in call.directory.scan(phases, past, ascending=way == ">"):
         for listed in page:
-            if wanted.admits_details(listed.record.binding.route, Details.decode(listed.details)):
+            binding = listed.record.binding
+            if not least <= listed.record.key <= greatest:
+                return
+            if binding.created_at in period and wanted.admits_details(
+                binding.route, Details.decode(listed.details)
+            ):
                 with suppress(SessionNotFound):
                     if wanted.admits(snapshot := await read_snapshot(call, listed)):
                         yield listed.record.key, snapshot

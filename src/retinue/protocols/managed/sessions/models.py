@@ -22,16 +22,21 @@ from retinue.server.details import Details
 from retinue.server.wire import Absent, Id, Metadata, MetadataPatch, Title, Wire, as_text, moment
 
 
-class NewSession(Wire):
-    agent: AgentChoice
+class SessionSetup(Wire):
+    """What a session is given, and what a deployment gives each of its own."""
+
     environment_id: Id = "default"
-    title: Title | None = None
-    metadata: Metadata = Field(default_factory=dict)
     resources: Annotated[list[NewResource], Field(max_length=1000)] = Field(default_factory=list)
     vault_ids: Annotated[list[Id], Field(max_length=100)] = Field(default_factory=list)
     budget: BudgetLimit | None = None
-    initial_events: InitialEvents = Field(default_factory=list)
     async_tools: Disabled | None = None
+
+
+class NewSession(SessionSetup):
+    agent: AgentChoice
+    title: Title | None = None
+    metadata: Metadata = Field(default_factory=dict)
+    initial_events: InitialEvents = Field(default_factory=list)
 
 
 class ToolChange(Wire):
@@ -59,6 +64,7 @@ class Session(Wire):
     status: Phase
     agent: SessionAgent
     environment_id: str
+    deployment_id: str | None
     title: str | None
     metadata: dict[str, str]
     resources: list[Resource]
@@ -102,6 +108,7 @@ class Snapshot:
             status=phase_now(state, now),
             agent=agent_in(server, self.binding, details),
             environment_id=details.environment_id,
+            deployment_id=details.deployment_id,
             title=details.title_at(state),
             metadata=as_text(details.metadata_at(self.binding, state)),
             resources=[shown_resource(each) for each in self.manifest.inputs],

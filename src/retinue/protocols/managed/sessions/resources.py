@@ -10,7 +10,7 @@ from retinue.protocols.managed.sessions.resource_models import (
     input_of,
     shown_resource,
 )
-from retinue.protocols.managed.sessions.start import check_confined
+from retinue.protocols.managed.sessions.start import check_confined, check_mountable
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
 from retinue.server.paging import LongLimit, Page, position
@@ -23,6 +23,7 @@ router = keyed_router("/v1/sessions/{session_id}/resources", "sessions")
 async def add_resource(call: Caller, session_id: str, body: NewFile) -> Resource:
     session = await call.session(session_id)
     check_confined(await call.manifest(session.state))
+    check_mountable(await call.details(session), body)
 
     def show(revised: Manifest) -> Resource:
         return shown_resource(revised.inputs[-1])

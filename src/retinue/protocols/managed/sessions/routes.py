@@ -31,7 +31,6 @@ from retinue.server.agents.models import SessionAgent
 from retinue.server.agents.translation import definition_of
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
-from retinue.server.errors import unsupported
 from retinue.server.new_sessions import check_details
 from retinue.server.paging import Created, LongLimit
 from retinue.server.wire import given, patched, recast
@@ -42,7 +41,7 @@ router = keyed_router("/v1/sessions", "sessions")
 
 @router.post("")
 async def create_session(call: Caller, body: NewSession) -> Session:
-    return await start_session(call, body)
+    return await start_session(call, body, lambda shown: call.receipt(shown, shown.id))
 
 
 @router.get("")
@@ -52,17 +51,17 @@ async def list_sessions(
     agent_id: str | None = None,
     agent_version: int | None = None,
     memory_store_id: str | None = None,
-    deployment_id: Annotated[str | None, Query(include_in_schema=False)] = None,
+    deployment_id: str | None = None,
     statuses: Annotated[list[Phase] | None, Query()] = None,
     include_archived: bool = False,
     order: Literal["asc", "desc"] = "desc",
     limit: LongLimit = 20,
     page: str | None = None,
 ) -> SessionPage:
-    if deployment_id is not None:
-        raise unsupported("deployments (deployment_id)")
     store, statuses = memory_store_id or None, statuses or []
-    wanted = Filter(created, agent_id, agent_version, store, statuses, include_archived)
+    wanted = Filter(
+        created, agent_id, agent_version, store, statuses, include_archived, deployment_id
+    )
     return await session_page(call, wanted, order == "asc", limit, page)
 
 
@@ -119,6 +118,7 @@ async def archive_session(call: Caller, session_id: str) -> Session:
 async def delete_session(call: Caller, session_id: str) -> DeletedSession:
     """Stops its work, and removes its events, its workspace and its outputs."""
     await call.tenancy.delete(session_id)
+    await call.catalog.listeners.announce("session.deleted", session_id=session_id)
     return DeletedSession(id=session_id)
 
 

@@ -13,8 +13,8 @@ from retinue.core.facts import Fact
 from retinue.protocols.managed.sessions.models import agent_in
 from retinue.protocols.managed.sessions.status import Phase, phase_now
 from retinue.protocols.managed.spending import Spent, shown_usage
-from retinue.server.agents.models import ThreadAgent
-from retinue.server.agents.translation import seats_of, unknown_agent
+from retinue.server.agents.models import InlineAgent, ThreadAgent
+from retinue.server.agents.translation import INLINE, inline_agent, seats_of, unknown_agent
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
 from retinue.server.paging import LongLimit, Page, position
@@ -24,13 +24,15 @@ from retinue.views.totals import ThreadTotals
 
 router = keyed_router("/v1/sessions/{session_id}/threads", "sessions")
 
+Agents = dict[str | None, ThreadAgent | InlineAgent]
+
 
 class SessionThread(Wire):
     type: Literal["session_thread"] = "session_thread"
     id: str
     session_id: str
     parent_thread_id: str | None
-    agent: ThreadAgent
+    agent: ThreadAgent | InlineAgent
     status: Phase
     usage: Spent
     created_at: datetime
@@ -82,10 +84,11 @@ async def archive_thread(call: Caller, session_id: str, thread_id: str) -> Sessi
     return show(await session.submit([ArchiveThread(thread_id)], call.also(show)))
 
 
-async def _agents(call: Call, session: SessionService) -> dict[str | None, ThreadAgent]:
+async def _agents(call: Call, session: SessionService) -> Agents:
     """Each member by its expert id, and the root's agent under None."""
     agent = agent_in(call.server, session.binding, await call.details(session))
-    return dict([(None, agent), *seats_of(agent).items()])
+    agents: Agents = dict([(None, agent), *seats_of(agent).items()])
+    return agents | {INLINE: inline} if (inline := inline_agent(agent)) else agents
 
 
 async def _totals(session: SessionService, thread: f.Thread) -> ThreadTotals:
@@ -98,7 +101,7 @@ async def _totals(session: SessionService, thread: f.Thread) -> ThreadTotals:
 def _show(
     session: SessionService,
     thread: f.Thread,
-    agents: dict[str | None, ThreadAgent],
+    agents: Agents,
     totals: ThreadTotals,
 ) -> SessionThread:
     agent = agents.get(thread.expert_id if thread.owners else None)

@@ -11,6 +11,7 @@ from retinue.protocols.managed.vaults.models import show_credential
 from retinue.protocols.managed.vaults.validation import validate
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
+from retinue.server.notices import announced
 from retinue.server.paging import Limit, Page, page_of
 from retinue.server.wire import patched
 
@@ -19,7 +20,8 @@ router = keyed_router("/v1/vaults/{vault_id}/credentials", "vaults")
 
 @router.post("")
 async def create_credential(call: Caller, vault_id: str, body: m.NewCredential) -> m.Credential:
-    vaults, auth, receipt = call.catalog.vaults, body.auth, call.also(show_credential)
+    vaults, auth = call.catalog.vaults, body.auth
+    receipt = announced(call, "vault_credential.created", show_credential)
     oauth = auth if isinstance(auth, m.NewOAuth) else None
     renewal = _renewal(oauth.refresh) if oauth and oauth.refresh else None
     secrets = _secrets(auth)
@@ -81,8 +83,9 @@ async def update_credential(
 @router.post("/{credential_id}/archive")
 async def archive_credential(call: Caller, vault_id: str, credential_id: str) -> m.Credential:
     """Erases its secrets, and frees its URL for another credential."""
+    also = announced(call, "vault_credential.archived", show_credential)
     if (found := await _find(call, vault_id, credential_id)).archived_at is None:
-        found = await call.catalog.credentials.revoke(found.id, also=call.also(show_credential))
+        found = await call.catalog.credentials.revoke(found.id, also=also)
     return show_credential(found)
 
 
@@ -95,7 +98,9 @@ async def validate_credential(call: Caller, vault_id: str, credential_id: str) -
 @router.delete("/{credential_id}")
 async def delete_credential(call: Caller, vault_id: str, credential_id: str) -> m.DeletedCredential:
     await _find(call, vault_id, credential_id)
-    await call.catalog.credentials.delete(credential_id)
+    await call.catalog.credentials.delete(
+        credential_id, also=announced(call, "vault_credential.deleted")
+    )
     return m.DeletedCredential(id=credential_id, vault_credential_id=credential_id)
 
 

@@ -1,5 +1,6 @@
 """`/v1/vaults`. Their credentials are served by `credentials.py`."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Literal
 
@@ -9,9 +10,11 @@ from pydantic import Field
 from retinue.catalog.vaults import StoredVault
 from retinue.core.errors import Refused
 from retinue.server.auth import keyed_router
-from retinue.server.context import Caller
+from retinue.server.context import Call, Caller
+from retinue.server.notices import announced, announcing
 from retinue.server.paging import Limit, Page, page_of
 from retinue.server.wire import Label, Metadata, MetadataPatch, Wire, moment, patched
+from retinue.service.session import Writes
 
 router = keyed_router("/v1/vaults", "vaults")
 
@@ -42,7 +45,7 @@ class DeletedVault(Wire):
 
 @router.post("")
 async def create_vault(call: Caller, body: NewVault) -> Vault:
-    also = call.also(_show)
+    also = announced(call, "vault.created", _show)
     return _show(await call.catalog.vaults.create(body.display_name, body.metadata, also=also))
 
 
@@ -74,13 +77,30 @@ async def update_vault(call: Caller, vault_id: str, body: VaultChange) -> Vault:
 @router.post("/{vault_id}/archive")
 async def archive_vault(call: Caller, vault_id: str) -> Vault:
     """Archives its credentials too, which erases their secrets."""
-    return _show(await call.catalog.vaults.archive(vault_id, also=call.also(_show)))
+    also = await _with_credentials(call, vault_id, "archived", _show)
+    return _show(await call.catalog.vaults.archive(vault_id, also=also))
 
 
 @router.delete("/{vault_id}")
 async def delete_vault(call: Caller, vault_id: str) -> DeletedVault:
-    await call.catalog.vaults.delete(vault_id)
+    await call.catalog.vaults.delete(
+        vault_id, also=await _with_credentials(call, vault_id, "deleted")
+    )
     return DeletedVault(id=vault_id, vault_id=vault_id)
+
+
+async def _with_credentials(
+    call: Call, vault_id: str, what: str, show: Callable[[StoredVault], Vault] | None = None
+) -> Callable[[StoredVault], Writes]:
+    """What happens to a vault is announced of each credential that it happens to as well."""
+    own = announced(call, f"vault.{what}", show)
+    theirs = [
+        write
+        for each in await call.catalog.credentials.records.children(vault_id)
+        if what == "deleted" or each.archived_at is None
+        for write in announcing(call, f"vault_credential.{what}", each)
+    ]
+    return lambda vault: [*own(vault), *theirs]
 
 
 def _show(vault: StoredVault) -> Vault:
