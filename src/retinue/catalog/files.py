@@ -79,6 +79,8 @@ class FileCatalog:
 
     async def get(self, id: str) -> StoredFile:
         file = await self.records.get(id)
+        if file.archived_at is not None:  # It is deleted, and kept only for `mounted_files`.
+            raise self.records.not_found(id)
         if not self.is_live(file):
             raise NotFound(f"The file {file.name} ({id}) has expired. Add it again.")
         return file

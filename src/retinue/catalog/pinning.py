@@ -29,7 +29,7 @@ from retinue.definitions.environments import (
     Secret,
     size_in_bytes,
 )
-from retinue.definitions.inputs import File, Input, Memory, Repository, Skill
+from retinue.definitions.inputs import File, FileAtTwoMounts, Input, Memory, Repository, Skill
 
 
 async def pin_environment(
@@ -155,6 +155,7 @@ async def _pinned(catalog: Catalog, declared: Input) -> Pinned:
                 name=file.name,
                 size=file.size,
                 sha256=file.sha256,
+                also_at=declared.also_at if isinstance(declared, FileAtTwoMounts) else None,
             )
         case Memory():
             store = await catalog.memories.records.get(declared.id)

@@ -1,9 +1,11 @@
 """A session's inputs as they were resolved. This is a stored format, and it holds no secret."""
 
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class PinnedSecret(Struct, frozen=True):
@@ -44,11 +46,12 @@ class _Pinned(Struct, frozen=True, kw_only=True):
     attached_at: float = 0.0
 
 
-class PinnedFile(_Pinned, frozen=True, kw_only=True, tag="file"):
+class PinnedFile(_Pinned, frozen=True, kw_only=True, omit_defaults=True, tag="file"):
     file_id: str
     name: str
     size: int
     sha256: str
+    also_at: str | None = None  # a second mount
 
     def __str__(self) -> str:
         return f"the file {self.name} ({self.file_id})"
@@ -97,6 +100,16 @@ class PinnedSkill(_Pinned, frozen=True, kw_only=True, tag="skill"):
 
 PinnedInput = PinnedFile | PinnedRepository | PinnedMemory
 Pinned = PinnedInput | PinnedSkill
+
+
+P = TypeVar("P", bound=Pinned)
+
+
+def at_each_mount(entries: Iterable[P]) -> Iterator[P | PinnedFile]:
+    for entry in entries:
+        yield entry
+        if isinstance(entry, PinnedFile) and entry.also_at:
+            yield replace(entry, id=f"{entry.id}_2", mount=entry.also_at, also_at=None)
 
 
 class Manifest(Struct, frozen=True):

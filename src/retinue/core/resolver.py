@@ -17,6 +17,7 @@ from retinue.core.manifest import (
     PinnedMemory,
     PinnedSkill,
     Unconfined,
+    at_each_mount,
 )
 
 WORKSPACE = "/workspace"
@@ -81,7 +82,7 @@ def resolve(
             raise NotFound(entry.why)
         entries.append(entry if entry.id else _stamped(entry, base.revision, stamp))
     _check_counts(entries, limits)
-    _check_mounts(entries)
+    _check_mounts(list(at_each_mount(entries)))
     outside = next((entry for entry in entries if entry.mount.startswith("/")), None)
     if outside is not None and isinstance(base.environment, Unconfined):
         raise InvalidInput(

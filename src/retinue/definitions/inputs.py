@@ -26,6 +26,13 @@ class File:
         _check_id(self.id, "File", "app.files.add")
 
 
+@dataclass(frozen=True, kw_only=True)
+class FileAtTwoMounts(File):
+    """For the Managed Agents API, where programs look for an upload in either place."""
+
+    also_at: str
+
+
 @dataclass(frozen=True)
 class Repository:
     """A git repository, checked out once per session; by default, under its own name.

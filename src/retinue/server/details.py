@@ -23,6 +23,7 @@ class Details(Wire):
     metadata: dict[str, str] | None = None
     environment_id: str = "default"
     allows_mcp: bool = True
+    allowed_hosts: Sequence[str] = ()
     vault_ids: Sequence[str] = ()
     agent: SessionAgent | None = None
     archived_at: float | None = None

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from weakref import WeakKeyDictionary
 
 from retinue.catalog.keys import Keys
+from retinue.catalog.mounted_files import MountedFiles, unused
 from retinue.catalog.work import WorkItem, item_of
 from retinue.core.binding import STORED
 from retinue.core.errors import StorageError
@@ -68,6 +69,16 @@ class Host:
         wiring = self._wiring
         passes = Reconciler(self.options.clock, lambda: fire(wiring, start), "fire deployments")
         wiring.engine.keep_running("deployments", passes.run)
+
+    def erase_unused_files(self) -> None:
+        """From now on: those that were deleted while they were mounted, and no longer are."""
+
+        async def erase() -> None:
+            for tenant, id in await unused(self._store.db):
+                await MountedFiles(self.tenancy(tenant).inputs.catalog.tenancy).erase_if_unused(id)
+
+        passes = Reconciler(self.options.clock, erase, "erase deleted files")
+        self._wiring.engine.keep_running("deleted files", passes.run)
 
     def share_credentials(self) -> None:
         """Let the app's own experts use their MCP servers' credentials in any tenant's session."""

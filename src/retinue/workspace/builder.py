@@ -14,7 +14,14 @@ from retinue.catalog import manifests
 from retinue.catalog.catalog import Catalog
 from retinue.core.errors import Refused
 from retinue.core.facts import RepositoryCheckedOut
-from retinue.core.manifest import Manifest, PinnedFile, PinnedMemory, PinnedRepository, PinnedSkill
+from retinue.core.manifest import (
+    Manifest,
+    PinnedFile,
+    PinnedMemory,
+    PinnedRepository,
+    PinnedSkill,
+    at_each_mount,
+)
 from retinue.core.resolver import LASTING, OUTPUTS, SKILLS
 from retinue.threads import to_thread
 from retinue.workspace import mounting
@@ -90,7 +97,8 @@ class WorkspaceBuilder:
     async def _advance(self, manifest: Manifest) -> None:
         layout, tenancy = self.layout, self.catalog.tenancy
         inputs = [entry for entry in manifest.inputs if not isinstance(entry, PinnedMemory)]
-        wanted: dict[str, Mounted] = {entry.id: entry for entry in (*inputs, *manifest.skills)}
+        mounted: list[Mounted] = [*at_each_mount(inputs), *manifest.skills]
+        wanted: dict[str, Mounted] = {entry.id: entry for entry in mounted}
         await to_thread(layout.drafts.mkdir, exist_ok=True)
         try:
             for entry in self._ledger.mounted:
