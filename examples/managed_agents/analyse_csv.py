@@ -17,15 +17,17 @@ agent = beta.agents.create(
     system="Work answers out with Python. Write a short report to /mnt/session/outputs/report.md.",
     tools=[{"type": "agent_toolset_20260401"}],
 )
-mount = "/mnt/session/uploads/data.csv"
+file = beta.files.upload(file=path)
 session = beta.sessions.create(
     agent=agent.id,
     environment_id="default",
-    resources=[{"type": "file", "file_id": beta.files.upload(file=path).id, "mount_path": mount}],
+    resources=[{"type": "file", "file_id": file.id, "mount_path": "data.csv"}],
 )
 
 with beta.sessions.events.stream(session.id) as stream:
-    content = [{"type": "text", "text": f"The data is in {mount}. {question}"}]
+    content = [
+        {"type": "text", "text": f"The data is in {session.resources[0].mount_path}. {question}"}
+    ]
     beta.sessions.events.send(session.id, events=[{"type": "user.message", "content": content}])
     for event in stream:
         if event.type == "agent.message":

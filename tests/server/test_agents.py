@@ -77,7 +77,6 @@ def test_tools_come_back_with_their_defaults_and_can_be_sent_again(client):
     assert [(c.name, c.enabled, c.permission_policy.type) for c in built_in.configs] == [
         ("bash", True, "always_ask"),
         ("web_fetch", False, "always_allow"),
-        ("web_search", False, "always_allow"),
     ]
     assert mcp.default_config.permission_policy.type == "always_ask"
     again = client.beta.agents.update(agent.id, tools=[tool.model_dump() for tool in agent.tools])
@@ -138,9 +137,16 @@ NEWER = {"type": "multiagent_20261001", "subagents": {"type": "disabled"}}
         ({"model": "gpt"}, "'gpt' is not provider:name"),
         ({"model": {"id": MODEL, "speed": "fast"}}, "model.speed"),
         ({"model": {"id": MODEL, "inference_geo": "us"}}, "inference_geo"),
-        ({"tools": [{**TOOLSET, "configs": [{"name": "web_search"}]}]}, "web_search"),
         (
-            {"tools": [{**TOOLSET, "configs": [{"name": "web_fetch", "allowed_domains": ["a"]}]}]},
+            {"tools": [{**TOOLSET, "configs": [{"name": "web_search", "user_location": {}}]}]},
+            "user_location",
+        ),
+        (
+            {
+                "tools": [
+                    {**TOOLSET, "configs": [{"name": "web_fetch", "allowed_domains": ["a/b"]}]}
+                ]
+            },
             "allowed_domains",
         ),
         ({"tools": [{**LOOKUP, "permission_policy": {"type": "auto"}}]}, "auto"),

@@ -54,9 +54,10 @@ def test_limited_networking_keeps_mcp_servers_out_unless_it_allows_them(client):
     ("config", "named"),
     [
         ({"type": "local", "path": "."}, "config: .*'local'"),
-        ({"type": "cloud", "packages": {"pip": ["numpy"]}}, "packages.pip"),
-        (cloud("limited", allowed_hosts=["example.test"]), "allowed_hosts"),
-        (cloud("limited", allow_package_managers=True), "allow_package_managers"),
+        ({"type": "cloud", "packages": {"apt": ["jq"]}}, "packages.apt"),
+        ({"type": "cloud", "packages": {"pip": ["--index-url=x"]}}, "not a package"),
+        (cloud("limited", allowed_hosts=["https://example.test"]), "allowed_hosts"),
+        (cloud("limited") | {"packages": {"pip": ["numpy"]}}, "allow_package_managers"),
     ],
 )
 def test_what_a_sandbox_cannot_do_is_refused_by_name(client, config, named):

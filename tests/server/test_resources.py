@@ -3,6 +3,7 @@
 import anthropic
 import pytest
 
+from retinue.core.step import NO_SEARCH
 from tests.server.flows import TOOLSET, calling, exchange, new_agent, new_session, of, said
 from tests.server.tour import SKILL
 from tests.support.programs import require
@@ -112,3 +113,11 @@ def test_a_client_cannot_have_a_folder_of_the_host_cloned(client, tmp_path):
         with pytest.raises(anthropic.BadRequestError, match=r"(?i)http"):
             new_session(client, resources=[{"type": "github_repository", "url": url}])
     assert not list(client.beta.sessions.list())
+
+
+@pytest.mark.sqlite
+@pytest.mark.needs("bwrap")
+def test_the_default_toolset_says_that_there_is_no_search(server, client):
+    server.provider.script(lambda request: request.instructions)
+    session = new_session(client, new_agent(client, tools=[TOOLSET]))
+    assert NO_SEARCH in said(exchange(client, session, "Go"))[0]

@@ -131,7 +131,7 @@ def test_an_update_changes_only_what_it_names(vaults, vault):
 def test_no_secret_is_returned_logged_or_stored_in_the_clear(server, vaults, vault, http):
     path, seen = f"/v1/vaults/{vault}/credentials", []
     faults = {
-        "environment_variable": {"type": "environment_variable", "secret_value": "hush"},
+        "secret_name": {"type": "environment_variable", "secret_value": "hush"},
         "token": bearer(token="hush\nX-Other: 1"),
         "password": bearer("https://me:hush@mcp.example"),
         "http://": bearer("http://[hush"),

@@ -1,15 +1,17 @@
-"""Vaults: sets of credentials, each for the MCP server at one URL."""
+"""Vaults: sets of credentials, each for the MCP server at one URL or for one variable."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from msgspec import field
+import msgspec
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from retinue.catalog.credentials import Credential
 from retinue.catalog.records import Also, Record, RecordStore, TenantScope, extras
 from retinue.core.errors import InvalidInput, Refused
+from retinue.definitions.environments import Secret
 from retinue.store.database import Statement
 from retinue.store.ids import new_id
 
@@ -24,6 +26,24 @@ class StoredVault(Record, frozen=True, kw_only=True):
     metadata: dict[str, Any] = field(default_factory=dict)
 
     kind = "vault"
+
+
+class Variable(Struct, frozen=True, tag_field="type", tag="environment_variable"):
+    """The `details` of a credential for a sandbox's requests. `hosts` is None for any."""
+
+    name: str
+    hosts: tuple[str, ...] | None
+    header: bool
+    body: bool
+
+    def secret(self, credential_id: str) -> Secret:
+        hosts = ("*",) if self.hosts is None else self.hosts
+        return Secret(self.name, credential_id, hosts=hosts, headers=self.header, body=self.body)
+
+
+def variable_of(credential: Credential) -> Variable | None:
+    is_one = credential.details.get("type") == "environment_variable"
+    return msgspec.convert(credential.details, Variable) if is_one else None
 
 
 class Vaults:
@@ -59,13 +79,25 @@ class Vaults:
                     break
         return chosen
 
-    async def vacancy(self, id: str, url: str) -> str:
-        """The handle for a new credential. A vault has one for each URL, archived ones aside."""
+    async def variables(self, ids: Sequence[str]) -> list[Secret]:
+        """Each from the first vault that has one of its name."""
+        chosen: dict[str, Secret] = {}
+        for id in ids:
+            for credential in await self._credentials.children(id):
+                if credential.archived_at is None and (variable := variable_of(credential)):
+                    chosen.setdefault(variable.name, variable.secret(credential.id))
+        return list(chosen.values())
+
+    async def vacancy(self, id: str, use: str | Variable) -> str:
+        """The handle for a new credential. A vault has one for each URL and each variable's name,
+        archived ones aside."""
         await self.check([id])
-        handle = _handle(id, url)
+        what, handle = (
+            ("URL", _handle(id, use)) if isinstance(use, str) else ("name", f"{id}\n${use.name}")
+        )
         if holder := await self._credentials.by_handle(handle):
             if holder.archived_at is None:
-                message = f"The vault has a credential for that URL, {holder.id}. Update that one."
+                message = f"The vault has a credential for that {what}, {holder.id}. Update it."
                 raise Refused(message, code="credential_exists")
             release = Statement("UPDATE records SET handle = NULL WHERE id = ?", (holder.id,))
             await self._tenancy.db.write([release])

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
@@ -10,8 +11,9 @@ from retinue.core.budget import Budget
 from retinue.core.commands import Command
 from retinue.core.errors import InvalidInput
 from retinue.core.facts import SessionUpdated
+from retinue.core.hosts import is_listed
 from retinue.core.state import State
-from retinue.definitions.environments import Sandbox
+from retinue.definitions.environments import Secret
 from retinue.definitions.inputs import Input
 from retinue.definitions.team import Definition
 from retinue.server.agents.models import SessionAgent
@@ -19,6 +21,7 @@ from retinue.server.agents.translation import definition_of
 from retinue.server.context import Call
 from retinue.server.details import Details
 from retinue.server.loader import mcp_urls
+from retinue.server.sandboxes import sandbox_of
 from retinue.server.supplies import Supplies
 from retinue.service.tenancy import Opening
 
@@ -39,6 +42,7 @@ def details_for(
     details = Details(
         environment_id=environment.id,
         allows_mcp=environment.mcp,
+        allowed_hosts=environment.allowed_hosts,
         vault_ids=vault_ids,
         agent=agent if isinstance(agent, SessionAgent) else None,
         self_hosted=environment.self_hosted,
@@ -54,7 +58,8 @@ def check_details(details: Details) -> None:
         raise InvalidInput(
             "An agent from the server's file runs its tools here. Use another environment."
         )
-    if details.agent and mcp_urls(details.agent) and not details.allows_mcp:
+    urls = mcp_urls(details.agent) if details.agent and not details.allows_mcp else []
+    if not all(is_listed(urlsplit(url).hostname or "", details.allowed_hosts) for url in urls):
         raise InvalidInput(
             f"The agent has MCP servers, but the environment {details.environment_id} does not "
             "allow them. Set its networking.allow_mcp_servers.",
@@ -76,19 +81,22 @@ async def prepare_session(
     title: str | None = None,
     environment: StoredEnvironment = DEFAULT_ENVIRONMENT,
     inputs: Sequence[Input] = (),
+    secrets: Sequence[Secret] = (),
     budget: Budget | None = None,
     commands: Callable[[State], Iterable[Command]] = lambda state: (),
 ) -> Opening:
     """What the file says of new sessions goes with the file's experts, and with no others."""
     stored, own = isinstance(agent, SessionAgent), call.server.declared.session_options
-    budget, sandbox = budget or declared_budget(call, agent), Sandbox(network=environment.network)
+    budget, sandbox = budget or declared_budget(call, agent), await sandbox_of(environment, secrets)
     if isinstance(agent, SessionAgent):
         agent, own = definition_of(agent, call.server.settings, {}), {}
     supplies = Supplies(call, of_file=not stored)
     opening = await call.tenancy.prepare(
         id,
         await call.tenancy.wiring.loader.load(agent),
-        own.get("environment") if environment is DEFAULT_ENVIRONMENT else sandbox,
+        await supplies.environment(own.get("environment"))
+        if environment is DEFAULT_ENVIRONMENT
+        else sandbox,
         [*[await supplies.adopt(each) for each in own.get("inputs", ())], *inputs],
         metadata,
         budget,

@@ -9,6 +9,7 @@ from typing import cast
 
 from retinue.catalog.skills import StoredSkill
 from retinue.core.errors import InvalidInput
+from retinue.definitions.environments import Container, Environment, Sandbox
 from retinue.definitions.inputs import File, Input, Memory, Repository, Skill
 from retinue.server.agents.translation import SUPPLIED
 from retinue.server.context import Call
@@ -53,6 +54,16 @@ class Supplies:
             return cast(Declared, Skill(skill.id))
         return cast(Declared, await self._copy(declared)) if self._copies else declared
 
+    async def environment(self, declared: Environment | None) -> Environment | None:
+        if not (self._copies and isinstance(declared, Sandbox | Container)):
+            return declared
+        secrets = [replace(x, credential=await self._token(x.credential)) for x in declared.secrets]
+        return replace(declared, secrets=secrets)
+
+    async def _token(self, id: str) -> str:
+        secret = await self._operators.credentials.secret(id)
+        return (await self._own.credentials.named(id, secret)).id
+
     async def _copy(self, declared: Input | Skill) -> Input | Skill:
         """A memory store is copied without its memories, which are the default tenant's own."""
         source, own = self._operators, self._own
@@ -71,6 +82,5 @@ class Supplies:
                 store = await own.memories.named(store.name, description=store.description)
                 return replace(declared, id=store.id)
             case Repository(credential=str(id)):
-                token = await own.credentials.named(id, await source.credentials.secret(id))
-                return replace(declared, credential=token.id)
+                return replace(declared, credential=await self._token(id))
         return declared

@@ -1,15 +1,16 @@
 """`/v1/environments`. Each is a sandbox here, or a queue for the tenant's own workers."""
 
 import time
-from collections.abc import Mapping
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec.structs import replace
 from pydantic import AfterValidator, Field
 
 from retinue.catalog.environments import StoredEnvironment
 from retinue.core.errors import InvalidInput, Refused
+from retinue.core.hosts import accept_hosts
+from retinue.definitions.environments import Sandbox
 from retinue.server.agents.models import Description, Name
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
@@ -23,12 +24,13 @@ from retinue.service.commands import new_id
 router = keyed_router("/v1/environments", "environments")
 
 
-def _empty(what: str, way_out: str) -> AfterValidator:
-    return AfterValidator(lambda value: refuse_option(what, way_out) if value else value)
+def _not_installed(names: list[str] | None) -> list[str] | None:
+    way_out = "Only pip and npm are. The operator can install it on the server."
+    return refuse_option("this package manager", way_out) if names else names
 
 
-_ALL_OR_NOTHING = "A sandbox has the whole network (unrestricted), or none of it."
-_NoPackages = Annotated[list[str] | None, _empty("packages", "Install them on the server.")]
+_Names = Annotated[list[str], Field(max_length=1000)] | None
+_NoPackages = Annotated[list[str] | None, AfterValidator(_not_installed)]
 
 
 class Packages(Wire):
@@ -37,8 +39,8 @@ class Packages(Wire):
     cargo: _NoPackages = Field(default_factory=list)
     gem: _NoPackages = Field(default_factory=list)
     go: _NoPackages = Field(default_factory=list)
-    npm: _NoPackages = Field(default_factory=list)
-    pip: _NoPackages = Field(default_factory=list)
+    npm: _Names = Field(default_factory=list)
+    pip: _Names = Field(default_factory=list)
 
 
 class Unrestricted(Wire):
@@ -48,10 +50,8 @@ class Unrestricted(Wire):
 class Limited(Wire):
     type: Literal["limited"]
     allow_mcp_servers: bool | None = None
-    allow_package_managers: Annotated[bool | None, _empty("this option", _ALL_OR_NOTHING)] = False
-    allowed_hosts: Annotated[list[str] | None, _empty("host lists", _ALL_OR_NOTHING)] = Field(
-        default_factory=list
-    )
+    allow_package_managers: bool | None = None
+    allowed_hosts: _Names = None
 
 
 class Config(Wire):
@@ -109,8 +109,8 @@ async def create_environment(call: Caller, body: NewEnvironment) -> Environment:
         name=body.name,
         description=body.description,
         metadata=body.metadata,
-        **_access(call, body.config, None),
     )
+    new = _configured(call, new, body.config, exists=False)
     also = announced(call, "environment.created", _show)
     return _show(await call.catalog.environments.add(new, also=also))
 
@@ -140,11 +140,10 @@ async def update_environment(
         if old.archived_at is not None:
             raise Refused(f"The environment {old.id} is archived.", code="archived")
         return replace(
-            old,
+            _configured(call, old, body.config, exists=True),
             name=body.name or old.name,
             description=given(body).get("description", old.description),
             metadata=patched(old.metadata, {k: v or None for k, v in body.metadata.items()}),
-            **_access(call, body.config, old),
         )
 
     also = announced(call, "environment.updated", _show)
@@ -173,29 +172,55 @@ async def find_environment(call: Call, id: str) -> StoredEnvironment:
     )
 
 
-def check_network(call: Call, network: bool) -> None:
-    if network and not call.server.settings.sandbox_network:
-        message = "This server gives sandboxes no network (RETINUE_SANDBOX_NETWORK). Use limited."
-        raise ApiError(403, message)
+def check_network(call: Call, environment: StoredEnvironment) -> None:
+    """Installing packages uses the network too."""
+    some = environment.allowed_hosts or environment.package_managers or environment.packages
+    if (environment.network or some) and not call.server.settings.sandbox_network:
+        raise ApiError(
+            403,
+            "This server gives sandboxes no network (RETINUE_SANDBOX_NETWORK). Use limited, with "
+            "no hosts or packages.",
+        )
 
 
-def _access(
-    call: Call, config: AnyConfig | None, old: StoredEnvironment | None
-) -> Mapping[str, Any]:
+def _configured(
+    call: Call, old: StoredEnvironment, config: AnyConfig | None, *, exists: bool
+) -> StoredEnvironment:
+    """What the config leaves out stays as it is."""
+    if config is None:
+        return old
     if isinstance(config, SelfHosted):
-        return {"self_hosted": True, "network": False, "mcp": True}
-    return {"self_hosted": False, **_networking(call, config, old)} if config else {}
-
-
-def _networking(call: Call, config: Config, old: StoredEnvironment | None) -> Mapping[str, Any]:
+        return replace(_opened(old, network=False), self_hosted=True, packages={})
+    new = replace(old, self_hosted=False)
+    if (given := config.packages) is not None:
+        packages = Sandbox(packages={"pip": given.pip or [], "npm": given.npm or []}).packages
+        new = replace(new, packages={manager: list(names) for manager, names in packages.items()})
     match config.networking:
         case Unrestricted():
-            check_network(call, True)
-            return {"network": True, "mcp": True}
-        case Limited(allow_mcp_servers=mcp):
-            kept = old is not None and not old.network and old.mcp
-            return {"network": False, "mcp": kept if mcp is None else mcp}
-    return {}
+            new = _opened(new, network=True)
+        case Limited() as limits:
+            new = _limited(new, limits, was_limited=exists and not old.network)
+    check_network(call, new)
+    return new
+
+
+def _opened(old: StoredEnvironment, *, network: bool) -> StoredEnvironment:
+    return replace(old, network=network, mcp=True, allowed_hosts=(), package_managers=False)
+
+
+def _limited(old: StoredEnvironment, limits: Limited, *, was_limited: bool) -> StoredEnvironment:
+    mcp, managers = limits.allow_mcp_servers, limits.allow_package_managers
+    hosts = old.allowed_hosts if limits.allowed_hosts is None else limits.allowed_hosts
+    new = replace(
+        old,
+        network=False,
+        mcp=was_limited and old.mcp if mcp is None else mcp,
+        package_managers=old.package_managers if managers is None else managers,
+        allowed_hosts=accept_hosts(hosts, "allowed_hosts"),
+    )
+    if new.packages and not new.package_managers:
+        raise InvalidInput("packages: with limited networking, set allow_package_managers too.")
+    return new
 
 
 def _stored(id: str) -> str:
@@ -205,9 +230,16 @@ def _stored(id: str) -> str:
 
 
 def _show(stored: StoredEnvironment) -> Environment:
-    limited = Limited(type="limited", allow_mcp_servers=stored.mcp)
+    limited = Limited(
+        type="limited",
+        allow_mcp_servers=stored.mcp,
+        allow_package_managers=stored.package_managers,
+        allowed_hosts=list(stored.allowed_hosts),
+    )
     networking = Unrestricted(type="unrestricted") if stored.network else limited
-    cloud = Config(type="cloud", networking=networking, packages=Packages())
+    cloud = Config(
+        type="cloud", networking=networking, packages=Packages.model_validate(stored.packages)
+    )
     return Environment(
         id=stored.id,
         name=stored.name,

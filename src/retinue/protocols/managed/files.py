@@ -9,6 +9,7 @@ from fastapi import Query, Response
 from pydantic import Field
 
 from retinue.catalog.files import StoredFile
+from retinue.catalog.mounted_files import MountedFiles
 from retinue.core.errors import InvalidInput
 from retinue.server.auth import keyed_router
 from retinue.server.context import Caller
@@ -85,6 +86,7 @@ async def list_files(
         await call.tenancy.inputs.publish_outputs((await call.session(scope_id)).live)
     if ids:
         named = sorted((await files.records.get_many(ids)).values(), key=lambda f: -f.created_at)
+        named = [file for file in named if file.archived_at is None]
         return Page(data=[_show(file) for file in named if scope_id in (None, file.parent)])
     cursor = page.removeprefix(_PAGE) if page else None
     found = await files.records.page(parent=scope_id, cursor=cursor, limit=limit or 20)
@@ -104,7 +106,9 @@ async def download_file(call: Caller, file_id: str) -> Response:
 
 @router.delete("/{file_id}")
 async def delete_file(call: Caller, file_id: str) -> DeletedFile:
-    return DeletedFile(id=(await call.catalog.files.delete(file_id)).id)
+    """Sessions that have mounted it keep it."""
+    await MountedFiles(call.catalog.tenancy).delete(file_id)
+    return DeletedFile(id=file_id)
 
 
 def _name_and_type(part: Part) -> tuple[str, str | None]:

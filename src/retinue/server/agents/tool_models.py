@@ -6,12 +6,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from retinue.definitions.workspace_tools import WEB_TOOLS
 from retinue.server.wire import Absent, Url, Wire, refuse_option
 
 MOST_TOOLS = 256
 
 BuiltIn = Literal["bash", "edit", "read", "write", "glob", "grep", "web_fetch", "web_search"]
 ServerName = Annotated[str, Field(min_length=1, max_length=255)]
+Domains = Annotated[
+    Annotated[list[str], Field(min_length=1, max_length=64)] | None,
+    Field(exclude_if=lambda given: given is None),
+]
 
 
 class Policy(Wire):
@@ -41,11 +46,19 @@ class ToolConfig(Wire):
 class BuiltInConfig(ToolConfig):
     name: BuiltIn
     type: BuiltIn | None = None
-    allowed_domains: Absent = None
-    blocked_domains: Absent = None
+    allowed_domains: Domains = None
+    blocked_domains: Domains = None
     max_content_tokens: Absent = None
     url_sources: Absent = None
     user_location: Absent = None
+
+    @model_validator(mode="after")
+    def _check_domains(self) -> Self:
+        if self.allowed_domains and self.blocked_domains:
+            raise ValueError("Give allowed_domains or blocked_domains, but not both")
+        if (self.allowed_domains or self.blocked_domains) and self.name not in WEB_TOOLS:
+            raise ValueError(f"Lists of domains are for web_fetch and web_search, not {self.name}")
+        return self
 
 
 class MCPToolConfig(ToolConfig):
@@ -59,14 +72,10 @@ class BuiltInToolset(Wire):
 
     @model_validator(mode="after")
     def _resolve(self) -> Self:
-        if all(config.name != "web_search" for config in self.configs):
-            self.configs.append(BuiltInConfig(name="web_search", enabled=False))
         self.default_config = _resolved(self.default_config, self.configs, "always_allow")
         for config in self.configs:
             if config.type not in (None, config.name):
                 raise ValueError(f"The config of {config.name} has the type {config.type}")
-            if config.name == "web_search" and config.enabled:
-                refuse_option("web_search", "Disable it, or add an MCP server that searches.")
             config.type = config.name
         return self
 

@@ -25,7 +25,13 @@ from retinue.server.agents.models import (
     has_inline_agents,
     members_of,
 )
-from retinue.server.agents.tool_models import BuiltInToolset, CustomTool, MCPToolset, ToolConfig
+from retinue.server.agents.tool_models import (
+    BuiltInConfig,
+    BuiltInToolset,
+    CustomTool,
+    MCPToolset,
+    ToolConfig,
+)
 from retinue.server.agents.worker_tools import WORKER_TOOLS, AlwaysAsk
 from retinue.server.settings import Settings
 from retinue.server.wire import recast
@@ -131,13 +137,24 @@ def _tools(
             case CustomTool():
                 yield ExternalTool(tool.name, tool.description, tool.input_schema)
             case BuiltInToolset():
-                configs = {
-                    name: tool.config_of(name) for name in WORKSPACE_TOOLS if name != "web_search"
-                }
-                yield from (WorkspaceTool(n, c.asks) for n, c in configs.items() if c.enabled)
+                configs = {name: tool.config_of(name) for name in WORKSPACE_TOOLS}
+                yield from (_built_in(n, c) for n, c in configs.items() if c.enabled)
             case MCPToolset():
                 url = urls[tool.mcp_server_name]
                 yield _mcp_server(tool, url, credentials.get(url))
+
+
+def _built_in(name: str, config: ToolConfig) -> WorkspaceTool:
+    """One that the agent has only by default may be missing, and the model is then told so."""
+    if not isinstance(config, BuiltInConfig):
+        return WorkspaceTool(name, config.asks, persistent=True, optional=True)
+    return WorkspaceTool(
+        name,
+        config.asks,
+        persistent=True,
+        allowed_domains=config.allowed_domains,
+        blocked_domains=config.blocked_domains or (),
+    )
 
 
 def _mcp_server(toolset: MCPToolset, url: str, credential: str | None) -> MCPServer:

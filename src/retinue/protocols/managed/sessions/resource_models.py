@@ -7,13 +7,15 @@ from typing import Annotated, Literal
 from pydantic import Field, SecretStr
 
 from retinue.core.manifest import PinnedFile, PinnedInput, PinnedMemory, PinnedRepository
-from retinue.definitions.inputs import File, Input, Memory, Repository
+from retinue.core.resolver import clean_mount, is_within
+from retinue.definitions.inputs import File, FileAtTwoMounts, Input, Memory, Repository
 from retinue.server.wire import Id, Wire, moment, released_in
 
 MountPath = Annotated[str, Field(min_length=1, max_length=1024)]
 Token = Annotated[SecretStr, Field(min_length=1, max_length=8192)]
 Access = Literal["read_write", "read_only"]
 
+_UPLOADS = "uploads"
 _COMMIT = "^([0-9a-fA-F]{40}|[0-9a-fA-F]{64})$"
 
 
@@ -105,7 +107,7 @@ class DeletedResource(Wire):
 def input_of(new: NewResource, credential_id: str | None = None) -> Input:
     match new:
         case NewFile():
-            return File(new.file_id, mount=new.mount_path or f"uploads/{new.file_id}")
+            return _file(new.file_id, new.mount_path or f"{_UPLOADS}/{new.file_id}")
         case NewMemory():
             access, instructions = new.access or "read_write", new.instructions or ""
             return Memory(new.memory_store_id, access=access, instructions=instructions)
@@ -114,6 +116,13 @@ def input_of(new: NewResource, credential_id: str | None = None) -> Input:
     return Repository(
         new.url, ref=ref, credential=credential_id, mount=new.mount_path, untrusted=True
     )
+
+
+def _file(id: str, path: str) -> File:
+    """A relative path lands among the uploads, and at the workspace's root too."""
+    if path.startswith("/") or is_within(mount := clean_mount(path), _UPLOADS):
+        return File(id, mount=path)
+    return FileAtTwoMounts(id, mount=mount, also_at=f"{_UPLOADS}/{mount}")
 
 
 def shown_resource(pinned: PinnedInput) -> Resource:
@@ -137,8 +146,9 @@ def shown_resource(pinned: PinnedInput) -> Resource:
 
 def _path(pinned: PinnedInput) -> str:
     """The workspace has several names. Of those, this is the one that the API's defaults use."""
-    parents = {"uploads": "/mnt/session", "memory": "/mnt"}
-    return f"{parents.get(pinned.mount.partition('/')[0], '/workspace')}/{pinned.mount}"
+    mount = (pinned.also_at if isinstance(pinned, PinnedFile) else None) or pinned.mount
+    parents = {_UPLOADS: "/mnt/session/", "memory": "/mnt/", "": ""}
+    return parents.get(mount.partition("/")[0], "/workspace/") + mount
 
 
 def _checkout(ref: str | None) -> Branch | Commit | None:

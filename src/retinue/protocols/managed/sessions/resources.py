@@ -1,5 +1,6 @@
 """`/v1/sessions/{id}/resources`. A change applies from the session's next turn."""
 
+from retinue.catalog.mounted_files import MountedFiles
 from retinue.core.errors import InvalidInput, NotFound
 from retinue.core.manifest import Manifest, PinnedInput, PinnedRepository
 from retinue.protocols.managed.sessions.resource_models import (
@@ -14,7 +15,7 @@ from retinue.protocols.managed.sessions.start import check_confined, check_mount
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
 from retinue.server.paging import LongLimit, Page, position
-from retinue.service.session import SessionService
+from retinue.service.session import SessionService, Writes
 
 router = keyed_router("/v1/sessions/{session_id}/resources", "sessions")
 
@@ -28,7 +29,11 @@ async def add_resource(call: Caller, session_id: str, body: NewFile) -> Resource
     def show(revised: Manifest) -> Resource:
         return shown_resource(revised.inputs[-1])
 
-    return show(await call.tenancy.inputs.attach(session.live, input_of(body), call.also(show)))
+    def also(revised: Manifest) -> Writes:
+        mounting = MountedFiles(call.catalog.tenancy).mounting(body.file_id, session_id)
+        return [*mounting, *call.receipt(show(revised))]
+
+    return show(await call.tenancy.inputs.attach(session.live, input_of(body), also))
 
 
 @router.get("")

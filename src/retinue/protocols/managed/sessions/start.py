@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 from retinue.catalog.environments import StoredEnvironment
+from retinue.catalog.mounted_files import MountedFiles
 from retinue.core.errors import InvalidInput
 from retinue.core.manifest import Manifest, Unconfined
 from retinue.definitions.inputs import Input
@@ -12,6 +13,7 @@ from retinue.protocols.managed.environments import check_network, find_environme
 from retinue.protocols.managed.events.decode import commands_for, read_intents
 from retinue.protocols.managed.sessions.models import NewSession, Session, Snapshot
 from retinue.protocols.managed.sessions.resource_models import (
+    NewFile,
     NewMemory,
     NewRepository,
     NewResource,
@@ -51,6 +53,9 @@ async def start_session(
         snapshot = Snapshot(binding, opening.state, details, opening.manifest, binding.created_at)
         shown = snapshot.show(call.server)
         writes = [details.saving(id), *also(shown)]
+        for resource in body.resources:
+            if isinstance(resource, NewFile):
+                writes += MountedFiles(call.catalog.tenancy).mounting(resource.file_id, id)
         if details.self_hosted:
             writes.append(queue_of(call, details.environment_id).insertion(id, opening.state.head))
         await call.tenancy.begin(opening, None, writes)
@@ -95,6 +100,7 @@ async def _checked(call: Call, id: str, body: NewSession, inputs: list[Input]) -
         title=body.title,
         environment=environment,
         inputs=inputs,
+        secrets=await call.catalog.vaults.variables(body.vault_ids),
         budget=budget_of(body.budget, own_budget) if body.budget else None,
         commands=lambda state: commands_for(state, prompts),
     )
@@ -107,7 +113,7 @@ async def _usable_environment(call: Call, id: str) -> StoredEnvironment:
     environment = await find_environment(call, id)
     if environment.archived_at is not None:
         raise InvalidInput(f"The environment {id} is archived. Use another.", code="archived")
-    check_network(call, environment.network)
+    check_network(call, environment)
     return environment
 
 

@@ -1,14 +1,16 @@
-"""`/v1/vaults/{id}/credentials`. A secret goes in, and only an MCP server ever sees it again."""
+"""`/v1/vaults/{id}/credentials`. A secret goes in, and only the servers that it is for see it."""
 
 import msgspec
 from msgspec.structs import replace
 
 from retinue.catalog import credentials as stored
 from retinue.catalog.oauth import Renewal, SignIn, amended, sign_in_of, with_new_secrets
+from retinue.catalog.vaults import Variable, variable_of
 from retinue.core.errors import InvalidInput
 from retinue.protocols.managed.vaults import models as m
 from retinue.protocols.managed.vaults.models import show_credential
 from retinue.protocols.managed.vaults.validation import validate
+from retinue.protocols.managed.vaults.variables import changed, new_variable
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
 from retinue.server.notices import announced
@@ -25,18 +27,23 @@ async def create_credential(call: Caller, vault_id: str, body: m.NewCredential) 
     oauth = auth if isinstance(auth, m.NewOAuth) else None
     renewal = _renewal(oauth.refresh) if oauth and oauth.refresh else None
     secrets = _secrets(auth)
+    details = (
+        new_variable(auth)
+        if isinstance(auth, m.NewVariable)
+        else SignIn(type=auth.type, url=auth.mcp_server_url, renewal=renewal)
+    )
     credential = await call.catalog.credentials.add(
         body.display_name or "",
         secrets.pop(""),
         companions=secrets,
         expires_at=oauth.expires_at.timestamp() if oauth and oauth.expires_at else None,
         metadata=body.metadata,
-        details=msgspec.to_builtins(
-            SignIn(type=auth.type, url=auth.mcp_server_url, renewal=renewal)
-        ),
+        details=msgspec.to_builtins(details),
         parent=vault_id,
         prefix="vcrd",
-        handle=await vaults.vacancy(vault_id, auth.mcp_server_url),
+        handle=await vaults.vacancy(
+            vault_id, details.url if isinstance(details, SignIn) else details
+        ),
         also=lambda new: [vaults.records.unarchived(vault_id), *receipt(new)],
     )
     return show_credential(credential)
@@ -72,7 +79,7 @@ async def update_credential(
 
     def edit(old: stored.Credential) -> stored.Credential:
         new = _reconfigured(old, body.auth) if body.auth else old
-        new = with_new_secrets(new) if secrets else new
+        new = with_new_secrets(new) if secrets and not variable_of(new) else new
         metadata = patched(old.metadata, body.metadata)
         return replace(new, name=body.display_name or old.name, metadata=metadata)
 
@@ -114,10 +121,12 @@ async def _find(call: Call, vault_id: str, id: str) -> stored.Credential:
     return credential
 
 
-def _secrets(auth: m.NewBearer | m.NewOAuth | m.BearerChange | m.OAuthChange) -> dict[str, str]:
+def _secrets(auth: m.NewBearer | m.NewOAuth | m.NewVariable | m.AuthChange) -> dict[str, str]:
     """Those that were sent, by the names that the catalog keeps them under."""
     if isinstance(auth, m.NewBearer | m.BearerChange):
         return {"": auth.token} if auth.token else {}
+    if isinstance(auth, m.NewVariable | m.VariableChange):
+        return {"": auth.secret_value} if auth.secret_value else {}
     named = {"": auth.access_token}
     if refresh := auth.refresh:
         named["refresh_token"] = refresh.refresh_token
@@ -135,12 +144,13 @@ def _renewal(refresh: m.NewRefresh) -> Renewal:
     )
 
 
-def _reconfigured(
-    credential: stored.Credential, auth: m.BearerChange | m.OAuthChange
-) -> stored.Credential:
-    sign_in = sign_in_of(credential)
-    if auth.type != sign_in.type:
-        raise InvalidInput(f"auth.type: it is {sign_in.type}, and cannot be changed.")
+def _reconfigured(credential: stored.Credential, auth: m.AuthChange) -> stored.Credential:
+    if auth.type != (type := credential.details["type"]):
+        raise InvalidInput(f"auth.type: it is {type}, and cannot be changed.")
+    if isinstance(auth, m.VariableChange):
+        old = msgspec.convert(credential.details, Variable)
+        new = changed(old, auth.networking, auth.injection_location)
+        return replace(credential, details=msgspec.to_builtins(new))
     if isinstance(auth, m.BearerChange):
         return credential
     if "expires_at" in auth.model_fields_set:
@@ -148,7 +158,7 @@ def _reconfigured(
         credential = replace(credential, expires_at=ends)
     if (change := auth.refresh) is None:
         return credential
-    if (renewal := sign_in.renewal) is None:
+    if (renewal := sign_in_of(credential).renewal) is None:
         raise InvalidInput("auth.refresh: the credential was made without it. Make a new one.")
     if change.token_endpoint_auth and renewal.method == "none":
         raise InvalidInput("auth.refresh.token_endpoint_auth: it is none, and cannot be changed.")

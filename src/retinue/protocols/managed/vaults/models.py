@@ -3,11 +3,18 @@
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, StringConstraints
+from pydantic import AfterValidator, AwareDatetime, Field, StringConstraints
 
 from retinue.catalog import credentials as stored
 from retinue.catalog.oauth import ClientMethod, Rejection, sign_in_of
-from retinue.server.wire import Label, Metadata, MetadataPatch, Url, Wire, moment, refuse_option
+from retinue.catalog.vaults import variable_of
+from retinue.protocols.managed.vaults.variables import (
+    Hosts,
+    Injection,
+    VariableAuth,
+    shown_variable,
+)
+from retinue.server.wire import Label, Metadata, MetadataPatch, Url, Wire, moment
 
 _LAST_YEAR = 9000
 
@@ -16,12 +23,6 @@ def _ahead(at: datetime) -> datetime:
     if at <= datetime.now(UTC) or at.year > _LAST_YEAR:
         raise ValueError(f"It must be in the future, and no later than the year {_LAST_YEAR}")
     return at
-
-
-def _for_mcp(auth: object) -> object:
-    if isinstance(auth, dict) and auth.get("type") == "environment_variable":
-        refuse_option("environment_variable credentials", "Use static_bearer or mcp_oauth.")
-    return auth
 
 
 _Secret = Annotated[
@@ -69,8 +70,12 @@ class NewOAuth(Wire):
     refresh: NewRefresh | None = None
 
 
+class NewVariable(VariableAuth):
+    secret_value: _Secret
+
+
 class NewCredential(Wire):
-    auth: Annotated[NewBearer | NewOAuth, Field(discriminator="type"), BeforeValidator(_for_mcp)]
+    auth: Annotated[NewBearer | NewOAuth | NewVariable, Field(discriminator="type")]
     display_name: Label | Literal[""] | None = None
     metadata: Metadata = Field(default_factory=dict)
 
@@ -98,10 +103,18 @@ class OAuthChange(Wire):
     refresh: RefreshChange | None = None
 
 
+class VariableChange(Wire):
+    type: Literal["environment_variable"]
+    secret_value: _Secret | None = None
+    networking: Hosts | None = None
+    injection_location: Injection | None = None
+
+
+AuthChange = BearerChange | OAuthChange | VariableChange
+
+
 class CredentialChange(Wire):
-    auth: Annotated[
-        BearerChange | OAuthChange | None, Field(discriminator="type"), BeforeValidator(_for_mcp)
-    ] = None
+    auth: Annotated[AuthChange | None, Field(discriminator="type")] = None
     display_name: Label | None = None
     metadata: MetadataPatch | None = None
 
@@ -131,7 +144,7 @@ class Credential(Wire):
     id: str
     vault_id: str
     display_name: str | None
-    auth: Annotated[Bearer | OAuth, Field(discriminator="type")]
+    auth: Annotated[Bearer | OAuth | VariableAuth, Field(discriminator="type")]
     metadata: dict[str, str]
     created_at: datetime
     updated_at: datetime
@@ -178,7 +191,9 @@ def show_credential(credential: stored.Credential) -> Credential:
     )
 
 
-def _auth(credential: stored.Credential) -> Bearer | OAuth:
+def _auth(credential: stored.Credential) -> Bearer | OAuth | VariableAuth:
+    if variable := variable_of(credential):
+        return shown_variable(variable)
     sign_in, refresh = sign_in_of(credential), None
     if sign_in.type == "static_bearer":
         return Bearer(mcp_server_url=sign_in.url)

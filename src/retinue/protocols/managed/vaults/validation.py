@@ -14,9 +14,9 @@ _PASSING = (408, 429)  # Refusals that say nothing of the grant.
 
 
 async def validate(call: Call, credential: Credential) -> Validation:
-    sign_in, guard = sign_in_of(credential), call.server.host.options.guard
-    if sign_in.type != "mcp_oauth":
-        raise InvalidInput(f"Only an mcp_oauth credential can be validated, not {sign_in.type}.")
+    type, guard = credential.details["type"], call.server.host.options.guard
+    if type != "mcp_oauth":
+        raise InvalidInput(f"Only an mcp_oauth credential can be validated, not {type}.")
     if credential.archived_at is not None:
         raise Refused(f"The credential {credential.id} is archived.", code="archived")
     expired = call.catalog.credentials.fault(credential) is not None
@@ -30,7 +30,7 @@ async def validate(call: Call, credential: Credential) -> Validation:
         credential_id=credential.id,
         vault_id=credential.parent,
         status=_verdict(failed, exchange),
-        has_refresh_token=sign_in.renewal is not None,
+        has_refresh_token=sign_in_of(credential).renewal is not None,
         mcp_probe=failed,
         refresh=_outcome(exchange) if exchange else None,
         validated_at=moment(time.time()),
