@@ -250,3 +250,13 @@ def test_what_a_worker_could_not_have_is_refused(server, client, place):
     ):
         with pytest.raises(anthropic.BadRequestError, match=why):
             attempt()
+
+
+def test_a_message_sent_with_a_sessions_token_queues_it_too(server, client, http, place):
+    work, session = client.beta.environments.work, hosted(client, place)
+    work.stop(work.poll(place).id, environment_id=place)
+    token = http.post(f"/v1/retinue/sessions/{session.id}/tokens", json={}).json()["token"]
+    server.provider.script("Hello.")
+    with server.client(token) as browser:
+        exchange(browser, session, "Hi")
+    assert work.poll(place).data.id == session.id

@@ -17,6 +17,7 @@ from retinue.core.budget import Budget, accept_budget
 from retinue.core.errors import AppClosed, InvalidInput
 from retinue.definitions.environments import Environment
 from retinue.protocols.console import signing_in
+from retinue.protocols.managed import background
 from retinue.protocols.routes import ROUTERS
 from retinue.server.context import Identity, Server
 from retinue.server.declared import Declared
@@ -86,6 +87,7 @@ class _Mounted:
             host.drive_stored(Loader(settings))
             host.post_webhooks()
             server = Server(host, settings, declared, self._identify)
+            background.start(server)
             routers = [each for each in ROUTERS if each is not signing_in.router]
             self._serving = wiring, server, create_api(server, routers)
         return self._serving[1:]

@@ -105,6 +105,11 @@ class Call:
         return self.tenancy.inputs.catalog
 
     @property
+    def owners_catalog(self) -> Catalog:
+        """The whole tenant's, even if the caller is confined. For the server's own bookkeeping."""
+        return self.server.host.tenancy(self.key.tenant).inputs.catalog
+
+    @property
     def directory(self) -> Directory:
         return Directory(self.tenancy)
 

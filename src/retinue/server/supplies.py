@@ -44,9 +44,11 @@ class Supplies:
     """For one new session, whose expert may be `of_file`."""
 
     def __init__(self, call: Call, *, of_file: bool) -> None:
-        self._call, self._own = call, call.catalog
+        self._call, self._own = call, call.owners_catalog
         self._operators = call.server.host.tenancy(DEFAULT_TENANT).inputs.catalog
-        self._copies = of_file and call.server.settings.share_file and call.tenant != DEFAULT_TENANT
+        self._copies = (
+            of_file and call.server.settings.share_file and call.key.tenant != DEFAULT_TENANT
+        )
 
     async def adopt(self, declared: Declared, /) -> Declared:
         if isinstance(declared, Skill) and declared.id.startswith(SUPPLIED):

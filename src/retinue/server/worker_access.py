@@ -38,7 +38,7 @@ def is_for_workers(secret: str) -> bool:
 
 
 def queue_of(call: Call, environment_id: str) -> WorkQueue:
-    return WorkQueue(call.catalog.tenancy, environment_id, call.server.settings.work_lease)
+    return WorkQueue(call.owners_catalog.tenancy, environment_id, call.server.settings.work_lease)
 
 
 def lease_moved(item: WorkItem) -> ApiError:
@@ -52,16 +52,16 @@ def lease_moved(item: WorkItem) -> ApiError:
     return ApiError(412, "The lease has lapsed, or another worker holds it.", details=details)
 
 
-async def admit_worker(request: Request, secret: str) -> Call:
+async def identify_worker(request: Request, secret: str) -> Key:
+    """Raises unless the worker may make this very request."""
     server, path = server_of(request), getattr(request.scope.get("route"), "path", "")
     key, item = await _authenticate(server, secret)
-    server.quotas.count_request(key)
     if item and digest(secret) != item.tokens[-1]:
         raise lease_moved(item) if path.endswith("/heartbeat") else _unknown()
     call, ids = Call(server, key), {k: unquote(v) for k, v in request.path_params.items()}
     with suppress(SessionNotFound):
         if await _reaches(call, item, request.method, path, ids):
-            return call
+            return key
     whose = "work item" if item else "environment"
     raise ApiError(403, f"This key opens only what a worker needs for its own {whose}.")
 

@@ -28,7 +28,7 @@ from retinue.definitions.inputs import Input
 from retinue.engine.engine import Engine
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.live import Also, LiveSession
-from retinue.service.inputs import Inputs
+from retinue.service.inputs import Adopt, Inputs
 from retinue.service.session import Build, SessionService, Writes
 from retinue.service.tenancy import Tenancy
 from retinue.store.database import Database
@@ -153,10 +153,11 @@ class _ConfinedInputs(Inputs):
         team: LoadedTeam,
         environment: Environment | None,
         inputs: Sequence[Input],
+        adopt: Adopt | None = None,
     ) -> Manifest:
         if inputs:
             raise forbidden("You may not mount anything in a session. Attach it to a message.")
-        return await self.tenancy.whole.inputs.resolve(session_id, team, environment, ())
+        return await self.tenancy.whole.inputs.resolve(session_id, team, environment, (), adopt)
 
     async def publish_outputs(self, live: LiveSession) -> None:
         await self.tenancy.whole.inputs.publish_outputs(live)

@@ -106,8 +106,9 @@ async def download_file(call: Caller, file_id: str) -> Response:
 
 @router.delete("/{file_id}")
 async def delete_file(call: Caller, file_id: str) -> DeletedFile:
-    """Sessions that have mounted it keep it."""
-    await MountedFiles(call.catalog.tenancy).delete(file_id)
+    """Sessions that have mounted it keep it. A confined caller can have mounted none."""
+    files = call.catalog.files if call.confinement else MountedFiles(call.catalog.tenancy)
+    await files.delete(file_id)
     return DeletedFile(id=file_id)
 
 
