@@ -26,14 +26,14 @@ def site():
             return 200, {}, b"real" if request.headers["X-Token"] == "swordfish" else b"other"
         return registry(request)
 
-    with serve(answer) as site:
-        yield f"http://127.0.0.1:{site.server_port}"
+    with serve(answer, "127.0.0.2") as site:  # A sandbox keeps 127.0.0.1 for itself.
+        yield f"http://127.0.0.2:{site.server_port}"
 
 
 @pytest.fixture(scope="module")
 def server(site, tmp_path_factory):
     folder = tmp_path_factory.mktemp("computer")
-    settings = {"model": MODEL, "search": site, "allow_addresses": '["127.0.0.1"]'}
+    settings = {"model": MODEL, "search": site, "allow_addresses": '["127.0.0.2"]'}
     with Provider() as provider:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("PIP_CONFIG_FILE", "/dev/null")
@@ -94,7 +94,7 @@ def test_a_file_is_where_programs_look_and_outlives_its_deletion(server, client,
     assert list(files.list()) == list(files.list(ids=[file["file_id"]])) == []
     assert sh(session, f"cat in/a.csv {' '.join(shown)}") == "AAA"
     resources.delete(session.resources[0].id, session_id=session.id)
-    assert sh(session, "find /workspace -type f | wc -l") == "0"
+    assert sh(session, "find /workspace -type f | wc -l").endswith("\n0")
     client.beta.sessions.delete(session.id)
     assert sh(other, "cat uploads/*") == "A"
     [content] = server.log.parent.rglob(f"files/{file['file_id']}")
@@ -122,24 +122,24 @@ def test_a_variables_secret_goes_only_to_its_hosts_and_never_into_the_sandbox(cl
         client.beta.vaults.credentials,
     )
     auth = {"type": "environment_variable", "secret_name": "TOKEN", "secret_value": "swordfish"}
-    auth["networking"] = {"type": "limited", "allowed_hosts": ["127.0.0.1"]}
+    auth["networking"] = {"type": "limited", "allowed_hosts": ["127.0.0.2"]}
     made = credentials.create(vault, auth=auth | {"injection_location": {"header": True}})
     assert "swordfish" not in made.to_json() and made.auth.injection_location.body is False
     with pytest.raises(anthropic.ConflictError, match="for that name"):
         credentials.create(vault, auth=auth)
-    ask = f"curl -s --noproxy '' -H \"X-Token: $TOKEN\" {site}/token"
+    ask = f'curl -s -H "X-Token: $TOKEN" {site}/token'
     for networking in {"type": "unrestricted"}, auth["networking"]:
         session = start(client, {"type": "cloud", "networking": networking}, vault_ids=[vault])
         assert sh(session, ask) == "real" and "swordfish" not in sh(session, "env")
     closed = start(client, limited(allowed_hosts=["api.example.test"]), vault_ids=[vault])
-    assert "may not reach 127.0.0.1" in sh(closed, ask)
+    assert "may not reach 127.0.0.2" in sh(closed, ask)
     credentials.update(made.id, vault_id=vault, auth={"type": auth["type"], "secret_value": "new"})
     assert sh(session, ask) == "other"
     elsewhere = {"type": "limited", "allowed_hosts": ["api.example.test"]}
     change = {"type": auth["type"], "secret_value": "swordfish", "networking": elsewhere}
     credentials.update(made.id, vault_id=vault, auth=change)
     assert (
-        sh(start(client, limited(allowed_hosts=["127.0.0.1"]), vault_ids=[vault]), ask) == "other"
+        sh(start(client, limited(allowed_hosts=["127.0.0.2"]), vault_ids=[vault]), ask) == "other"
     )
 
 

@@ -42,7 +42,7 @@ async def _until_asked_for(session: SessionService, ids: Collection[str]) -> Non
     try:
         async with asyncio.timeout(DRIVER_TIME):
             async with aclosing(session.follow_facts(session.state.head)) as facts:
-                while early() and await anext(facts, None):
+                while early() and await anext(facts, None) is not None:
                     pass
     except TimeoutError:
         message = "No process has taken the session up since the call was confirmed. Try again."
