@@ -18,6 +18,7 @@ from retinue.core.errors import AppClosed, InvalidInput
 from retinue.definitions.environments import Environment
 from retinue.protocols.a2a.push import post_notifications
 from retinue.protocols.console import signing_in
+from retinue.protocols.managed import background
 from retinue.protocols.routes import ROUTERS
 from retinue.server.context import Identity, Server
 from retinue.server.declared import Declared
@@ -88,6 +89,7 @@ class _Mounted:
             host.post_webhooks()
             post_notifications(host)
             server = Server(host, settings, declared, self._identify)
+            background.start(server)
             routers = [each for each in ROUTERS if each is not signing_in.router]
             self._serving = wiring, server, create_api(server, routers)
         return self._serving[1:]

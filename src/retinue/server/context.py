@@ -74,6 +74,8 @@ class Server:
         if (key := await self.keys.find(secret)) is None:
             message = "The API key is unknown, or revoked. `retinue keys create` makes one."
             raise ApiError(401, message, {"www-authenticate": "Bearer"})
+        if key.environment:
+            raise ApiError(403, "An environment key opens only its environment's work.")
         return key
 
 
@@ -101,6 +103,11 @@ class Call:
     @cached_property
     def catalog(self) -> Catalog:
         return self.tenancy.inputs.catalog
+
+    @property
+    def owners_catalog(self) -> Catalog:
+        """The whole tenant's, even if the caller is confined. For the server's own bookkeeping."""
+        return self.server.host.tenancy(self.key.tenant).inputs.catalog
 
     @property
     def directory(self) -> Directory:

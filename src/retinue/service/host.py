@@ -6,14 +6,21 @@ from weakref import WeakKeyDictionary
 
 from retinue.catalog import callbacks
 from retinue.catalog.keys import Keys
+from retinue.catalog.mounted_files import MountedFiles, unused
+from retinue.catalog.work import WorkItem, item_of
 from retinue.core.binding import STORED
 from retinue.core.errors import StorageError
 from retinue.core.facts import Fact
 from retinue.core.status import SessionPhase
 from retinue.definitions.listeners import Listener
+from retinue.definitions.mcp import MCPServer
 from retinue.definitions.team import Definition
+from retinue.definitions.team_spec import compile_team
 from retinue.engine.experts.loaded import LoadedTeam, missing
 from retinue.engine.live import LiveSession
+from retinue.engine.notifications.notices import Translate
+from retinue.engine.reconciler import Reconciler
+from retinue.service.deployments import Start, fire
 from retinue.service.reading import SessionReader
 from retinue.service.receipts import Receipts
 from retinue.service.sealed_keys import SealedKeys
@@ -70,6 +77,37 @@ class Host:
     def keep_running(self, name: str, run: Callable[[], Awaitable[None]]) -> None:
         """A protocol's background task, which stops when the app closes."""
         self._wiring.engine.keep_running(name, run)
+
+    def post_managed_webhooks(self, translator: Callable[[Tenancy], Translate]) -> None:
+        """Post to those in the Managed Agents format too. Each gets a translator of its own."""
+        self._wiring.notifier.translator = lambda tenant: translator(self.tenancy(tenant))
+
+    def fire_deployments(self, start: Start) -> None:
+        """From now on. It only stores their sessions, so it need not be one that drives."""
+        wiring = self._wiring
+        passes = Reconciler(self.options.clock, lambda: fire(wiring, start), "fire deployments")
+        wiring.engine.keep_running("deployments", passes.run)
+
+    def erase_unused_files(self) -> None:
+        """From now on: those that were deleted while they were mounted, and no longer are."""
+
+        async def erase() -> None:
+            for tenant, id in await unused(self._store.db):
+                await MountedFiles(self.tenancy(tenant).inputs.catalog.tenancy).erase_if_unused(id)
+
+        passes = Reconciler(self.options.clock, erase, "erase deleted files")
+        self._wiring.engine.keep_running("deleted files", passes.run)
+
+    def share_credentials(self) -> None:
+        """Let the app's own experts use their MCP servers' credentials in any tenant's session."""
+        for definition in self.options.experts:
+            team = compile_team(definition)
+            for seat in (team.root, *team.members.values(), *team.speakers.values()):
+                servers = (tool for tool in seat.expert.tools if isinstance(tool, MCPServer))
+                self._wiring.loader.mcp.shared |= {x.credential for x in servers if x.credential}
+
+    async def work_item_of(self, token: str) -> WorkItem | None:
+        return await item_of(self._store.db, token)
 
     async def check_writable(self) -> None:
         """Raises `StorageError` unless the database takes writes, and the folder has room."""

@@ -37,6 +37,8 @@ async def open_app(database: str, settings: Settings, declared: Declared) -> Asy
         host_of(app).drive_stored(Loader(settings))
         host_of(app).post_webhooks()
         post_notifications(host_of(app))
+        if settings.share_file:
+            host_of(app).share_credentials()
         if declared.schedules is not None:
             await declare_schedules(app, declared.experts[0].id, declared.schedules)
         yield app

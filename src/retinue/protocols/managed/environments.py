@@ -1,20 +1,22 @@
-"""`/v1/environments`. Each is a sandbox; only the operator's file can name any other kind."""
+"""`/v1/environments`. Each is a sandbox here, or a queue for the tenant's own workers."""
 
 import time
-from collections.abc import Mapping
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec.structs import replace
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field
 
 from retinue.catalog.environments import StoredEnvironment
 from retinue.core.errors import InvalidInput, Refused
+from retinue.core.hosts import accept_hosts
+from retinue.definitions.environments import Sandbox
 from retinue.server.agents.models import Description, Name
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
 from retinue.server.errors import ApiError
 from retinue.server.new_sessions import DEFAULT_ENVIRONMENT
+from retinue.server.notices import announced
 from retinue.server.paging import LongLimit, Page, page_of
 from retinue.server.wire import Metadata, MetadataPatch, Wire, given, moment, patched, refuse_option
 from retinue.service.commands import new_id
@@ -22,12 +24,13 @@ from retinue.service.commands import new_id
 router = keyed_router("/v1/environments", "environments")
 
 
-def _empty(what: str, way_out: str) -> AfterValidator:
-    return AfterValidator(lambda value: refuse_option(what, way_out) if value else value)
+def _not_installed(names: list[str] | None) -> list[str] | None:
+    way_out = "Only pip and npm are. The operator can install it on the server."
+    return refuse_option("this package manager", way_out) if names else names
 
 
-_ALL_OR_NOTHING = "A sandbox has the whole network (unrestricted), or none of it."
-_NoPackages = Annotated[list[str] | None, _empty("packages", "Install them on the server.")]
+_Names = Annotated[list[str], Field(max_length=1000)] | None
+_NoPackages = Annotated[list[str] | None, AfterValidator(_not_installed)]
 
 
 class Packages(Wire):
@@ -36,8 +39,8 @@ class Packages(Wire):
     cargo: _NoPackages = Field(default_factory=list)
     gem: _NoPackages = Field(default_factory=list)
     go: _NoPackages = Field(default_factory=list)
-    npm: _NoPackages = Field(default_factory=list)
-    pip: _NoPackages = Field(default_factory=list)
+    npm: _Names = Field(default_factory=list)
+    pip: _Names = Field(default_factory=list)
 
 
 class Unrestricted(Wire):
@@ -47,29 +50,29 @@ class Unrestricted(Wire):
 class Limited(Wire):
     type: Literal["limited"]
     allow_mcp_servers: bool | None = None
-    allow_package_managers: Annotated[bool | None, _empty("this option", _ALL_OR_NOTHING)] = False
-    allowed_hosts: Annotated[list[str] | None, _empty("host lists", _ALL_OR_NOTHING)] = Field(
-        default_factory=list
-    )
+    allow_package_managers: bool | None = None
+    allowed_hosts: _Names = None
 
 
 class Config(Wire):
-    type: Literal["cloud"]
+    """`anthropic_cloud` is another spelling of `cloud`."""
+
+    type: Literal["cloud", "anthropic_cloud"]
     networking: Annotated[Unrestricted | Limited, Field(discriminator="type")] | None = None
     packages: Packages | None = None
 
-    @field_validator("type", mode="before")
-    @classmethod
-    def _no_work_queue(cls, type: object) -> object:
-        if type == "self_hosted":
-            refuse_option("self_hosted environments", "Use cloud: it runs on this server.")
-        return type
+
+class SelfHosted(Wire):
+    type: Literal["self_hosted"]
+
+
+AnyConfig = Annotated[Config | SelfHosted, Field(discriminator="type")]
 
 
 class NewEnvironment(Wire):
     name: Name
     description: Description | None = None
-    config: Config | None = None
+    config: AnyConfig | None = None
     metadata: Metadata = Field(default_factory=dict)
     scope: Literal["organization"] | None = None
 
@@ -77,7 +80,7 @@ class NewEnvironment(Wire):
 class EnvironmentChange(Wire):
     name: Name | None = None
     description: Description | None = None
-    config: Config | None = None
+    config: AnyConfig | None = None
     metadata: MetadataPatch = Field(default_factory=dict)
     scope: Literal["organization"] | None = None
 
@@ -106,9 +109,10 @@ async def create_environment(call: Caller, body: NewEnvironment) -> Environment:
         name=body.name,
         description=body.description,
         metadata=body.metadata,
-        **_access(call, body.config, None),
     )
-    return _show(await call.catalog.environments.add(new, also=call.also(_show)))
+    new = _configured(call, new, body.config, exists=False)
+    also = announced(call, "environment.created", _show)
+    return _show(await call.catalog.environments.add(new, also=also))
 
 
 @router.get("")
@@ -136,28 +140,27 @@ async def update_environment(
         if old.archived_at is not None:
             raise Refused(f"The environment {old.id} is archived.", code="archived")
         return replace(
-            old,
+            _configured(call, old, body.config, exists=True),
             name=body.name or old.name,
             description=given(body).get("description", old.description),
             metadata=patched(old.metadata, {k: v or None for k, v in body.metadata.items()}),
-            **_access(call, body.config, old),
         )
 
-    return _show(
-        await call.catalog.environments.change(_stored(environment_id), edit, also=call.also(_show))
-    )
+    also = announced(call, "environment.updated", _show)
+    return _show(await call.catalog.environments.change(_stored(environment_id), edit, also=also))
 
 
 @router.post("/{environment_id}/archive")
 async def archive_environment(call: Caller, environment_id: str) -> Environment:
-    return _show(
-        await call.catalog.environments.archive(_stored(environment_id), also=call.also(_show))
-    )
+    also = announced(call, "environment.archived", _show)
+    return _show(await call.catalog.environments.archive(_stored(environment_id), also=also))
 
 
 @router.delete("/{environment_id}")
 async def delete_environment(call: Caller, environment_id: str) -> DeletedEnvironment:
-    await call.catalog.environments.delete(_stored(environment_id))
+    await call.catalog.environments.delete(
+        _stored(environment_id), also=announced(call, "environment.deleted")
+    )
     return DeletedEnvironment(id=environment_id, environment_id=environment_id)
 
 
@@ -169,21 +172,55 @@ async def find_environment(call: Call, id: str) -> StoredEnvironment:
     )
 
 
-def check_network(call: Call, network: bool) -> None:
-    if network and not call.server.settings.sandbox_network:
-        message = "This server gives sandboxes no network (RETINUE_SANDBOX_NETWORK). Use limited."
-        raise ApiError(403, message)
+def check_network(call: Call, environment: StoredEnvironment) -> None:
+    """Installing packages uses the network too."""
+    some = environment.allowed_hosts or environment.package_managers or environment.packages
+    if (environment.network or some) and not call.server.settings.sandbox_network:
+        raise ApiError(
+            403,
+            "This server gives sandboxes no network (RETINUE_SANDBOX_NETWORK). Use limited, with "
+            "no hosts or packages.",
+        )
 
 
-def _access(call: Call, config: Config | None, old: StoredEnvironment | None) -> Mapping[str, Any]:
-    match config and config.networking:
+def _configured(
+    call: Call, old: StoredEnvironment, config: AnyConfig | None, *, exists: bool
+) -> StoredEnvironment:
+    """What the config leaves out stays as it is."""
+    if config is None:
+        return old
+    if isinstance(config, SelfHosted):
+        return replace(_opened(old, network=False), self_hosted=True, packages={})
+    new = replace(old, self_hosted=False)
+    if (given := config.packages) is not None:
+        packages = Sandbox(packages={"pip": given.pip or [], "npm": given.npm or []}).packages
+        new = replace(new, packages={manager: list(names) for manager, names in packages.items()})
+    match config.networking:
         case Unrestricted():
-            check_network(call, True)
-            return {"network": True, "mcp": True}
-        case Limited(allow_mcp_servers=mcp):
-            kept = old is not None and not old.network and old.mcp
-            return {"network": False, "mcp": kept if mcp is None else mcp}
-    return {}
+            new = _opened(new, network=True)
+        case Limited() as limits:
+            new = _limited(new, limits, was_limited=exists and not old.network)
+    check_network(call, new)
+    return new
+
+
+def _opened(old: StoredEnvironment, *, network: bool) -> StoredEnvironment:
+    return replace(old, network=network, mcp=True, allowed_hosts=(), package_managers=False)
+
+
+def _limited(old: StoredEnvironment, limits: Limited, *, was_limited: bool) -> StoredEnvironment:
+    mcp, managers = limits.allow_mcp_servers, limits.allow_package_managers
+    hosts = old.allowed_hosts if limits.allowed_hosts is None else limits.allowed_hosts
+    new = replace(
+        old,
+        network=False,
+        mcp=was_limited and old.mcp if mcp is None else mcp,
+        package_managers=old.package_managers if managers is None else managers,
+        allowed_hosts=accept_hosts(hosts, "allowed_hosts"),
+    )
+    if new.packages and not new.package_managers:
+        raise InvalidInput("packages: with limited networking, set allow_package_managers too.")
+    return new
 
 
 def _stored(id: str) -> str:
@@ -193,15 +230,23 @@ def _stored(id: str) -> str:
 
 
 def _show(stored: StoredEnvironment) -> Environment:
-    limited = Limited(type="limited", allow_mcp_servers=stored.mcp)
+    limited = Limited(
+        type="limited",
+        allow_mcp_servers=stored.mcp,
+        allow_package_managers=stored.package_managers,
+        allowed_hosts=list(stored.allowed_hosts),
+    )
     networking = Unrestricted(type="unrestricted") if stored.network else limited
+    cloud = Config(
+        type="cloud", networking=networking, packages=Packages.model_validate(stored.packages)
+    )
     return Environment(
         id=stored.id,
         name=stored.name,
         description=stored.description,
         metadata=stored.metadata,
         scope="organization",
-        config=Config(type="cloud", networking=networking, packages=Packages()),
+        config=SelfHosted(type="self_hosted") if stored.self_hosted else cloud,
         created_at=moment(stored.created_at),
         updated_at=moment(stored.updated_at),
         archived_at=moment(stored.archived_at),

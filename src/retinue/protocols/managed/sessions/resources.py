@@ -1,5 +1,6 @@
 """`/v1/sessions/{id}/resources`. A change applies from the session's next turn."""
 
+from retinue.catalog.mounted_files import MountedFiles
 from retinue.core.errors import InvalidInput, NotFound
 from retinue.core.manifest import Manifest, PinnedInput, PinnedRepository
 from retinue.protocols.managed.sessions.resource_models import (
@@ -10,11 +11,11 @@ from retinue.protocols.managed.sessions.resource_models import (
     input_of,
     shown_resource,
 )
-from retinue.protocols.managed.sessions.start import check_confined
+from retinue.protocols.managed.sessions.start import check_confined, check_mountable
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
 from retinue.server.paging import LongLimit, Page, position
-from retinue.service.session import SessionService
+from retinue.service.session import SessionService, Writes
 
 router = keyed_router("/v1/sessions/{session_id}/resources", "sessions")
 
@@ -23,11 +24,16 @@ router = keyed_router("/v1/sessions/{session_id}/resources", "sessions")
 async def add_resource(call: Caller, session_id: str, body: NewFile) -> Resource:
     session = await call.session(session_id)
     check_confined(await call.manifest(session.state))
+    check_mountable(await call.details(session), body)
 
     def show(revised: Manifest) -> Resource:
         return shown_resource(revised.inputs[-1])
 
-    return show(await call.tenancy.inputs.attach(session.live, input_of(body), call.also(show)))
+    def also(revised: Manifest) -> Writes:
+        mounting = MountedFiles(call.catalog.tenancy).mounting(body.file_id, session_id)
+        return [*mounting, *call.receipt(show(revised))]
+
+    return show(await call.tenancy.inputs.attach(session.live, input_of(body), also))
 
 
 @router.get("")
