@@ -15,6 +15,7 @@ from retinue.core.state import (
     FlowState,
     Join,
     Made,
+    OutcomeState,
     Run,
     Sleeping,
     Started,
@@ -36,6 +37,8 @@ KNOWN_TEXTS = 32  # Instructions may differ in every request, and each commit wr
 _OfACall = (
     f.CallStarted | f.CallIsolated | f.ResultHeld | f.HookRuled | f.TicketOpened | f.TicketClosed
 )
+_OfAnOutcome = f.OutcomeDefined | f.EvaluationBegan | f.Evaluated
+_BeyondItsRun = f.RunStarted | f.RunMoved | f.RunEnded | f.HandedOff | _OfAnOutcome
 
 
 def apply(state: State, fact: Fact) -> State:
@@ -44,14 +47,22 @@ def apply(state: State, fact: Fact) -> State:
     match fact:
         case _ if isinstance(fact, f.Spending):
             return _spend(state, fact)
-        case _ if fact.run_id and not isinstance(fact, f.HandedOff):
+        case _ if fact.run_id and not isinstance(fact, _BeyondItsRun):
             pass  # Most facts, and so first.
+        case f.RunStarted() | f.RunMoved() | f.RunEnded():
+            return _time(state, fact.at)
+        case f.OutcomeDefined() | f.EvaluationBegan() | f.Evaluated():
+            if (turn := state.turns.get(fact.turn_id)) and turn.outcome:
+                latest = {turn.outcome.defined.cursor: fact.cursor}
+                return replace(state, outcomes=state.outcomes | latest)
         case f.HandedOff(to=speaker) | f.Rewound(speaker=speaker):
             return replace(state, handed_to=speaker)
         case f.HooksRequired():
             return replace(state, input_hooks=fact.hooks)
         case f.BudgetSet():
             return replace(state, budget=fact.budget)
+        case f.AsyncToolsEnabled():
+            return replace(state, async_tools=True)
         case f.SessionUpdated():
             return replace(state, title=fact.title, metadata=fact.metadata)
         case f.ManifestRevised():
@@ -63,6 +74,14 @@ def apply(state: State, fact: Fact) -> State:
         case f.SessionEnded():
             return replace(state, closed=True)
     return state
+
+
+def _time(state: State, now: float) -> State:
+    active = any(run.status is Status.RUNNING for run in state.active())
+    if active == (state.active_since is not None):
+        return state
+    since = now if active else None
+    return replace(state, active_seconds=state.active_for(now), active_since=since)
 
 
 def _spend(state: State, fact: f.Spending) -> State:
@@ -91,7 +110,9 @@ def apply_to_turn(turn: TurnState | None, fact: Fact) -> TurnState | None:
     if turn is None:
         if not isinstance(fact, f.RunQueued) or fact.request_id is None:
             return None
-        turn = TurnState(fact.turn_id, fact.request_id, fact.trace, fact.context)
+        turn = TurnState(
+            fact.turn_id, fact.request_id, fact.trace, fact.context, metered=fact.metered
+        )
     match fact:
         case f.ThreadOpened(thread=thread):
             return replace(turn, threads={**turn.threads, thread.id: thread})
@@ -99,6 +120,12 @@ def apply_to_turn(turn: TurnState | None, fact: Fact) -> TurnState | None:
             return _queue(turn, fact)
         case f.TurnBriefed():
             return replace(turn, brief=fact.brief)
+        case f.OutcomeDefined():
+            return replace(turn, outcome=OutcomeState(fact))
+        case f.Evaluated() if turn.outcome:
+            turn = replace(turn, outcome=replace(turn.outcome, last=fact))
+            if not turn.root.grader_id:  # It may never have begun.
+                return turn
         case f.HookRuled(arguments_json=None):
             return turn
         case f.FlowAdvanced() if len(turn.runs[fact.run_id].children) > KEPT_CHILDREN:
@@ -176,9 +203,12 @@ def _apply_to_run(run: Run, fact: Fact) -> Run:
             expert_id = fact.speaker or run.expert_id
             return replace(run, status=Status.RUNNING, revision=fact.revision, expert_id=expert_id)
         case f.RunMoved():
-            return replace(run, status=fact.status, woken=fact.cursor, parked=None)
+            paused = run.paused and fact.status is Status.AWAITING
+            return replace(run, status=fact.status, woken=fact.cursor, parked=None, paused=paused)
         case f.RunParked():
             return replace(run, parked=fact, step=run.step + 1)
+        case f.RunPaused():
+            return replace(run, paused=True, step=run.step + 1)
         case f.RunRecovered():
             return _recover(run)
         case f.RequestCut():
@@ -202,10 +232,23 @@ def _apply_to_run(run: Run, fact: Fact) -> Run:
             return replace(run, next_expert=fact.to, handoffs=run.handoffs + 1)
         case f.JoinOpened() | f.JoinTimed() | f.JoinClosed():
             return _apply_to_joins(run, fact)
+        case f.AdvisorConsulted(call_id=id):
+            held = Delegated(run.calls[id].call, fact.advisor_id, fact.hooked)
+            return replace(run, calls={**run.calls, id: held}, told=run.told | {fact.advisor_id})
+        case f.EvaluationBegan():
+            return replace(run, grader_id=fact.grader_id, told=run.told | {fact.grader_id})
+        case f.Evaluated():
+            return replace(run, grader_id=None, rejections=0)
         case f.SteerAccepted():
             return replace(run, steers=(*run.steers, fact))
         case f.SteerDelivered() | f.SteerUndelivered():
-            return replace(run, steers=tuple(s for s in run.steers if s.cursor != fact.steer))
+            steers = tuple(s for s in run.steers if s.cursor != fact.steer)
+            return replace(run, steers=steers, answered=False)
+        case f.CallDetached():
+            return _handed_over(replace(run, detached=run.detached | {fact.call_id}))
+        case f.ResultDelivered():
+            late = tuple(id for id in run.late if id != fact.call_id)
+            return replace(run, late=late, answered=False)
     return run
 
 
@@ -268,6 +311,7 @@ def _apply_to_steps(run: Run, fact: f.Spending) -> Run:
     return replace(
         run,
         vetoes=0,
+        answered=bool(run.detached and not fact.calls),
         answer=fact.output or text_of(fact.parts),
         answer_cursor=fact.cursor,
         structured=fact.output is not None,
@@ -283,9 +327,15 @@ def _finish_call(run: Run, fact: f.CallFinished) -> Run:
     tokens = tokens_in(Message("tool", (result,)))
     tokens = min(tokens, result.shown // BYTES_PER_TOKEN) if result.shown else tokens
     calls = _without(run.calls, result.call_id)
-    if run.next_expert and not calls:
-        run = replace(run, expert_id=run.next_expert, next_expert=None)
-    return replace(run, calls=calls, added_tokens=run.added_tokens + tokens)
+    if (id := result.call_id) in run.detached:
+        run = replace(run, detached=run.detached - {id}, late=(*run.late, id))
+    return _handed_over(replace(run, calls=calls, added_tokens=run.added_tokens + tokens))
+
+
+def _handed_over(run: Run) -> Run:
+    if run.next_expert and len(run.calls) == len(run.detached):
+        return replace(run, expert_id=run.next_expert, next_expert=None)
+    return run
 
 
 def _apply_to_calls(run: Run, fact: _OfACall) -> Run:

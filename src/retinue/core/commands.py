@@ -16,6 +16,7 @@ from retinue.core.facts import (
     HookRuled,
     Observation,
     Operation,
+    OutcomeDefined,
     RequestSpec,
     Summarised,
     SummaryDrafted,
@@ -48,6 +49,8 @@ class Prompt(Struct, frozen=True):
     on_busy: OnBusy = "queue"
     retry_of: str | None = None
     screening: Screening = Screening()
+    outcome: OutcomeDefined | None = None  # Its task is the content, unless it has one.
+    metered: bool = False
 
 
 class Answer(Struct, frozen=True):
@@ -105,6 +108,7 @@ class SetBudget(Struct, frozen=True):
 class UpdateSession(Struct, frozen=True):
     title: str | None
     metadata: dict[str, Any]
+    unchanged: tuple[str, ...] = ()
 
 
 class Instruct(Struct, frozen=True):
@@ -139,7 +143,7 @@ class Batch(Struct, frozen=True):
 
 
 class Close(Struct, frozen=True):
-    pass
+    deleting: bool = False
 
 
 class Tick(Struct, frozen=True):
@@ -213,6 +217,13 @@ class Attempt(Struct, frozen=True):
     rulings: Rulings = ()
 
 
+class Grader(Struct, frozen=True):
+    """The thread and the run that grade a reply, if it turns out to be the answer."""
+
+    thread: Thread
+    run_id: str
+
+
 class RecordReply(Struct, frozen=True):
     """`plans` go with the reply's calls, in order. `defined` is set if the expert has changed.
 
@@ -230,6 +241,7 @@ class RecordReply(Struct, frozen=True):
     objection: str | None = None
     withheld: ContentWithheld | None = None
     attempt: Attempt = Attempt()
+    grader: Grader | None = None
 
 
 class RecordSummary(Struct, frozen=True):

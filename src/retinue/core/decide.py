@@ -11,6 +11,7 @@ from retinue.core.rules import (
     flows,
     harness,
     hooks,
+    metering,
     prompts,
     recovery,
     replies,
@@ -29,8 +30,10 @@ def decide(state: State, command: Command, moment: Moment) -> Decision:
 
 def go_on(d: Decision, command: Command) -> Decision:
     """As `decide`, after the facts that a decision already has."""
+    before = d.state
     _decide(d, command)
     settle(d)
+    metering.record_usage(d, before)
     return d
 
 
@@ -57,10 +60,13 @@ def _decide(d: Decision, command: Command) -> None:
             _check_open(state)
             if command.budget != state.budget:
                 d.emit_at("", state.root.id, "", f.BudgetSet(command.budget))
+                metering.resume(d)
         case c.UpdateSession(title=title, metadata=metadata):
             _check_open(state)
             if (title, metadata) != (state.title, state.metadata):
-                d.emit_at("", state.root.id, "", f.SessionUpdated(title, metadata))
+                d.emit_at(
+                    "", state.root.id, "", f.SessionUpdated(title, metadata, command.unchanged)
+                )
         case c.Instruct() | c.InterruptThread() | c.ArchiveThread() | c.Rewind():
             _check_open(state)
             threads.decide(d, command)
@@ -69,7 +75,7 @@ def _decide(d: Decision, command: Command) -> None:
             hooks.require(d, command.hooks)
         case c.Unpark():
             if (run := state.running(command.run_id)) and run.parked:
-                d.emit(run, f.RunMoved(Status.READY))
+                d.wake(run)
         case c.Revise():
             _check_open(state)
             d.emit_at("", state.root.id, "", f.ManifestRevised(state.revision + 1))
@@ -77,7 +83,7 @@ def _decide(d: Decision, command: Command) -> None:
             if not state.closed:
                 d.emit_at(command.turn_id, command.thread_id, command.run_id, command.fact)
         case c.Close():
-            _close(d)
+            _close(d, command)
         case c.Recover():
             recovery.recover(d, command.policy)
         case c.Isolate():
@@ -112,9 +118,9 @@ def _fail(d: Decision, run: Run, fail: c.Fail) -> None:
     d.end(run, Status.FAILED, fail.error)
 
 
-def _close(d: Decision) -> None:
+def _close(d: Decision, close: c.Close) -> None:
     if d.state.closed:
         return
     for turn in d.state.turns.values():
         d.stop(turn.root, Failure("session_closed", "The session was closed."))
-    d.emit_at("", d.state.root.id, "", f.SessionEnded())
+    d.emit_at("", d.state.root.id, "", f.SessionEnded(close.deleting))

@@ -12,6 +12,7 @@ from retinue.core.facts import Fact, Failure
 from retinue.core.limits import Limits
 from retinue.core.state import Made, OpenCall, Run, Started, State, Ticketed, TurnState
 from retinue.core.status import Status
+from retinue.core.usage import Usage
 from retinue.core.work import TakeStep
 
 INDETERMINATE = (
@@ -107,6 +108,16 @@ class Decision:
         else:
             self.close_call(run, held, why, "cancelled")
 
+    def deliver_results(self, run: Run) -> bool:
+        """Those of its detached calls that have ended. Says whether there were any."""
+        for call_id in run.late:
+            self.emit(run, f.ResultDelivered(call_id))
+        return bool(run.late)
+
+    def wake(self, run: Run) -> None:
+        """One that is running a detached call stays running, or that would cease to be due."""
+        self.emit(run, f.RunMoved(Status.RUNNING if run.runs_a_call else Status.READY))
+
     def cut_request(self, run: Run) -> None:
         """Count the request that the run had under way before this decision, if it had one."""
         before = self._before.at_step(run.id, run.step)
@@ -126,16 +137,26 @@ class Decision:
     def end(
         self, run: Run, status: Status, error: Failure | None = None, by: str | None = None
     ) -> None:
-        """End a run after its descendants, leaving no call, ticket or steer open."""
+        """End a run after its descendants, leaving no call, ticket, steer or outcome open."""
         for child in self.turn_of(run).unfinished_children(self.latest(run)):
             self.stop(child, Failure("parent_ended", "The run that delegated this one has ended."))
         run = self.latest(run)
         self.cut_request(run)
         for held in run.calls.values():
             self.abandon_call(run, held, "The run was stopped first.")
+        self.deliver_results(self.latest(run))
         for steer in run.steers:
             self.emit(run, f.SteerUndelivered(steer.cursor))
+        if error and run.parent_id is None:
+            self._cut_outcome(run, "failed" if status is Status.FAILED else "interrupted", error)
         self.emit(run, f.RunEnded(status, error, by))
+
+    def _cut_outcome(self, run: Run, result: f.Verdict, error: Failure) -> None:
+        turn = self.turn_of(run)
+        if outcome := turn.open_outcome:
+            usage = turn.runs[run.grader_id].usage if run.grader_id else Usage()
+            verdict = f.Evaluated(outcome.iteration, result, error.message, usage, run.grader_id)
+            self.emit(run, verdict)
 
 
 def _note_on(run: Run, call_id: str) -> str | None:

@@ -18,6 +18,11 @@ from retinue.core.usage import Usage
 FLOW = "flow"
 """The runtime of a thread whose runs follow a plan in Python, and the `model` of their answers."""
 
+Purpose = Literal["advisor", "grader"]
+"""What a thread is for, if it takes one task that no model has written."""
+
+Verdict = Literal["satisfied", "needs_revision", "max_iterations_reached", "failed", "interrupted"]
+
 UNDATED = 0.0  # msgspec leaves out a default float only if it is the very same object.
 
 
@@ -30,6 +35,7 @@ class Thread(Struct, frozen=True, omit_defaults=True):
     steerable: bool
     owners: tuple[str, ...] = ()
     stateful: bool = False
+    purpose: Purpose | None = None
 
 
 class Ticket(Struct, Serialisable, frozen=True):
@@ -164,6 +170,9 @@ class RunQueued(_Fact, frozen=True, tag="run.queued"):
     delegate. Both are None on a root run. `trace` is the W3C traceparent of whoever prompted.
     `call_id` is the parent's call that delegated the task. A turn that goes on with the turn
     `retry_of` needs no content. `checksum` recognises a repeat of a prompt that a hook replaced.
+
+    A `metered` turn pauses at the session's budget, where another would fail, and records the
+    session's usage whenever it comes to rest.
     """
 
     type: ClassVar[Literal["run.queued"]]
@@ -179,6 +188,7 @@ class RunQueued(_Fact, frozen=True, tag="run.queued"):
     retry_of: str | None = None
     checksum: str | None = None
     flow: bool = False
+    metered: bool = False
 
 
 class TurnBriefed(_Fact, frozen=True, tag="turn.briefed"):
@@ -186,6 +196,37 @@ class TurnBriefed(_Fact, frozen=True, tag="turn.briefed"):
 
     type: ClassVar[Literal["turn.briefed"]]
     brief: Brief
+
+
+class OutcomeDefined(_Fact, frozen=True, tag="outcome.defined"):
+    """The turn's answers to `task` are graded against a rubric, at most `max_iterations` times."""
+
+    type: ClassVar[Literal["outcome.defined"]]
+    rubric: str
+    max_iterations: int
+    task: Content = ()
+
+
+class EvaluationBegan(_Fact, frozen=True, tag="outcome.evaluation_began"):
+    """The root run has answered, and waits for the run `grader_id`. Iterations count from 0."""
+
+    type: ClassVar[Literal["outcome.evaluation_began"]]
+    iteration: int
+    grader_id: str
+
+
+class Evaluated(_Fact, frozen=True, tag="outcome.evaluated"):
+    """A verdict on the turn's work, and what its grader used. Only `needs_revision` is not final.
+
+    It has no `grader_id` if the turn ended before its answer was ready.
+    """
+
+    type: ClassVar[Literal["outcome.evaluated"]]
+    iteration: int
+    result: Verdict
+    explanation: str
+    usage: Usage = Usage()
+    grader_id: str | None = None
 
 
 class RunStarted(_Fact, frozen=True, tag="run.started"):
@@ -212,6 +253,12 @@ class RunParked(_Fact, frozen=True, tag="run.parked"):
     type: ClassVar[Literal["run.parked"]]
     waiting_for: str
     until: float
+
+
+class RunPaused(_Fact, frozen=True, tag="run.paused"):
+    """A run of a metered turn takes no step until the session's budget has room again."""
+
+    type: ClassVar[Literal["run.paused"]]
 
 
 class RunRecovered(_Fact, frozen=True, tag="run.recovered"):
@@ -432,6 +479,15 @@ class CallIsolated(_Fact, frozen=True, tag="call.isolated"):
     call_id: str
 
 
+class AdvisorConsulted(_Fact, frozen=True, tag="call.advisor_consulted"):
+    """A call ends with the run `advisor_id`. If `hooked`, its result is held for hooks."""
+
+    type: ClassVar[Literal["call.advisor_consulted"]]
+    call_id: str
+    advisor_id: str
+    hooked: bool = False
+
+
 class ResultHeld(_Fact, frozen=True, tag="call.result_held"):
     """What a delegation tool gives, which hooks have yet to see before it is the call's result."""
 
@@ -445,6 +501,21 @@ class CallFinished(_Fact, frozen=True, tag="call.finished"):
     type: ClassVar[Literal["call.finished"]]
     result: ToolResult
     read_at: float | None = None
+
+
+class CallDetached(_Fact, frozen=True, tag="call.detached"):
+    """The call goes on, and its run stops waiting for it. A notice has the place of its result."""
+
+    type: ClassVar[Literal["call.detached"]]
+    call_id: str
+    tool: str
+
+
+class ResultDelivered(_Fact, frozen=True, tag="call.result_delivered"):
+    """The result of a detached call enters the thread, as a message of its own."""
+
+    type: ClassVar[Literal["call.result_delivered"]]
+    call_id: str
 
 
 class TicketOpened(_Fact, frozen=True, tag="ticket.opened"):
@@ -547,12 +618,35 @@ class BudgetSet(_Fact, frozen=True, tag="session.budget_set"):
     budget: Budget | None
 
 
+class AsyncToolsEnabled(_Fact, frozen=True, tag="session.async_tools_enabled"):
+    """From here on, a root run that is steered detaches its open calls, and so reads it at once."""
+
+    type: ClassVar[Literal["session.async_tools_enabled"]]
+
+
+class UsageMetered(_Fact, frozen=True, tag="session.usage_metered"):
+    """The session's totals and its budget, as a metered turn comes to rest."""
+
+    type: ClassVar[Literal["session.usage_metered"]]
+    usage: Usage
+    active_seconds: float
+    budget: Budget | None = None
+
+
 class SessionUpdated(_Fact, frozen=True, tag="session.updated"):
-    """The session's title, and all of its metadata, from here on."""
+    """The session's title, and all of its metadata, from here on. Some may be `unchanged`."""
 
     type: ClassVar[Literal["session.updated"]]
     title: str | None
     metadata: dict[str, Any]
+    unchanged: tuple[str, ...] = ()
+
+
+class SessionRedefined(_Fact, frozen=True, tag="session.redefined"):
+    """A client has changed the session's stored definition, which now reads like this."""
+
+    type: ClassVar[Literal["session.redefined"]]
+    definition_json: str
 
 
 class ManifestRevised(_Fact, frozen=True, tag="session.manifest_revised"):
@@ -595,12 +689,15 @@ class AttachmentMoved(_Fact, frozen=True, tag="mcp.attachment_moved"):
 
 
 class SessionEnded(_Fact, frozen=True, tag="session.closed"):
-    """The session is closed for good."""
+    """The session is closed for good, perhaps as the first step in `deleting` it."""
 
     type: ClassVar[Literal["session.closed"]]
+    deleting: bool = False
 
 
-Observation = RepositoryCheckedOut | SandboxStarted | HostRefused | AttachmentMoved
+Observation = (
+    RepositoryCheckedOut | SandboxStarted | HostRefused | AttachmentMoved | SessionRedefined
+)
 """Facts that are kept for the record, and decide nothing."""
 
 Spending = ModelReplied | ReplyRejected | ModelFailed | RequestCut | SummaryDrafted | Summarised
@@ -614,9 +711,13 @@ Fact = (
     | MessageInherited
     | RunQueued
     | TurnBriefed
+    | OutcomeDefined
+    | EvaluationBegan
+    | Evaluated
     | RunStarted
     | RunMoved
     | RunParked
+    | RunPaused
     | RunRecovered
     | RunTraced
     | RunEnded
@@ -628,8 +729,11 @@ Fact = (
     | AnswerRejected
     | CallStarted
     | CallIsolated
+    | AdvisorConsulted
     | ResultHeld
     | CallFinished
+    | CallDetached
+    | ResultDelivered
     | HandedOff
     | Rewound
     | HookRuled
@@ -643,6 +747,8 @@ Fact = (
     | JoinTimed
     | JoinClosed
     | BudgetSet
+    | AsyncToolsEnabled
+    | UsageMetered
     | SessionUpdated
     | ManifestRevised
     | Observation

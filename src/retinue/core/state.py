@@ -8,7 +8,16 @@ from msgspec import Struct
 
 from retinue.core.budget import Budget
 from retinue.core.content import ToolCall, ToolResult
-from retinue.core.facts import Brief, Failure, RunParked, SteerAccepted, Thread, Ticket
+from retinue.core.facts import (
+    Brief,
+    Evaluated,
+    Failure,
+    OutcomeDefined,
+    RunParked,
+    SteerAccepted,
+    Thread,
+    Ticket,
+)
 from retinue.core.status import Status
 from retinue.core.usage import Usage
 
@@ -45,10 +54,11 @@ class Started(Struct, frozen=True, tag=True):
 
 
 class Delegated(Struct, frozen=True, tag=True):
-    """A flow's operation that ends with one of its children."""
+    """A call that ends with one of its run's children: a flow's operation, or a consultation."""
 
     call: ToolCall
     run_id: str
+    hooked: bool = False
 
 
 class Sleeping(Struct, frozen=True, tag=True):
@@ -107,6 +117,7 @@ class Run(Struct, frozen=True):
     retry_at: float | None = None
     failed_models: dict[str, str] = {}  # those that it has just fallen back from, with their codes
     parked: RunParked | None = None
+    paused: bool = False  # at the session's budget
     crashes: int = 0  # how many drivers have stopped in its steps, since one had an outcome
     context_tokens: int = 0  # in its last request and the reply to that
     added_tokens: int = 0  # our estimate for what has entered the thread since
@@ -121,22 +132,38 @@ class Run(Struct, frozen=True):
     flow: FlowState | None = None
 
     calls: dict[str, OpenCall] = {}
+    detached: frozenset[str] = frozenset()  # those of `calls` that it does not wait for
+    late: tuple[str, ...] = ()  # detached calls that have ended, and whose results it has not read
+    answered: bool = False  # it has, with calls detached, and has had nothing to read since
     changed_calls: tuple[str, ...] = ()  # that a person approved with other arguments
     joins: dict[str | None, Join] = {}
     steers: tuple[SteerAccepted, ...] = ()
     children: tuple[str, ...] = ()
     told: frozenset[str] = frozenset()  # children whose end it knows of
     lapsed: bool = False  # its barrier timed out, so its next answer is final
+    grader_id: str | None = None  # the child whose verdict it waits for
 
     @property
     def driven(self) -> bool:
         """Whether it counts on a driver, and so must be recovered if that one stops."""
-        return (self.status is Status.RUNNING and not self.parked) or self.in_step
+        running = self.status is Status.RUNNING and (not self.parked or self.runs_a_call)
+        return running or self.in_step
+
+    @property
+    def runs_a_call(self) -> bool:
+        return any(map(runs_here, self.calls.values()))
+
+    @property
+    def wants_a_step(self) -> bool:
+        """Whether it waits for no call, and has something to reply to."""
+        waits = len(self.calls) > len(self.detached) or self.answered or self.paused
+        return not waits and self.flow is None
 
     @property
     def at_a_step(self) -> bool:
         """Whether its runtime is being asked, or is about to be."""
-        return self.in_step or (self.driven and not self.calls and self.flow is None)
+        going = self.status is Status.RUNNING and not self.parked
+        return self.in_step or (going and self.wants_a_step)
 
     @property
     def has_unread(self) -> bool:
@@ -145,6 +172,20 @@ class Run(Struct, frozen=True):
 
     def tickets(self) -> list[Ticket]:
         return [call.ticket for call in self.calls.values() if isinstance(call, Ticketed)]
+
+
+class OutcomeState(Struct, frozen=True):
+    defined: OutcomeDefined
+    last: Evaluated | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.last is None or self.last.result == "needs_revision"
+
+    @property
+    def iteration(self) -> int:
+        """The one under way or, once there is a final verdict, the last."""
+        return 0 if self.last is None else self.last.iteration + self.is_open
 
 
 class TurnState(Struct, frozen=True):
@@ -161,10 +202,16 @@ class TurnState(Struct, frozen=True):
     threads: dict[str, Thread] = {}  # the member threads that have a lane in this turn
     tasks: dict[str, str] = {}  # how each of those threads' latest task begins
     pruned: Usage | None = None  # of the runs that a long flow is done with, and that `runs` lacks
+    metered: bool = False
+    outcome: OutcomeState | None = None
 
     @property
     def root(self) -> Run:
         return self.runs[self.id]
+
+    @property
+    def open_outcome(self) -> OutcomeState | None:
+        return self.outcome if self.outcome and self.outcome.is_open else None
 
     def lane(self, thread_id: str) -> list[Run]:
         """The thread's unfinished runs, in the order in which they run."""
@@ -202,6 +249,10 @@ class State(Struct, frozen=True, omit_defaults=True):
     input_hooks: tuple[str, ...] = ()
     paused_models: dict[str, float] = {}  # and until when
     stored_texts: tuple[str, ...] = ()  # the digests of the latest in any `RequestSpec`
+    async_tools: bool = False
+    active_seconds: float = 0.0  # for which some run has been running, until `active_since`
+    active_since: float | None = None
+    outcomes: dict[int, int] = {}  # by the cursor of each definition, that of its latest fact
     turns: dict[str, TurnState] = {}
 
     @property
@@ -220,6 +271,10 @@ class State(Struct, frozen=True, omit_defaults=True):
         for turn in self.turns.values():
             return [*turn.active.values()]
         return []
+
+    def active_for(self, now: float) -> float:
+        since = now if self.active_since is None else self.active_since
+        return self.active_seconds + max(now - since, 0)
 
     def running(self, run_id: str) -> Run | None:
         run = turn.active.get(run_id) if (turn := self.turn) else None

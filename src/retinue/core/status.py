@@ -10,7 +10,7 @@ class Status(StrEnum):
     QUEUED = "queued"  # not begun
     RUNNING = "running"  # calling its model or its tools, or parked until it can
     JOINING = "joining"  # waiting for its children
-    AWAITING = "awaiting"  # holding a ticket
+    AWAITING = "awaiting"  # holding a ticket, or paused at the budget
     READY = "ready"  # woken, and waiting for a driver or a slot
     SUCCEEDED = "succeeded"
     FAILED = "failed"
@@ -27,10 +27,11 @@ class Status(StrEnum):
 
 S = Status
 # Only an open step makes calls while it is joining or ready, and so may begin another wait.
+# Only a run that has joined its grader succeeds with no further step.
 MOVES = {
     S.QUEUED: {S.RUNNING, S.CANCELLED},
     S.RUNNING: {S.JOINING, S.AWAITING, S.READY, S.SUCCEEDED, S.FAILED, S.INTERRUPTED},
-    S.JOINING: {S.READY, S.AWAITING, S.FAILED, S.INTERRUPTED},
+    S.JOINING: {S.READY, S.AWAITING, S.SUCCEEDED, S.FAILED, S.INTERRUPTED},
     S.AWAITING: {S.READY, S.JOINING, S.FAILED, S.INTERRUPTED},
     S.READY: {S.RUNNING, S.JOINING, S.AWAITING, S.FAILED, S.INTERRUPTED},
 }

@@ -10,6 +10,7 @@ from retinue.core.acceptance import accept_name
 from retinue.core.budget import Price
 from retinue.core.context.summaries import SMALLEST_WINDOW
 from retinue.core.errors import DefinitionError
+from retinue.core.facts import FLOW
 from retinue.core.step import Runtime
 from retinue.definitions.hooks import Hook, check_hooks
 from retinue.definitions.inputs import Input, Skill
@@ -58,6 +59,9 @@ class Expert(Generic[Output]):
         runtime: What produces its messages, if not a model.
         hooks: What checks or changes its prompts, requests, replies, calls and results, in order.
         fallback: The models to try, in order, while `model` is down, rate-limited or out of credit.
+        advisor: Whom it may ask for advice, with the tool `advisor`. That reads its conversation.
+        grader: Who grades its answers to a prompt with an `Outcome`. By default, its own model,
+            with those of its workspace tools that are not `write` or `edit`.
     """
 
     id: str
@@ -76,6 +80,8 @@ class Expert(Generic[Output]):
     runtime: Runtime | None = None
     hooks: Sequence[Hook] = ()
     fallback: "Sequence[str | Model]" = ()
+    advisor: "Expert[Any] | None" = None
+    grader: "Expert[Any] | None" = None
 
     def __post_init__(self) -> None:
         accept_name(self.id, "expert id")
@@ -84,6 +90,7 @@ class Expert(Generic[Output]):
         check_description(f"Expert {self.id}", self.description)
         check_model(f"Expert {self.id}", self.model)
         object.__setattr__(self, "fallback", _check_fallback(self))
+        _check_advisor_and_grader(self)
         object.__setattr__(self, "hooks", check_hooks(f"Expert {self.id}", self.hooks))
         if not isinstance(self.model_settings, Mapping | None):
             raise DefinitionError(f"Expert {self.id}: model_settings must be a mapping.")
@@ -148,6 +155,23 @@ def _check_fallback(expert: Expert[Any]) -> "tuple[str | Model, ...]":
         if model in (expert.model, *models[:place]):
             raise DefinitionError(f"{owner}: fallback[{place}] repeats an earlier model.")
     return tuple(models)
+
+
+def _check_advisor_and_grader(expert: Expert[Any]) -> None:
+    for name, given in ("advisor", expert.advisor), ("grader", expert.grader):
+        if given is None:
+            continue
+        if not isinstance(given, Expert) or getattr(given.runtime, "kind", None) == FLOW:
+            raise DefinitionError(
+                f'Expert {expert.id}: {name} must be such as Expert("{name}", model=...), not '
+                f"{given!r:.80}."
+            )
+    if expert.advisor and getattr(expert.runtime, "stateful", False):
+        why = "keeps its own conversation, which an advisor cannot read"
+        raise DefinitionError(f"Expert {expert.id} has a runtime that {why}.")
+    if expert.grader and (expert.grader.output_type or expert.grader.output_schema):
+        why = "a grader answers with its verdict, so it takes no output_type or output_schema"
+        raise DefinitionError(f"Expert {expert.id}: {why}.")
 
 
 def _advice_on(item: object) -> str | None:

@@ -3,13 +3,21 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec.structs import replace
 
 from retinue.core.delegation.authority import Role
 from retinue.core.errors import DefinitionError
+from retinue.core.outcome import GRADE_SCHEMA
 from retinue.definitions.expert import DelegationTool, Expert
 from retinue.definitions.team import HAND_OFF, SIX_TOOLS, Launcher, Team, check_definition
+from retinue.definitions.workspace_tools import WorkspaceTool
+
+GRADER = "retinue.grader"
+"""The id of the grader of an expert that names none."""
+
+_WRITING = ("write", "edit")
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,9 @@ def compile_team(definition: Expert | Team) -> TeamSpec:
     members: dict[str, Member] = {}
     root = _member(check_definition(definition), None, members)
     root = Member(root.expert, replace(root.role, coordinates=True), root.verbs)
+    if grader := root.expert.grader:
+        grading = dataclasses.replace(grader, output_schema=GRADE_SCHEMA)
+        _add(members, grader.id, _member(grading, None, members))
     if not isinstance(definition, Team) or not definition.handoff:
         return TeamSpec(root, members)
     named = dict.fromkeys(id for targets in definition.handoff.values() for id in targets)
@@ -44,6 +55,22 @@ def compile_team(definition: Expert | Team) -> TeamSpec:
         id: _speaker(definition, members[id], root.role) for id in named if id != root.expert.id
     }
     return TeamSpec(_speaker(definition, root, root.role), members, speakers)
+
+
+def default_grader(expert: Expert[Any]) -> Member:
+    """It keeps the expert's hooks and approval rules, so it has no more rights than that."""
+    tools = [t for t in expert.tools if isinstance(t, WorkspaceTool) and t.name not in _WRITING]
+    grader = dataclasses.replace(
+        expert,
+        id=GRADER,
+        instructions="",
+        tools=tools,
+        skills=(),
+        output_type=None,
+        output_schema=GRADE_SCHEMA,
+        advisor=None,
+    )
+    return Member(grader, Role(), ())
 
 
 def _speaker(team: Team, member: Member, authority: Role) -> Member:
@@ -78,17 +105,23 @@ def _member(definition: Expert | Team, team: Team | None, members: dict[str, Mem
         interact = frozenset(team.interact.get(definition.id, ()))
         roles.append(replace(_role(team, team.members), spawn=spawn, interact=interact))
 
+    if expert.advisor:
+        below.append((expert.advisor, None))
+
     for member, its_team in below:
-        compiled = _member(member, its_team, members)
-        if members.setdefault(member.id, compiled) != compiled:
-            raise DefinitionError(
-                f"The id {member.id!r} is used for two experts, or for one with two sets of "
-                "rights. Give each an id of its own."
-            )
+        _add(members, member.id, _member(member, its_team, members))
     in_team = team is not None or isinstance(definition, Team)
     return Member(
         expert, _merge(roles), SIX_TOOLS if in_team else tuple(item.name for item in held)
     )
+
+
+def _add(members: dict[str, Member], id: str, member: Member) -> None:
+    if members.setdefault(id, member) != member:
+        raise DefinitionError(
+            f"The id {id!r} is used for two experts, or for one with two sets of rights. Give each "
+            "an id of its own."
+        )
 
 
 def _role(grantor: Launcher | Team, experts: Sequence[Expert | Team]) -> Role:

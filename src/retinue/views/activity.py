@@ -13,7 +13,14 @@ from retinue.core.state import Run, State
 from retinue.core.status import Status
 from retinue.core.usage import Usage
 from retinue.core.work import TakeStep, work_due
-from retinue.views.events import Activity, ActivityChanged, Event, RequestBegan, RequestEnded
+from retinue.views.events import (
+    Activity,
+    ActivityChanged,
+    EvaluationAdvanced,
+    Event,
+    RequestBegan,
+    RequestEnded,
+)
 
 
 def session_activity(state: State) -> Activity:
@@ -21,7 +28,8 @@ def session_activity(state: State) -> Activity:
         return Activity("terminated")
     if has_work(state):
         return Activity("running")
-    return Activity("idle", tuple(ticket.id for ticket in state.tickets()))
+    paused = any(run.paused for run in state.active())
+    return Activity("idle", tuple(ticket.id for ticket in state.tickets()), paused)
 
 
 def thread_activity(state: State, thread_id: str) -> Activity:
@@ -38,12 +46,28 @@ def changes_between(before: State, facts: Sequence[Fact], after: State) -> Itera
     for n, id in enumerate(dict.fromkeys([root_id, *was, *now, *(x.thread_id for x in facts)])):
         old, new = was.get(id) or _at_rest(before, id), now.get(id) or _at_rest(after, id)
         yield from _change(facts, id, n, old, new)
+        if id in was and id not in now and new.phase == "idle" and _serves_once(before, id):
+            yield ActivityChanged(Activity("terminated"), None, False, n, thread_id=id)
     yield from _change(facts, root_id, None, session_activity(before), session_activity(after))
     for request, run in due_after.items():
         if request not in due_before:
             yield RequestBegan(
                 run.step, turn_id=run.turn_id, thread_id=run.thread_id, run_id=run.id
             )
+            turn = after.turns[run.turn_id]
+            if turn.outcome and turn.root.grader_id == run.id:
+                yield EvaluationAdvanced(
+                    turn.outcome.iteration,
+                    run.step,
+                    turn_id=turn.id,
+                    thread_id=root_id,
+                    run_id=turn.id,
+                )
+
+
+def _serves_once(state: State, thread_id: str) -> bool:
+    thread = state.turn.threads.get(thread_id) if state.turn else None
+    return thread is not None and thread.purpose is not None
 
 
 def _with_runs(state: State) -> dict[str, Activity]:
@@ -52,8 +76,9 @@ def _with_runs(state: State) -> dict[str, Activity]:
         return {}
     session, found = session_activity(state), {}
     for run in (*turn.queued.values(), *turn.active.values()):
-        own = Activity("idle", tuple(ticket.id for ticket in run.tickets()))
-        found[run.thread_id] = own if run.status is Status.AWAITING and own.ticket_ids else session
+        own = Activity("idle", tuple(ticket.id for ticket in run.tickets()), run.paused)
+        waits = run.status is Status.AWAITING and (own.ticket_ids or own.paused)
+        found[run.thread_id] = own if waits else session
     return found
 
 
@@ -85,7 +110,10 @@ def _change(
     own = [fact for fact in facts if fact.thread_id == thread_id]
     ended = [fact for fact in own if isinstance(fact, f.RunEnded)]
     resumed = now.phase == "running" and any(map(_resumes, own))
-    settled = now.phase == "idle" and any(isinstance(x, f.RunQueued | f.RunEnded) for x in own)
+    settling = (
+        (f.RunQueued, f.RunEnded, f.SteerAccepted) if now.paused else (f.RunQueued, f.RunEnded)
+    )
+    settled = now.phase == "idle" and any(isinstance(fact, settling) for fact in own)
     if now != was or resumed or settled:
         error = ended[-1].error if ended and ended[-1].status is Status.FAILED else None
         yield ActivityChanged(now, error, resumed, number, thread_id=thread_id)

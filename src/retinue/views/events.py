@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from retinue.core.budget import Budget
 from retinue.core.content import Content, Message, ReplyPart, ToolCall, ToolResult
-from retinue.core.facts import Failure, Ticket
+from retinue.core.facts import Failure, OutcomeDefined, Purpose, Ticket, Verdict
 from retinue.core.status import Status
 from retinue.core.usage import Usage
 
@@ -34,6 +34,7 @@ class _Event(Struct, frozen=True, kw_only=True):
     thread_id: str = ""
     run_id: str = ""
     expert_id: str = ""
+    purpose: Purpose | None = None  # of its thread
 
     @property
     def member_run_id(self) -> str | None:
@@ -50,6 +51,30 @@ class Prompted(_Event, frozen=True):
     content: Content
     sender: Peer | None = None
     call_id: str | None = None
+    outcome: OutcomeDefined | None = None
+
+
+class EvaluationBegan(_Event, frozen=True):
+    """A grader is given the turn's answer."""
+
+    iteration: int
+
+
+class EvaluationAdvanced(_Event, frozen=True):
+    """The grader's request `step` becomes due."""
+
+    iteration: int
+    step: int
+
+
+class EvaluationEnded(_Event, frozen=True):
+    """`began` is false if the turn ended before it had an answer to grade."""
+
+    iteration: int
+    result: Verdict
+    explanation: str
+    usage: Usage
+    began: bool
 
 
 class StatusChanged(_Event, frozen=True):
@@ -74,10 +99,14 @@ class RunFinished(_Event, frozen=True):
 
 
 class Steered(_Event, frozen=True):
-    """An instruction is accepted for an active run, from the user or from the run `sender`."""
+    """An instruction is accepted for an active run, from the user or from the run `sender`.
+
+    `content` is the `text`, and any attachments.
+    """
 
     text: str
     sender: Peer | None
+    content: Content
 
 
 class SteerSettled(_Event, frozen=True):
@@ -221,6 +250,25 @@ class Relabelled(_Event, frozen=True):
 
     title: str | None
     metadata: dict[str, Any]
+    unchanged: tuple[str, ...] = ()
+
+
+class Redefined(_Event, frozen=True):
+    """The session's stored definition from here on."""
+
+    definition_json: str
+
+
+class Deleted(_Event, frozen=True):
+    """The session is being deleted, and these are its last events."""
+
+
+class UsageTotalled(_Event, frozen=True):
+    """All that the session has used, as it comes to rest."""
+
+    usage: Usage
+    active_seconds: float
+    budget: Budget | None
 
 
 class RequestBegan(_Event, frozen=True):
@@ -236,10 +284,12 @@ class RequestEnded(_Event, frozen=True):
 
 
 class Activity(NamedTuple):
-    """Whether work goes on. What is idle has settled: it has ended, or awaits `ticket_ids`."""
+    """Whether work goes on. What is idle has settled: it has ended, awaits `ticket_ids`, or is
+    `paused` at the budget."""
 
     phase: Literal["idle", "running", "terminated"]
     ticket_ids: tuple[str, ...] = ()
+    paused: bool = False
 
 
 class ActivityChanged(_Event, frozen=True):
@@ -257,6 +307,9 @@ class ActivityChanged(_Event, frozen=True):
 
 Event = (
     Prompted
+    | EvaluationBegan
+    | EvaluationAdvanced
+    | EvaluationEnded
     | StatusChanged
     | RunFinished
     | Steered
@@ -281,6 +334,9 @@ Event = (
     | ConnectionFailed
     | BudgetChanged
     | Relabelled
+    | Redefined
+    | Deleted
+    | UsageTotalled
     | RequestBegan
     | RequestEnded
     | ActivityChanged

@@ -60,23 +60,24 @@ class Fold:
     def __init__(self, state: State | None = None) -> None:
         self.state = state
         self.experts: dict[str, str] = {}  # by thread
+        self._purposes: dict[str, f.Purpose | None] = {}  # likewise
         self._runs: dict[str, _OpenRun] = {}
         self._opened: dict[str, f.Ticket] = {}  # in the present commit
         self._closed: dict[str, e.TicketOutcome] = {}  # likewise
+        self._outcomes: dict[str, f.OutcomeDefined] = {}  # likewise, by turn
         if state is not None:
             self._recall(state)
 
     def commit(self, facts: Sequence[Fact]) -> list[Event]:
         self._opened = {x.ticket.id: x.ticket for x in facts if isinstance(x, f.TicketOpened)}
         self._closed = {x.ticket_id: x.outcome for x in facts if isinstance(x, f.TicketClosed)}
+        self._outcomes = {x.turn_id: x for x in facts if isinstance(x, f.OutcomeDefined)}
         events = [self._placed(each, fact) for fact in filled_in(facts) for each in self._of(fact)]
         if (before := self.state) is not None and facts:
             self.state = reduce(apply, facts, before)
             for each in changes_between(before, facts, self.state):
-                expert_id = self.experts.get(each.thread_id, "")
-                events += [
-                    replace(each, cursor=facts[0].cursor, at=facts[0].at, expert_id=expert_id)
-                ]
+                whose = self._whose(each.thread_id)
+                events.append(replace(each, cursor=facts[0].cursor, at=facts[0].at, **whose))
         return events
 
     def delta(self, delta: Delta) -> list[Event]:
@@ -90,6 +91,8 @@ class Fold:
 
     def _recall(self, state: State) -> None:
         self.experts[state.root.id] = state.speaker
+        if state.turn:
+            self._purposes = {id: thread.purpose for id, thread in state.turn.threads.items()}
         for run in (run for turn in state.turns.values() for run in turn.runs.values()):
             if run.parent_id or run.status is not Status.QUEUED:
                 self.experts[run.thread_id] = run.expert_id
@@ -113,8 +116,11 @@ class Fold:
             turn_id=source.turn_id,
             thread_id=source.thread_id,
             run_id=source.run_id,
-            expert_id=self.experts.get(source.thread_id, ""),
+            **self._whose(source.thread_id),
         )
+
+    def _whose(self, id: str) -> dict[str, Any]:
+        return {"expert_id": self.experts.get(id, ""), "purpose": self._purposes.get(id)}
 
     def _of(self, fact: Fact) -> Iterator[Event]:
         if isinstance(fact, f.Spending):
@@ -126,13 +132,15 @@ class Fold:
                     self.experts[fact.thread_id] = fact.expert_id
                 peer = e.Peer(fact.run_id, fact.thread_id, fact.expert_id)
                 self._runs[fact.run_id] = _OpenRun(peer, fact.parent_id)
-                yield e.Prompted(fact.content, self._peer(fact.parent_id), fact.call_id)
+                sender, outcome = self._peer(fact.parent_id), self._outcomes.get(fact.run_id)
+                yield e.Prompted(fact.content, sender, fact.call_id, outcome)
                 if fact.retry_of and fact.parent_id is None:
                     yield e.Noted("Trying again", f"It goes on with the turn {fact.retry_of}.")
             case f.Rewound():
                 yield e.TurnsHidden(fact.before)
             case f.ThreadOpened(thread=thread):
                 self.experts[thread.id] = thread.expert_id
+                self._purposes[thread.id] = thread.purpose
                 if thread.owners and not fact.restored:
                     yield e.MemberSpawned()
             case f.MessageInherited():
@@ -146,7 +154,13 @@ class Fold:
             case f.BudgetSet() if fact.commit_cursor != 1:  # To begin with one is no change.
                 yield e.BudgetChanged(fact.budget)
             case f.SessionUpdated() if fact.commit_cursor != 1:
-                yield e.Relabelled(fact.title, fact.metadata)
+                yield e.Relabelled(fact.title, fact.metadata, fact.unchanged)
+            case f.SessionRedefined():
+                yield e.Redefined(fact.definition_json)
+            case f.SessionEnded(deleting=True):
+                yield e.Deleted()
+            case f.UsageMetered():
+                yield e.UsageTotalled(fact.usage, fact.active_seconds, fact.budget)
             case _ if run := self._runs.get(fact.run_id):
                 yield from self._of_step(fact, run)
                 yield from self._of_run(fact, run)
@@ -197,7 +211,7 @@ class Fold:
                 run.fault = fact.error
             case f.CallFinished():
                 yield e.CallReturned(fact.result, self._closed.get(fact.result.call_id))
-            case f.JoinOpened(call_id=str(call_id)):
+            case f.JoinOpened(call_id=str(call_id)) | f.AdvisorConsulted(call_id=call_id):
                 yield e.CallJoining(call_id)
             case f.TicketOpened():
                 yield e.TicketRaised(fact.ticket)
@@ -208,7 +222,7 @@ class Fold:
                     yield e.Noted("Approved with other arguments", changed)
             case f.SteerAccepted():
                 run.steers[fact.cursor] = fact.instruction
-                yield e.Steered(fact.instruction, self._peer(fact.by))
+                yield e.Steered(fact.instruction, self._peer(fact.by), fact.content)
             case f.SteerDelivered() | f.SteerUndelivered():
                 delivered = isinstance(fact, f.SteerDelivered)
                 yield e.SteerSettled(run.steers.pop(fact.steer), fact.steer, delivered)
@@ -221,6 +235,15 @@ class Fold:
                 yield e.Noted(hooks.describe(fact), fact.reason)
             case f.RunParked():
                 yield e.Noted("Paused until it can go on", f"It waits for {fact.waiting_for}.")
+            case f.CallDetached():
+                yield e.Noted(f"Going on while the call to {fact.tool} is open")
+            case f.RunPaused():
+                yield e.Noted("Paused at the session's budget", "Raise that, and it goes on.")
+            case f.EvaluationBegan():
+                yield e.EvaluationBegan(fact.iteration)
+            case f.Evaluated(iteration=n, result=result, explanation=why):
+                yield e.EvaluationEnded(n, result, why, fact.usage, fact.grader_id is not None)
+                yield e.Noted(f"Against the rubric: {result.replace('_', ' ')}", why)
             case f.NoteAdded():
                 yield e.Noted("Retinue told the model", fact.text)
             case f.AnswerRejected():

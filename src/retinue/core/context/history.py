@@ -6,6 +6,11 @@ from collections.abc import Iterable
 from retinue.core import facts as f
 from retinue.core.content import Content, Message, Text, ToolCall, ToolResult
 from retinue.core.facts import Fact
+from retinue.core.outcome import for_expert
+
+STILL_OPEN = (
+    "No result yet. The call goes on, and a later message will give its result. Do not repeat it."
+)
 
 
 def message_in(fact: Fact) -> Message | None:
@@ -19,6 +24,8 @@ def message_in(fact: Fact) -> Message | None:
             return Message("assistant", tuple(fact.calls))
         case f.CallFinished():
             return Message("tool", (fact.result,))
+        case f.CallDetached():
+            return Message("tool", (ToolResult(fact.call_id, fact.tool, (Text(STILL_OPEN),)),))
         case f.Summarised():
             return Message("summary", (Text(fact.text),))
     return None
@@ -41,7 +48,7 @@ class History:
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self.cursors: list[int] = []  # of the fact that completed each message
-        self._held: dict[str | int, Content] = {}  # prompts and steers, until they take effect
+        self._held: dict[str | int, Content] = {}  # prompts, steers and late results, until read
         self._calls: dict[str, bool] = {}  # the last reply's calls, and which have a result
 
     def add(self, fact: Fact) -> Message | None:
@@ -56,6 +63,8 @@ class History:
         match fact:
             case f.RunQueued():
                 self._held[fact.run_id] = fact.content
+            case f.OutcomeDefined() if self._held.get(fact.run_id):
+                self._held[fact.run_id] += (for_expert(fact),)
             case f.SteerAccepted():
                 self._held[fact.cursor] = fact.content
             case f.RunStarted():
@@ -63,6 +72,15 @@ class History:
                 return Message("user", content) if content else None  # A retry has none.
             case f.SteerDelivered():
                 return Message("user", self._held.pop(fact.steer, ()))
+            case f.CallDetached():
+                self._held[fact.call_id] = ()
+            case f.CallFinished(result=result) if result.call_id in self._held:
+                which = f"your earlier call to {result.name} ({result.outcome})"
+                opening = Text(f"This is no message from the user, but the result of {which}:")
+                self._held[result.call_id] = (opening, *self._shown(result, fact).content)
+                return None
+            case f.ResultDelivered():
+                return Message("user", self._held.pop(fact.call_id, ()))
             case f.RunEnded():
                 self._held.pop(fact.run_id, None)
             case f.SteerUndelivered():
@@ -71,6 +89,9 @@ class History:
                 cut = bisect_left(self.cursors, fact.since)
                 del self.messages[cut:], self.cursors[cut:]
         return message_in(fact)
+
+    def _shown(self, result: ToolResult, fact: Fact) -> ToolResult:
+        return result
 
     def _insert(self, message: Message, fact: Fact) -> None:
         position = len(self.messages)

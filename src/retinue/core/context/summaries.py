@@ -93,7 +93,7 @@ def summary_step(transcript: Transcript, covers: int, window: int) -> SummarySte
     start = 0
     if draft := transcript.draft:
         so_far, start = draft.text, draft.offset
-    material = "\n".join(line for m in covered for line in _lines(m.role, m.parts))
+    material = as_text(covered)
     size = int(window * _READ * BYTES_PER_TOKEN)
     read = material[start : start + size].encode()[:size].decode(errors="ignore")
     end = start + len(read)
@@ -112,6 +112,11 @@ def summary_step(transcript: Transcript, covers: int, window: int) -> SummarySte
         longest=longest,
         window=window,
     )
+
+
+def as_text(messages: Sequence[Message]) -> str:
+    """A conversation, for a model that reads it and takes no part in it."""
+    return "\n".join(line for message in messages for line in _lines(message.role, message.parts))
 
 
 def _lines(speaker: str, parts: Sequence[Part]) -> Iterator[str]:

@@ -90,18 +90,22 @@ class Transcript(History):
         self.tokens, self.unseen = sum(map(tokens_in, self.messages)), 0
         self.memo, self.draft, self.trials = None, None, 0
 
+    def _shown(self, result: ToolResult, fact: Fact) -> ToolResult:
+        content = result.content
+        if result.shown is not None:
+            self.clipped[result.call_id] = fact.cursor
+            media = (part for part in content if not isinstance(part, Text))
+            content = (Text(page(result.text, result.call_id, result.shown)), *media)
+        if result.note is not None:
+            content = (Text(result.note), *content)
+        return replace(result, content=content)
+
     def _insert(self, message: Message, fact: Fact) -> None:
         if isinstance(fact, f.Summarised):
             return self._replace_covered(message, fact)
         match message.parts:
-            case (ToolResult(shown=int(shown)) as result,):
-                self.clipped[result.call_id] = fact.cursor
-                media = (part for part in result.content if not isinstance(part, Text))
-                content = (Text(page(result.text, result.call_id, shown)), *media)
-                message = Message("tool", (replace(result, content=content),))
-        match message.parts:
-            case (ToolResult(note=str(note)) as result,):
-                message = Message("tool", (replace(result, content=(Text(note), *result.content)),))
+            case (ToolResult() as result,) if result.shown is not None or result.note is not None:
+                message = Message("tool", (self._shown(result, fact),))
         self.tokens += tokens_in(message)
         if isinstance(fact, f.ModelReplied):
             self.unseen = max(fact.usage.total_tokens - self.tokens, 0)

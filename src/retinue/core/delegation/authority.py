@@ -24,7 +24,7 @@ class Role(Struct, frozen=True):
 
 
 def may(role: Role, caller_thread_id: str, action: Action, target: Thread) -> bool:
-    if not target.owners or target.id == caller_thread_id:
+    if not target.owners or target.purpose or target.id == caller_thread_id:
         return False
     if target.owners[-1] == caller_thread_id:
         return True
@@ -40,6 +40,8 @@ def authorise(role: Role, caller_thread_id: str, action: Action, target: Thread)
         why = "that is your own context"
     elif not target.owners:
         why = "that is the root context"
+    elif target.purpose:
+        why = f"that context served once, as {target.purpose}"
     else:
         why = "you did not spawn that context, and have no authority over it"
     raise Refused(

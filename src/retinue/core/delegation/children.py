@@ -18,6 +18,10 @@ def check_room(d: Decision, parent: Run, role: Role) -> None:
             "You are at the deepest level of delegation allowed. Do this task yourself.",
             code="depth_limit",
         )
+    check_run_limit(d, parent)
+
+
+def check_run_limit(d: Decision, parent: Run) -> None:
     if len(d.turn_of(parent).runs) >= d.limits.runs_per_turn:
         raise Refused(
             f"This turn has used all of its {d.limits.runs_per_turn} runs. "
@@ -41,7 +45,7 @@ def queue(
     thread: f.Thread,
     task: Content,
     run_id: str,
-    call_id: str,
+    call_id: str | None,
     *,
     restored: bool,
     retry_of: str | None = None,

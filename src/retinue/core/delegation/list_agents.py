@@ -40,7 +40,7 @@ def list_agents(d: Decision, caller: Run, role: Role, verb: ListAgents) -> Resul
     wanted = (
         thread
         for thread in islice(threads.values(), start, None)
-        if thread.owners and thread.id != caller.thread_id
+        if thread.owners and not thread.purpose and thread.id != caller.thread_id
         if thread.id not in d.state.archived_threads
         if verb.expert_id in (None, thread.expert_id)
         if verb.status is None or verb.status == _status(turn, thread)

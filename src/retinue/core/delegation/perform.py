@@ -6,6 +6,7 @@ from retinue.core.content import Text, ToolCall, ToolResult
 from retinue.core.decision import Decision
 from retinue.core.delegation import verbs as v
 from retinue.core.delegation.authority import Role
+from retinue.core.delegation.consult import consult
 from retinue.core.delegation.continue_expert import continue_expert
 from retinue.core.delegation.hand_off import hand_off
 from retinue.core.delegation.interrupt_expert import interrupt_expert
@@ -38,6 +39,9 @@ def perform(
             case v.WaitExperts():
                 wait_experts(d, caller, call, verb, hooked)
                 return  # Its result comes when the join closes.
+            case v.Consult():
+                consult(d, caller, role, call, verb, hooked)
+                return
     except Refused as refused:
         d.finish_call(caller, call, refusal(refused.code, str(refused)), "error")
     else:  # Never clipped: these results are bounded, and must stay whole JSON.

@@ -61,6 +61,14 @@ class HandOff(Struct, frozen=True):
     reason: str
 
 
+class Consult(Struct, frozen=True):
+    """`conversation` is the caller's, up to the reply that makes this call."""
+
+    thread: Thread
+    conversation: str
+    run_id: str
+
+
 Verb = (
     SpawnExpert
     | ContinueExpert
@@ -69,4 +77,5 @@ Verb = (
     | SteerExpert
     | InterruptExpert
     | HandOff
+    | Consult
 )

@@ -10,7 +10,7 @@ from retinue.core.content import Text, ToolResult
 from retinue.core.context.clipping import page
 from retinue.core.decision import Decision
 from retinue.core.delegation.results import abridged, describe_run
-from retinue.core.state import Approved, Join, Run, TurnState, runs_here
+from retinue.core.state import Approved, Delegated, Join, Run, TurnState, runs_here
 from retinue.core.status import Status
 
 BARRIER_TIMEOUT = 600.0
@@ -89,9 +89,8 @@ def _is_stuck(turn: TurnState, run: Run, stuck: dict[str, bool]) -> bool:
             stuck[run.id] = any(_is_stuck(turn, other, stuck) for other in ahead)
         else:
             waits = waiting_status(run) is not None
-            if run.flow:  # It has no joins, and nothing that it waits for has a join's timeout.
-                children = turn.unfinished_children(run)
-                waits = waits and all(_is_stuck(turn, child, stuck) for child in children)
+            children = (turn.runs[x.run_id] for x in run.calls.values() if isinstance(x, Delegated))
+            waits = waits and all(_is_stuck(turn, child, stuck) for child in children)
             stuck[run.id] = waits and all(
                 _join_is_stuck(turn, j, stuck) for j in run.joins.values()
             )
@@ -100,13 +99,14 @@ def _is_stuck(turn: TurnState, run: Run, stuck: dict[str, bool]) -> bool:
 
 def waiting_status(run: Run) -> Status | None:
     """What an active run waits for, or None if it has a tool to run or a step to take."""
-    if run.has_unread:
+    if run.has_unread or (run.detached and run.wants_a_step):
         return None
     if any(isinstance(held, Approved) or runs_here(held) for held in run.calls.values()):
         return None
-    if run.tickets():
+    if run.paused or run.tickets():
         return Status.AWAITING
-    return Status.JOINING if run.joins or (run.flow and run.calls) else None
+    delegated = run.calls and (run.flow or Delegated in map(type, run.calls.values()))
+    return Status.JOINING if run.joins or run.grader_id or delegated else None
 
 
 def _close(d: Decision, run: Run, join: Join, *, timed_out: bool) -> None:

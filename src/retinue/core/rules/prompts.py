@@ -1,5 +1,7 @@
 """Accepting a user's prompt or steer, on an idle session or a busy one."""
 
+from msgspec.structs import replace
+
 from retinue.core import commands as c
 from retinue.core import facts as f
 from retinue.core import steering
@@ -7,7 +9,7 @@ from retinue.core.content import Content, Text, text_of
 from retinue.core.decision import Decision
 from retinue.core.errors import LimitExceeded, Refused
 from retinue.core.facts import Failure
-from retinue.core.rules import hooks
+from retinue.core.rules import hooks, metering
 from retinue.core.state import Run
 from retinue.core.status import Delivery
 
@@ -15,6 +17,9 @@ from retinue.core.status import Delivery
 def prompt(d: Decision, given: c.Prompt) -> None:
     if given.retry_of is None:  # Otherwise it brings nothing from outside.
         hooks.admit_input(d, given.screening)
+    if given.outcome and d.state.root.runtime == f.FLOW:
+        why = "A flow follows its code, and cannot revise its answer. Grade within the flow."
+        raise Refused(why, code="runtime_unsupported")
     turn = d.state.turn
     active = turn.root if turn and turn.active else None
     if turn and given.on_busy == "refuse":
@@ -23,6 +28,7 @@ def prompt(d: Decision, given: c.Prompt) -> None:
         return _as_steer(d, active, given)
     if active and given.on_busy == "interrupt":  # Those in the queue have not been read, and stay.
         d.stop(active, Failure("interrupted", "The turn was interrupted by a new prompt."))
+    metering.give_up(d)
     return _queue(d, given)
 
 
@@ -61,8 +67,12 @@ def _queue(d: Decision, given: c.Prompt) -> None:
         retry_of=given.retry_of,
         checksum=given.screening.checksum,
         flow=state.root.runtime == f.FLOW,
+        metered=given.metered,
     )
     d.emit_at(given.run_id, state.root.id, given.run_id, queued)
+    if outcome := given.outcome:
+        defined = replace(outcome, task=outcome.task or given.content)
+        d.emit_at(given.run_id, state.root.id, given.run_id, defined)
     hooks.record(d, d.state.turns[given.run_id].root, given.screening.rulings)
 
 

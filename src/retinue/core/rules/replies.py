@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from retinue.core import budget, steering
 from retinue.core import commands as c
 from retinue.core import facts as f
+from retinue.core import steering
 from retinue.core.content import ToolCall
 from retinue.core.decision import Decision
 from retinue.core.facts import Failure
 from retinue.core.limits import Limits
-from retinue.core.rules import hooks, joins, retries
+from retinue.core.rules import hooks, joins, metering, outcomes, retries
 from retinue.core.rules.calls import open_call
 from retinue.core.state import Run, State
 from retinue.core.status import Status
@@ -48,31 +48,22 @@ def begins_unchanged(state: State, command: c.BeginStep, limits: Limits) -> bool
         return False
     within = run.replies < limits.model_calls_per_run
     untraced = command.trace and not run.trace
-    return within and not (run.steers or untraced or _over_budget(state, run, command.unpriced))
+    return within and not (
+        run.steers or run.late or untraced or metering.over_budget(state, run, command.unpriced)
+    )
 
 
 def _begin(d: Decision, run: Run, command: c.BeginStep) -> None:
-    if over := _over_budget(d.state, run, command.unpriced):
-        d.end(d.turn_of(run).root, Status.FAILED, over)
+    if over := metering.over_budget(d.state, run, command.unpriced):
+        metering.stop(d, run, over)
     elif run.replies >= d.limits.model_calls_per_run:
         why = f"The run made {run.replies} model calls (Limits.model_calls_per_run) and no answer."
         d.end(run, Status.FAILED, Failure("model_call_limit", why))
     else:
         if command.trace and not run.trace:
             d.emit(run, f.RunTraced(command.trace))
+        d.deliver_results(run)
         steering.deliver(d, run, answered=False)
-
-
-def _over_budget(state: State, run: Run, unpriced: str | None) -> Failure | None:
-    if state.budget is None:
-        return None
-    if unpriced and state.budget.usd is not None:
-        refusal = budget.unpriced(run.expert_id, unpriced)
-        return Failure(refusal.code, str(refusal))
-    if used := budget.reached(state.budget, state.usage.total_tokens, state.spent):
-        why = f"The session has used {used}. Raise the budget, and send a prompt to go on."
-        return Failure("budget_reached", why)
-    return None
 
 
 def _summary(d: Decision, run: Run, command: c.RecordSummary) -> None:
@@ -117,7 +108,7 @@ def _reply(d: Decision, run: Run, command: c.RecordReply) -> None:
     if reply.stop == "refusal" or (reply.stop == "length" and not calls):
         d.end(run, Status.FAILED, UNFINISHED[reply.stop])
     elif not calls:
-        _conclude(d, d.latest(run), command.objection, acted=run.in_step)
+        _conclude(d, d.latest(run), command, acted=run.in_step)
     else:
         for index, call in enumerate(calls):
             plan: c.Plan
@@ -130,15 +121,20 @@ def _reply(d: Decision, run: Run, command: c.RecordReply) -> None:
             open_call(d, run, call, plan, command.role)
 
 
-def _conclude(d: Decision, run: Run, objection: str | None, *, acted: bool) -> None:
+def _conclude(d: Decision, run: Run, command: c.RecordReply, *, acted: bool) -> None:
     """The run has answered. That is its end, unless there is something that it has yet to read.
 
     A step that has `acted` has done its talking on the way, and may end in silence.
     """
-    if steering.deliver(d, run, answered=True) or joins.hold_at_barrier(d, run):
+    has_read = d.deliver_results(run) | steering.deliver(d, run, answered=True)
+    if has_read or run.detached or joins.hold_at_barrier(d, run):
         return
+    objection = command.objection
     if objection is None and (acted or run.answer.strip()):
-        d.end(run, Status.SUCCEEDED)
+        if command.grader:
+            outcomes.evaluate(d, run, command.role, command.grader)
+        else:
+            d.end(run, Status.SUCCEEDED)
     elif objection is None and not run.rejections:
         d.emit(run, f.AnswerRejected("Your answer was empty. Give it now, or go on with the task."))
     elif objection is None:

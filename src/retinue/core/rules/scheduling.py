@@ -4,17 +4,24 @@ from itertools import chain
 
 from retinue.core import facts as f
 from retinue.core.decision import Decision
-from retinue.core.rules import flows, joins, tickets
+from retinue.core.delegation import consult
+from retinue.core.rules import async_tools, flows, joins, outcomes, tickets
 from retinue.core.state import Approved, Join, Run, Sleeping, Started, State, TurnState
 from retinue.core.status import SessionPhase, Status
 
 
 def settle(d: Decision) -> None:
+    outcomes.close_finished(d)
     for run in d.state.active():
-        if run.calls or run.joins or run.parked or run.status is not Status.RUNNING:
+        waits = run.calls or run.joins or run.parked or run.paused or run.grader_id or run.answered
+        if waits or run.status is not Status.RUNNING:
             tickets.expire(d, run)
             if run.flow is None:
                 joins.close_finished(d, run)
+                if run.children:
+                    consult.close_finished(d, run)
+                if d.state.async_tools and run.parent_id is None:
+                    async_tools.go_on(d, d.latest(run))
             else:
                 flows.close_finished(d, d.latest(run))
             _wait_or_wake(d, d.latest(run))
@@ -38,8 +45,8 @@ def _wait_or_wake(d: Decision, run: Run) -> None:
     if status is None and run.status in (Status.JOINING, Status.AWAITING):
         status = Status.READY
     if run.parked and run.parked.until <= d.now:
-        status = Status.READY
-    if status is not None and status is not run.status:
+        d.wake(run)
+    elif status is not None and status is not run.status:
         d.emit(run, f.RunMoved(status))
 
 

@@ -7,7 +7,15 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from retinue.core.commands import Attempt, BeginStep, Park, RecordFault, RecordReply, RecordSummary
+from retinue.core.commands import (
+    Attempt,
+    BeginStep,
+    Grader,
+    Park,
+    RecordFault,
+    RecordReply,
+    RecordSummary,
+)
 from retinue.core.content import ToolCall, text_of
 from retinue.core.context.summaries import request_size
 from retinue.core.context.tokens import tokens_in_text
@@ -30,6 +38,7 @@ from retinue.engine.hooks.calls import plan_call
 from retinue.engine.hooks.requests import after_model
 from retinue.engine.limiter.permits import Wait
 from retinue.store.ids import new_id
+from retinue.threads import to_thread
 from retinue.tools.bound import RunContext
 from retinue.tools.failures import explain_failure
 from retinue.tools.toolbox import Toolbox
@@ -165,7 +174,15 @@ class _Step(Struct):
             output,
             objection,
             attempt=self.attempt,
+            grader=None if calls else await self._grader(),
         )
+
+    async def _grader(self) -> Grader | None:
+        session = self.driver.session
+        if not ((turn := session.state.turns.get(self.run.id)) and turn.open_outcome):
+            return None
+        team = await self.driver.registry.team_of(session, self.run.id, for_call=True)
+        return Grader(await to_thread(team.grader_thread), new_id("run"))
 
     def _failed(self, fault: Fault) -> RecordFault:
         answered_before = self.context.transcript.definition == self.expert.definition.digest

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -15,7 +16,7 @@ from retinue.core.state import Run
 from retinue.core.step import Runtime
 from retinue.definitions.expert import Expert
 from retinue.definitions.team import Team
-from retinue.definitions.team_spec import Member, compile_team
+from retinue.definitions.team_spec import GRADER, Member, compile_team, default_grader
 from retinue.engine.experts.models import LoadedModel
 from retinue.engine.hooks.chain import HookChain
 from retinue.store.ids import new_id
@@ -96,6 +97,7 @@ class LoadedTeam:
                 raise DefinitionError(f"The {root_runtime.kind} runtime {why}")
             root = replace(root, expert=replace(root.expert, runtime=root_runtime, fallback=()))
         self.definition = definition
+        self._parts = parts
         self.root = LoadedExpert(root, parts)
         self.members = {id: LoadedExpert(member, parts) for id, member in spec.members.items()}
         self.speakers = {id: LoadedExpert(member, parts) for id, member in spec.speakers.items()}
@@ -106,9 +108,16 @@ class LoadedTeam:
         """A deploy may have taken it out of the team. The coordinator stands in for a speaker."""
         if run.parent_id is None:
             return self.speakers.get(run.expert_id, self.root)
-        if (expert := self.members.get(run.expert_id)) is None:
-            raise missing(run.expert_id)
-        return expert
+        if (expert := self.members.get(run.expert_id)) is not None:
+            return expert
+        if run.expert_id == GRADER:
+            return self._default_grader
+        raise missing(run.expert_id)
+
+    @cached_property
+    def _default_grader(self) -> LoadedExpert:
+        """Built at its first use, since few turns have an outcome."""
+        return LoadedExpert(default_grader(self.root.expert), self._parts)
 
     async def check_budget(self, budget: Budget | None) -> None:
         if budget is not None and budget.usd is not None:
@@ -119,6 +128,12 @@ class LoadedTeam:
 
     def root_thread(self) -> Thread:
         return _thread(self.root.expert.id, self.root.runtime)
+
+    def grader_thread(self) -> Thread:
+        """It may build the default grader, so call it off the event loop."""
+        if grader := self.root.expert.grader:
+            return self.member_thread(grader.id)
+        return _thread(GRADER, self._default_grader.runtime)
 
     def member_thread(self, expert_id: str) -> Thread:
         """For an expert that is not here, any runtime will do: the core refuses the spawn."""
