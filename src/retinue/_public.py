@@ -47,6 +47,7 @@ from retinue.core.errors import (
 from retinue.core.facts import Ticket
 from retinue.core.limits import Limits
 from retinue.core.manifest import Manifest
+from retinue.core.outcome import Outcome
 from retinue.core.output import OutputItem
 from retinue.core.run_tree import RunNode
 from retinue.core.scope import Scope
@@ -107,6 +108,7 @@ __all__ = [
     "Message",
     "ModelLimit",
     "NotFound",
+    "Outcome",
     "OutputFile",
     "OutputItem",
     "Page",

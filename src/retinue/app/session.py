@@ -21,6 +21,7 @@ from retinue.core.budget import Budget, accept_budget
 from retinue.core.commands import Command, SetBudget
 from retinue.core.facts import Fact, Ticket
 from retinue.core.manifest import PLAIN, Manifest
+from retinue.core.outcome import Outcome
 from retinue.core.output import Delta
 from retinue.core.scope import Scope
 from retinue.core.status import OnBusy, SessionStatus
@@ -137,6 +138,7 @@ class Session(Generic[Output]):
         request_id: str | None = None,
         context: Mapping[str, Any] | None = None,
         on_busy: OnBusy = "queue",
+        outcome: Outcome | None = None,
     ) -> Turn[Output]:
         """Returns the turn once the prompt is durable. Raises `Rejected` if a hook stops it.
 
@@ -147,10 +149,13 @@ class Session(Generic[Output]):
             context: JSON for this turn, which tools, hooks and instructions read as `context.turn`.
             on_busy: If a turn is under way: `queue` behind it, `interrupt` it, `steer` it, which
                 returns that turn and leaves its context as it is, or `refuse`.
+            outcome: A rubric, to which the expert revises its work until a grader is satisfied.
         """
         prompt = commands.prompt(accept_prompt(content, self._limits), request_id)
         if context is not None or on_busy != "queue":
             prompt = commands.with_options(prompt, context, on_busy, self._limits)
+        if outcome is not None:
+            prompt = commands.with_outcome(prompt, outcome, self._limits)
         session = await self._open()
         return self._turn(await session.prompt(prompt, may_repeat=request_id is not None))
 

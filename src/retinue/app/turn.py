@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, cast
 
 from retinue.core.commands import Interrupt
 from retinue.core.errors import InvalidInput, TurnFailed, TurnInterrupted
-from retinue.core.facts import RunEnded
+from retinue.core.facts import Evaluated, RunEnded
 from retinue.core.output import OutputItem
 from retinue.core.rules.scheduling import has_work
 from retinue.core.run_tree import RunNode, turn_usage
@@ -124,6 +124,10 @@ class Turn(Serialisable, Generic[Output]):
     async def list_requests(self) -> list[SentRequest]:
         """What each of its attempts sent to a model, and what came back, in order."""
         return await (await self._current()).requests(self.id)
+
+    async def list_evaluations(self) -> list[Evaluated]:
+        """The verdicts so far, in order, if its prompt had an `Outcome`."""
+        return await (await self._current()).evaluations(self.id)
 
     async def interrupt(self) -> Literal["interrupted", "cancelled", "already_terminal"]:
         """Stop all of its runs, and revoke its tickets. A turn that had not begun is cancelled."""

@@ -9,7 +9,9 @@ from retinue.core.acceptance import accept_arguments, accept_metadata, accept_na
 from retinue.core.commands import Answer, Prompt, Steer
 from retinue.core.content import Content
 from retinue.core.errors import InvalidInput
+from retinue.core.facts import OutcomeDefined
 from retinue.core.limits import Limits
+from retinue.core.outcome import Outcome
 from retinue.core.status import Delivery, OnBusy
 from retinue.definitions.returns import accept_result
 from retinue.engine.tracing.traces import current_trace
@@ -32,6 +34,15 @@ def with_options(
         choices = ", ".join(map(repr, _ON_BUSY))
         raise InvalidInput(f"on_busy must be one of {choices}, not {on_busy!r:.80}.")
     return replace(prompt, context=accept_metadata(context, limits, "Context"), on_busy=on_busy)
+
+
+def with_outcome(prompt: Prompt, outcome: Outcome, limits: Limits) -> Prompt:
+    if not isinstance(outcome, Outcome):
+        raise InvalidInput(f"outcome must be such as Outcome(rubric), not {outcome!r:.80}.")
+    if prompt.on_busy == "steer":
+        raise InvalidInput("An outcome needs a turn of its own. Use another on_busy.")
+    rubric = accept_text(outcome.rubric, limits, "rubric")
+    return replace(prompt, outcome=OutcomeDefined(rubric, outcome.max_iterations))
 
 
 def steer(turn_id: str, instruction: str, delivery: Delivery, limits: Limits) -> Steer:

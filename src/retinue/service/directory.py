@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Collection, Sequence
 from typing import NamedTuple
 
 from retinue.core.content import Content
-from retinue.core.facts import RunQueued
+from retinue.core.facts import Fact, RunQueued
 from retinue.core.manifest import Manifest
 from retinue.core.state import State
 from retinue.core.status import SessionPhase
@@ -56,6 +56,10 @@ class Directory:
         if listed.record.phase != "running":
             return checkpoint
         return (await self._store.load(checkpoint.session_id))[1]
+
+    async def facts_at(self, session_id: str, cursors: Collection[int]) -> dict[int, Fact]:
+        """Of a session that is known to be the tenant's."""
+        return {at: fact for at in cursors if (fact := await self._store.facts.at(session_id, at))}
 
     async def manifest(self, state: State) -> Manifest:
         return await self._manifests.get(self._store.db, state.session_id, state.revision)

@@ -34,6 +34,8 @@ async def retry(session: SessionReader, turn_id: str, new: Prompt) -> list[Comma
             raise Refused(why, code="not_last_turn")
     content = await _still_to_say(session, last, turn.root.status)
     prompt = replace(new, content=content, context=turn.context, retry_of=turn_id)
+    if turn.outcome:
+        prompt = replace(prompt, outcome=turn.outcome.defined)
     return [prompt, *([SetBrief(new.run_id, turn.brief)] if turn.brief != Brief() else [])]
 
 

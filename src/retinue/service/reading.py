@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from retinue.core.apply import apply_to_turn, apply_to_turns
 from retinue.core.errors import NotFound, TurnNotFound
-from retinue.core.facts import Fact, Thread, ThreadArchived, Ticket, TicketClosed
+from retinue.core.facts import Evaluated, Fact, Thread, ThreadArchived, Ticket, TicketClosed
 from retinue.core.output import Delta, OutputItem
 from retinue.core.rules.scheduling import turn_status
 from retinue.core.rules.tickets import overdue
@@ -200,6 +200,11 @@ class SessionReader:
         until = (await self.find_turn(turn_id)).ended or self.state.head
         facts = [fact async for fact in self.facts(0, until)]
         return await to_thread(requests_of, turn_id, facts)
+
+    async def evaluations(self, turn_id: str) -> list[Evaluated]:
+        entry = await self.find_turn(turn_id)
+        facts = self.facts(entry.opened, entry.ended or self.state.head, thread_id=entry.thread_id)
+        return [x async for x in facts if isinstance(x, Evaluated) and x.turn_id == turn_id]
 
     def tickets(self) -> list[Ticket]:
         """Those that can still be answered."""

@@ -75,10 +75,11 @@ class Screen:
         context = tool_context(self._live, self._registry.deps, run)
         context = with_fields(context, turn=deepcopy(given.context), request_id=given.request_id)
         chain = await self._registry.input_hooks(self._live)
-        content, screening = await on_input(chain, context, given.content, self._limits)
-        if screening.rulings:
-            screening = replace(screening, checksum=await checksum_of(self._live, given.content))
-        return replace(given, content=content, screening=screening)
+        passed = await _screened(given, chain, context, self._limits)
+        if not passed.screening.rulings:
+            return passed
+        checksum = await checksum_of(self._live, given.content)
+        return replace(passed, screening=replace(passed.screening, checksum=checksum))
 
     async def _steer(self, given: Steer) -> Steer:
         if (turn := self._live.state.turns.get(given.turn_id)) is None:
@@ -165,8 +166,18 @@ async def screened_first(
         return command
     id = command.run_id
     context = with_fields(context, run_id=id, turn_id=id, request_id=command.request_id)
-    content, screening = await on_input(team.input_hooks, context, command.content, limits)
-    return replace(command, content=content, screening=screening)
+    return await _screened(command, team.input_hooks, context, limits)
+
+
+async def _screened(
+    given: Prompt, chain: HookChain, context: ToolContext, limits: Limits
+) -> Prompt:
+    content, screening = await on_input(chain, context, given.content, limits)
+    if outcome := given.outcome:
+        rubric, its = await on_input(chain, context, (Text(outcome.rubric),), limits, steer=True)
+        screening = replace(screening, rulings=screening.rulings + its.rulings)
+        given = replace(given, outcome=replace(outcome, rubric=text_of(rubric)))
+    return replace(given, content=content, screening=screening)
 
 
 async def screened_history(

@@ -123,7 +123,8 @@ class SessionService(SessionReader):
             return SessionStatus(phase, wait.waiting_for, wait.until)
         if phase == "running":
             return SessionStatus(phase, await self._engine.waiting_for(self.live))
-        return SessionStatus(phase)
+        paused = any(run.paused for run in self.state.active())
+        return SessionStatus(phase, "a higher budget" if paused else None)
 
     async def _unless_repeated(
         self, given: Prompt, build: Callable[[], Awaitable[Command]], also: TurnAlso | None

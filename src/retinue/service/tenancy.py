@@ -24,7 +24,15 @@ from retinue.core.errors import (
     StorageError,
     is_damage,
 )
-from retinue.core.facts import BudgetSet, Fact, HooksRequired, Thread, Ticket
+from retinue.core.facts import (
+    FLOW,
+    AsyncToolsEnabled,
+    BudgetSet,
+    Fact,
+    HooksRequired,
+    Thread,
+    Ticket,
+)
 from retinue.core.manifest import PLAIN, Manifest
 from retinue.core.rules.tickets import overdue
 from retinue.core.state import State
@@ -71,6 +79,15 @@ class Opening:
     facts: Sequence[Fact]
     state: State
     command: Command | None = None
+
+    def with_async_tools(self) -> "Opening":
+        root = self.state.root
+        if root.stateful or root.runtime == FLOW:
+            why = f"The {root.runtime} runtime runs its own calls, so it cannot have async tools."
+            raise InvalidInput(why, code="runtime_unsupported")
+        state = replace(self.state, head=self.state.head + 1, async_tools=True)
+        facts = [*self.facts, AsyncToolsEnabled()]
+        return Opening(self.binding, self.manifest, facts, state, self.command)
 
 
 @dataclass(frozen=True)
@@ -308,14 +325,14 @@ class Tenancy:
 
         await live.commit(every_turn)
 
-    async def close(self, session_id: str) -> None:
-        await (await self.open(session_id)).commit(Close())
+    async def close(self, session_id: str, *, deleting: bool = False) -> None:
+        await (await self.open(session_id)).commit(Close(deleting))
         self.wiring.engine.registry.forget(session_id)
         await self.wiring.loader.access.sandboxes.end_of(session_id)
 
     async def delete(self, session_id: str) -> None:
         try:
-            await self.close(session_id)
+            await self.close(session_id, deleting=True)
         except SessionNotFound:
             await self.wiring.store.erase_if_deleted(session_id)
             raise

@@ -15,6 +15,7 @@ from retinue.app.turn import Turn as AsyncTurn
 from retinue.core.acceptance import PromptContent
 from retinue.core.errors import InvalidInput
 from retinue.core.manifest import Manifest
+from retinue.core.outcome import Outcome
 from retinue.core.serialisable import Serialisable
 from retinue.core.status import OnBusy
 from retinue.definitions.expert import Expert, Output
@@ -48,6 +49,7 @@ class Turn(Mirror, Serialisable, Generic[Output], of=AsyncTurn):
     get_run_tree = blocking(AsyncTurn.get_run_tree)
     steer = blocking(AsyncTurn.steer)
     interrupt = blocking(AsyncTurn.interrupt)
+    list_evaluations = blocking(AsyncTurn.list_evaluations)
     list_requests = blocking(AsyncTurn.list_requests)
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
@@ -98,10 +100,16 @@ class Session(Mirror, Generic[Output], of=AsyncSession):
         request_id: str | None = None,
         context: Mapping[str, Any] | None = None,
         on_busy: OnBusy = "queue",
+        outcome: Outcome | None = None,
     ) -> Turn[Output]:
         """Returns the turn once the prompt is durable. Raises `Rejected` if a hook stops it."""
         turn = self._call(
-            AsyncSession.prompt, content, request_id=request_id, context=context, on_busy=on_busy
+            AsyncSession.prompt,
+            content,
+            request_id=request_id,
+            context=context,
+            on_busy=on_busy,
+            outcome=outcome,
         )
         return cast(Turn[Output], turn)
 

@@ -21,6 +21,7 @@ from retinue.definitions.expert import declared_tools
 from retinue.definitions.team_spec import Member
 from retinue.definitions.tools import ExternalTool, Tool
 from retinue.threads import to_thread
+from retinue.tools.advisor import AdvisorTool
 from retinue.tools.arguments import Malformed, decoded
 from retinue.tools.bound import BoundTool, RunContext, ToolError, ToolGroup, Toolset
 from retinue.tools.failures import explain_failure
@@ -146,3 +147,5 @@ def _tools(member: Member) -> Iterator[BoundTool]:
             yield TicketedTool(declared)
     for name in member.verbs:
         yield VerbTool(name, member.role)
+    if member.expert.advisor:
+        yield AdvisorTool(member.expert, member.expert.advisor)
