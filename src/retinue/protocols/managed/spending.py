@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from retinue.core.budget import Budget
+from retinue.core.errors import InvalidInput
 from retinue.core.usage import Usage
 from retinue.server.wire import Wire
 
@@ -22,6 +23,7 @@ class BudgetLimit(Wire):
 
 class CacheCreation(Wire):
     ephemeral_5m_input_tokens: int
+    ephemeral_1h_input_tokens: int = 0
 
 
 class Spent(Wire):
@@ -32,6 +34,7 @@ class Spent(Wire):
     cache_read_input_tokens: int
     cache_creation: CacheCreation
     list_cost: Money | None
+    active_seconds: float
 
 
 def token_counts(usage: Usage) -> dict[str, int]:
@@ -44,11 +47,11 @@ def token_counts(usage: Usage) -> dict[str, int]:
     }
 
 
-def shown_usage(usage: Usage) -> Spent:
+def shown_usage(usage: Usage, active_seconds: float) -> Spent:
     counts = token_counts(usage)
     written = CacheCreation(ephemeral_5m_input_tokens=counts.pop("cache_creation_input_tokens"))
     cost = None if usage.cost is None else _money(usage.cost)
-    return Spent(**counts, cache_creation=written, list_cost=cost)
+    return Spent(**counts, cache_creation=written, list_cost=cost, active_seconds=active_seconds)
 
 
 def shown_budget(budget: Budget | None) -> BudgetLimit | None:
@@ -62,6 +65,14 @@ def budget_of(limit: BudgetLimit | None, old: Budget | None) -> Budget | None:
     usd = int(limit.max_list_cost.amount) / 100 if limit else None
     tokens = old.tokens if old else None
     return None if usd is None and tokens is None else Budget(usd=usd, tokens=tokens)
+
+
+def check_raised(limit: BudgetLimit | None, spent: Decimal) -> None:
+    if limit and Decimal(limit.max_list_cost.amount) <= spent * 100:
+        raise InvalidInput(
+            f"budget: the session has spent ${spent:,.4f}, and max_list_cost must be more.",
+            code="budget_not_raised",
+        )
 
 
 def _money(usd: Decimal) -> Money:

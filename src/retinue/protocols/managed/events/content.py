@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from retinue.core.content import Document, Image, Part, Text
+from retinue.core.documents import is_text, text_in
 from retinue.core.errors import InvalidInput, LimitExceeded
 from retinue.server.context import Call
 from retinue.server.errors import unsupported
@@ -94,6 +95,12 @@ class BlockReader:
                     lines = [block.title, block.source, *(each.text for each in block.content)]
                     parts.append(Text("\n".join(lines)))
         return parts
+
+    async def text(self, file_id: str) -> str:
+        file = Document(*await self._read(FileSource(type="file", file_id=file_id)), file_id)
+        if not is_text(file):
+            raise InvalidInput(f"The file {file_id} is not text. Upload Markdown or plain text.")
+        return text_in(file)
 
     async def _read(self, source: Source) -> tuple[bytes, str]:
         match source:

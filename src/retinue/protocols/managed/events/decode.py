@@ -4,15 +4,17 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from msgspec.structs import replace
+from pydantic import AfterValidator, Field
 
 from retinue.core import commands as c
 from retinue.core.acceptance import accept_prompt
 from retinue.core.errors import InvalidInput, SessionClosed
 from retinue.core.state import State
 from retinue.protocols.managed.events.content import Block, BlockReader, Json, TextBlock
+from retinue.protocols.managed.events.outcomes import DefineOutcome
 from retinue.server.context import Call
-from retinue.server.wire import Id, Wire, moment, refuse_option, released_in
+from retinue.server.wire import Id, Wire, moment, released_in
 from retinue.service import commands
 
 MOST_EVENTS = 1000
@@ -61,14 +63,7 @@ class SystemMessage(Wire):
 
 
 Result = CustomToolResult | WorkerResult
-Sent = UserMessage | UserInterrupt | ToolConfirmation | Result | SystemMessage
-
-
-def _implemented(event: object) -> object:
-    type = event.get("type") if isinstance(event, dict) else None
-    if type == "user.define_outcome":
-        refuse_option(str(type))
-    return event
+Sent = UserMessage | UserInterrupt | ToolConfirmation | Result | SystemMessage | DefineOutcome
 
 
 def in_order(events: list[Sent]) -> list[Sent]:
@@ -81,14 +76,15 @@ def in_order(events: list[Sent]) -> list[Sent]:
 
 class Batch(Wire):
     events: Annotated[
-        list[Annotated[Sent, Field(discriminator="type"), BeforeValidator(_implemented)]],
+        list[Annotated[Sent, Field(discriminator="type")]],
         Field(min_length=1, max_length=MOST_EVENTS),
         AfterValidator(in_order),
     ]
 
 
 InitialEvents = Annotated[
-    list[Annotated[UserMessage, BeforeValidator(_implemented)]], Field(max_length=50)
+    list[Annotated[UserMessage | DefineOutcome, Field(discriminator="type")]],
+    Field(max_length=50),
 ]
 
 Intent = c.Prompt | c.Answer | c.Instruct | UserInterrupt
@@ -105,7 +101,11 @@ async def _intent(call: Call, reader: BlockReader, event: Sent) -> Intent:
     match event:
         case UserMessage():
             content = accept_prompt(await reader.parts(event.content), limits, "message")
-            return commands.prompt(content)
+            return replace(commands.prompt(content), metered=True)
+        case DefineOutcome():
+            task = commands.prompt(accept_prompt(event.description, limits, "description"))
+            prompt = commands.with_outcome(task, await event.outcome(reader), limits)
+            return replace(prompt, metered=True)
         case ToolConfirmation(result="deny"):
             reason = event.deny_message or ""
             return commands.verdict(event.tool_use_id, False, reason, by, limits)
@@ -127,13 +127,23 @@ def commands_for(state: State, intents: Sequence[Intent]) -> Iterator[c.Command]
         raise SessionClosed(f"Session {state.session_id} is archived. Start another.")
     turns = list(state.turns)
     for intent in intents:
-        if not isinstance(intent, UserInterrupt):
+        if isinstance(intent, c.Prompt) and _steers(state, turns, intent):
+            yield replace(intent, on_busy="steer")
+        elif not isinstance(intent, UserInterrupt):
             turns += [intent.run_id] if isinstance(intent, c.Prompt) else []
             yield intent
         elif intent.session_thread_id and intent.session_thread_id != state.root.id:
             yield c.InterruptThread(intent.session_thread_id)
         elif turns:
             yield c.Interrupt(turns.pop(0))
+
+
+def _steers(state: State, turns: list[str], message: c.Prompt) -> bool:
+    """A message joins a turn that works to an outcome, or has async tools. Otherwise it queues."""
+    turn = state.turn
+    if message.outcome or turn is None or not turn.active or turns != [turn.id]:
+        return False
+    return state.async_tools or turn.open_outcome is not None
 
 
 def echoes(sent: Sequence[Sent], committed: Sequence[Json]) -> list[Json]:

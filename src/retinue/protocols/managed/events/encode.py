@@ -3,11 +3,14 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+import msgspec
+
 from retinue.core.content import Content, Text, Thinking, ToolResult
-from retinue.core.facts import Failure
+from retinue.core.facts import Failure, OutcomeDefined
 from retinue.core.status import Status
 from retinue.protocols.managed.events.content import Json, blocks_of
-from retinue.protocols.managed.spending import shown_budget, token_counts
+from retinue.protocols.managed.events.outcomes import outcome_id, shown_definition
+from retinue.protocols.managed.spending import shown_budget, shown_usage, token_counts
 from retinue.server.wire import as_text
 from retinue.views import events as e
 
@@ -47,7 +50,26 @@ def encode(
             each = _for_workers(each, event, worker_tools)
             first = each.type.startswith(("user.", "system.")) or isinstance(event, e.Inherited)
             (sent if first else rest).append(each)
-    return [*sent, *waking, *rest]
+    return [*sent, *waking, *_in_order(_one_update(rest))]
+
+
+def _one_update(events: list[Encoded]) -> list[Encoded]:
+    """One request may change several things, each with a fact of its own."""
+    updates = [each for each in events if each.type == "session.updated"]
+    for later in updates[1:]:
+        updates[0].fields.update(later.fields)
+    return [each for each in events if each not in updates[1:]] if updates[1:] else events
+
+
+def _in_order(events: list[Encoded]) -> list[Encoded]:
+    """Usage comes just before the session is idle, and nothing after it is deleted."""
+    types = [each.type for each in events]
+    if "session.usage" in types and "session.status_idle" in types:
+        usage = events.pop(types.index("session.usage"))
+        events.insert(types.index("session.status_idle") - 1, usage)
+    elif "session.deleted" in types:
+        events.append(events.pop(types.index("session.deleted")))
+    return events
 
 
 def step_id(event: e.Streamed | e.Replied | e.RequestBegan | e.RequestEnded, what: str) -> str:
@@ -58,10 +80,14 @@ def step_id(event: e.Streamed | e.Replied | e.RequestBegan | e.RequestEnded, wha
 def _encoded(event: e.Event, root_id: str) -> Iterator[Encoded]:
     thread_id, here = event.thread_id, e.Peer(event.run_id, event.thread_id, event.expert_id)
     match event:
+        case e.Prompted(outcome=OutcomeDefined() as outcome):
+            yield _at(event, "user.define_outcome", **shown_definition(outcome))
         case e.Prompted(content=()):  # It retries a turn, and nobody has said anything.
             pass
+        case e.Prompted() if event.purpose:  # Its task only repeats what the client has seen.
+            pass
         case e.Prompted() | e.Steered():
-            content = event.content if isinstance(event, e.Prompted) else (Text(event.text),)
+            content = event.content
             if event.sender is None:
                 yield _at(event, "user.message", content=blocks_of(content))
             else:
@@ -73,7 +99,7 @@ def _encoded(event: e.Event, root_id: str) -> Iterator[Encoded]:
             yield _at(event, type, content=blocks)
         case e.MemberSpawned():
             named = {"session_thread_id": thread_id, "agent_name": event.expert_id}
-            yield _at(event, "session.thread_created", shared=True, **named)
+            yield _at(event, "session.thread_created", shared=event.purpose != "grader", **named)
         case e.Replied(parts=parts):
             if any(isinstance(part, Thinking) for part in parts):
                 yield Encoded(step_id(event, "thinking"), "agent.thinking", thread_id)
@@ -97,6 +123,10 @@ def _encoded(event: e.Event, root_id: str) -> Iterator[Encoded]:
                 yield _error(
                     event, Failure((event.fault or error).code, error.message), "exhausted"
                 )
+        case e.RunFinished(purpose="grader"):
+            pass
+        case e.EvaluationBegan() | e.EvaluationAdvanced() | e.EvaluationEnded():
+            yield _evaluation(event)
         case e.RunFinished(status=Status.SUCCEEDED, parent=e.Peer() as parent):
             yield from _handed(event, here, parent, (Text(event.answer),), root_id)
         case e.ConnectionFailed():
@@ -107,7 +137,16 @@ def _encoded(event: e.Event, root_id: str) -> Iterator[Encoded]:
         case e.BudgetChanged():
             yield _at(event, "session.updated", budget=shown_budget(event.budget))
         case e.Relabelled():
-            yield _at(event, "session.updated", title=event.title, metadata=as_text(event.metadata))
+            labels = {"title": event.title, "metadata": as_text(event.metadata)}
+            if changed := {k: v for k, v in labels.items() if k not in event.unchanged}:
+                yield _at(event, "session.updated", **changed)
+        case e.Deleted():
+            yield Encoded("sevt_deleted", "session.deleted", thread_id)
+        case e.Redefined():
+            yield _at(event, "session.updated", agent=msgspec.json.decode(event.definition_json))
+        case e.UsageTotalled():
+            usage = shown_usage(event.usage, event.active_seconds)
+            yield _at(event, "session.usage", usage=usage, budget=shown_budget(event.budget))
         case e.RequestBegan():
             yield Encoded(step_id(event, "start"), "span.model_request_start", thread_id)
         case e.RequestEnded():
@@ -121,6 +160,22 @@ def _encoded(event: e.Event, root_id: str) -> Iterator[Encoded]:
 
 def _at(event: e.Event, type: str, /, *, shared: object = False, **fields: object) -> Encoded:
     return Encoded(f"sevt_{event.cursor}", type, event.thread_id, fields, bool(shared))
+
+
+def _evaluation(event: e.EvaluationBegan | e.EvaluationAdvanced | e.EvaluationEnded) -> Encoded:
+    stem, stage = f"sevt_{event.turn_id}_evaluation_{event.iteration}", "start"
+    fields: Json = {"outcome_id": outcome_id(event.turn_id), "iteration": event.iteration}
+    if isinstance(event, e.EvaluationAdvanced):
+        stem, stage = f"{stem}_{event.step}", "ongoing"
+    elif isinstance(event, e.EvaluationEnded):
+        stage = "end"
+        fields |= {
+            "outcome_evaluation_start_id": f"{stem}_start" if event.began else "",
+            "result": event.result,
+            "explanation": event.explanation,
+            "usage": token_counts(event.usage),
+        }
+    return Encoded(f"{stem}_{stage}", f"span.outcome_evaluation_{stage}", event.thread_id, fields)
 
 
 def _use(event: e.CallMade) -> Encoded:
@@ -206,13 +261,14 @@ def _statuses(event: e.ActivityChanged, agent_name: str) -> Iterator[Encoded]:
         else:
             fields = {"session_thread_id": thread_id, "agent_name": agent_name, **fields}
             type = f"session.thread_status_{status}"
-            yield Encoded(f"{id}_{number}", type, thread_id, fields, shared=True)
+            id, shared = f"{id}_{number}", event.purpose != "grader"
+            yield Encoded(id, type, thread_id, fields, shared)
 
 
 def _stop(event: e.ActivityChanged) -> Json:
     if ticket_ids := event.activity.ticket_ids:
         return {"stop_reason": {"type": "requires_action", "event_ids": ticket_ids}}
-    match event.error and event.error.code:
+    match "budget_reached" if event.activity.paused else event.error and event.error.code:
         case None:
             return {"stop_reason": {"type": "end_turn"}}
         case "refusal":

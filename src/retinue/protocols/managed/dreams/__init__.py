@@ -1,0 +1,1 @@
+"""Dreams: a session of our own reworks a memory store, from what past sessions said."""
