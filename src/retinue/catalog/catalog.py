@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from retinue.catalog.credentials import CredentialCatalog
+from retinue.catalog.dreams import StoreClaim, StoredDream
 from retinue.catalog.environments import StoredEnvironment
 from retinue.catalog.experts import Experts
 from retinue.catalog.files import FileCatalog
@@ -33,3 +34,5 @@ class Catalog:
         self.listeners = ListenerCatalog(self.tenancy)
         self.experts = Experts(self.tenancy)
         self.environments = RecordStore(self.tenancy, StoredEnvironment)
+        self.dreams = RecordStore(self.tenancy, StoredDream)
+        self.store_claims = RecordStore(self.tenancy, StoreClaim)

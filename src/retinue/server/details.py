@@ -26,6 +26,7 @@ class Details(Wire):
     allowed_hosts: Sequence[str] = ()
     vault_ids: Sequence[str] = ()
     agent: SessionAgent | None = None
+    past_session_ids: Sequence[str] = ()  # that a dream may read
     archived_at: float | None = None
     self_hosted: bool = False
     deployment_id: str | None = None

@@ -1,11 +1,14 @@
 """The definition that a stored agent's session runs on."""
 
+import dataclasses
 from weakref import WeakValueDictionary
 
+from retinue.definitions.expert import Expert
 from retinue.definitions.team import Definition
 from retinue.server.agents.models import SessionAgent, members_of
 from retinue.server.agents.translation import definition_of
 from retinue.server.details import Details
+from retinue.server.past_sessions import session_reader
 from retinue.server.settings import Settings
 from retinue.service.directory import Directory
 from retinue.service.reading import SessionReader
@@ -33,6 +36,9 @@ class Loader:
             definition = self._in_use[key] = definition_of(
                 details.agent, self._settings, found, self_hosted=details.self_hosted
             )
+        if details.past_session_ids and isinstance(definition, Expert):
+            reader = session_reader(tenancy, details.past_session_ids)
+            return dataclasses.replace(definition, tools=[*definition.tools, reader])
         return definition
 
 

@@ -72,6 +72,22 @@ def declared_budget(call: Call, agent: SessionAgent | Definition) -> Budget | No
     return None if isinstance(agent, SessionAgent) else own.get("budget")
 
 
+def check_max_budget(call: Call, budget: Budget | None) -> None:
+    if budget != (most := _within_max(call, budget)):
+        assert most is not None
+        raise InvalidInput(
+            f"budget: a session on this server needs a cap of at most ${most.usd:,.2f}.",
+            code="budget_too_high",
+        )
+
+
+def _within_max(call: Call, budget: Budget | None) -> Budget | None:
+    if (most := call.server.settings.max_budget) is None:
+        return budget
+    usd = most if budget is None or budget.usd is None else min(budget.usd, most)
+    return Budget(usd=usd, tokens=budget.tokens if budget else None)
+
+
 async def prepare_session(
     call: Call,
     id: str,
@@ -87,7 +103,10 @@ async def prepare_session(
 ) -> Opening:
     """What the file says of new sessions goes with the file's experts, and with no others."""
     stored, own = isinstance(agent, SessionAgent), call.server.declared.session_options
-    budget, sandbox = budget or declared_budget(call, agent), await sandbox_of(environment, secrets)
+    if budget is not None:
+        check_max_budget(call, budget)
+    budget = budget or _within_max(call, declared_budget(call, agent))
+    sandbox = await sandbox_of(environment, secrets)
     if isinstance(agent, SessionAgent):
         agent, own = definition_of(agent, call.server.settings, {}), {}
     supplies = Supplies(call, of_file=not stored)

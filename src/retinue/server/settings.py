@@ -50,6 +50,7 @@ class Settings(BaseSettings):
     heartbeat_timeout: Annotated[float, Field(ge=1, le=3600)] = 15
     concurrency: PositiveInt = 100
     retention_days: Annotated[float, Field(gt=0, le=timedelta.max.days)] | None = None
+    max_budget: Annotated[float, Field(ge=0.01, lt=10**10)] | None = None
     model_limits: dict[str, dict[_LimitName, Any]] = {}
 
     requests_per_minute: PositiveInt = 6000

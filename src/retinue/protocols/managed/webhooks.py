@@ -84,5 +84,5 @@ def _happenings(event: Encoded, root_id: str) -> Iterator[tuple[str, dict[str, s
     if event.type == "session.status_idle":
         if (why := event.fields["stop_reason"]["type"]) in ("requires_action", "budget_reached"):
             yield why, {}
-    elif event.type in _OF_MEMBER and event.thread_id != root_id:
+    elif event.type in _OF_MEMBER and event.shared and event.thread_id != root_id:
         yield _OF_MEMBER[event.type], {"session_thread_id": event.thread_id}

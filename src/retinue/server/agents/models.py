@@ -6,7 +6,7 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from retinue.server.agents.tool_models import MCPEndpoints, Tools, check_distinct, check_tools
-from retinue.server.wire import Absent, Id, Metadata, MetadataPatch, Wire, refuse_option
+from retinue.server.wire import Id, Metadata, MetadataPatch, Wire, refuse_option
 
 M = TypeVar("M")
 
@@ -32,7 +32,7 @@ class ModelChoice(Wire):
     id: Id
     effort: Annotated[Effort, _short_form("type", Effort)] | None = None
     speed: Literal["standard"] | None = None
-    inference_geo: Absent = None
+    inference_geo: Id | None = None
 
 
 Model = Annotated[ModelChoice, _short_form("id", ModelChoice)]
@@ -84,9 +84,26 @@ class Disabled(Wire):
         return given or {}
 
 
+class Advisor(Wire):
+    type: Literal["advisor"]
+    model: Id
+
+
+class AdvisorEnabled(Wire):
+    type: Literal["enabled"]
+    model: Id
+
+
 class Coordinator(Wire, Generic[M]):
     type: Literal["coordinator"]
-    agents: Annotated[list[M], Field(min_length=1, max_length=20)]
+    agents: Annotated[list[M | Advisor], Field(min_length=1, max_length=20)]
+
+    @field_validator("agents")
+    @classmethod
+    def _one_advisor(cls, agents: list[M | Advisor]) -> list[M | Advisor]:
+        if sum(isinstance(each, Advisor) for each in agents) > 1:
+            raise ValueError("A roster has at most one advisor")
+        return agents
 
 
 class InlineAgents(Wire):
@@ -111,11 +128,11 @@ class Subagents(Wire, Generic[M]):
 
 
 class Multiagent(Wire, Generic[M]):
-    """The advisor and workflows are off, whatever their defaults are elsewhere."""
+    """Workflows are off, whatever their default is elsewhere."""
 
     type: Literal["multiagent_20261001"]
     subagents: Annotated[Subagents[M] | Disabled, Field(discriminator="type")] | None = None
-    advisor: Disabled = Field(default_factory=Disabled)
+    advisor: AdvisorEnabled | Disabled = Field(default_factory=Disabled)
     workflows: Disabled = Field(default_factory=Disabled)
 
     @model_validator(mode="before")
@@ -146,11 +163,20 @@ def merged(stored: Any, change: Any) -> Any:
 
 def members_of(roster: Coordinator[M] | Multiagent[M] | None) -> list[M]:
     match roster:
-        case (
-            Coordinator(agents=members) | Multiagent(subagents=Subagents(predefined_agents=members))
-        ):
+        case Coordinator():
+            return [each for each in roster.agents if not isinstance(each, Advisor)]
+        case Multiagent(subagents=Subagents(predefined_agents=members)):
             return members or []
     return []
+
+
+def advisor_of(roster: Coordinator[Any] | Multiagent[Any] | None) -> Advisor | None:
+    match roster:
+        case Coordinator():
+            return next((each for each in roster.agents if isinstance(each, Advisor)), None)
+        case Multiagent(advisor=AdvisorEnabled(model=model)):
+            return Advisor(type="advisor", model=model)
+    return None
 
 
 def has_inline_agents(roster: Coordinator[Any] | Multiagent[Any] | None) -> bool:
@@ -164,7 +190,7 @@ def roster_of(like: Coordinator[Any] | Multiagent[Any] | None, members: list[Any
     """The fields of a roster of the same form, with other members."""
     match like:
         case Coordinator():
-            return {"type": like.type, "agents": members}
+            return {"type": like.type, "agents": [*members, *filter(None, [advisor_of(like)])]}
         case Multiagent() if members:
             fields = like.model_dump()
             return fields | {"subagents": fields["subagents"] | {"predefined_agents": members}}

@@ -11,10 +11,11 @@ from retinue.definitions.expert import Expert
 from retinue.definitions.inputs import Skill
 from retinue.definitions.mcp import MCPServer
 from retinue.definitions.team import Team
-from retinue.definitions.team_spec import compile_team
+from retinue.definitions.team_spec import GRADER, compile_team, default_grader
 from retinue.definitions.tools import ExternalTool
 from retinue.definitions.workspace_tools import WORKSPACE_TOOLS, WorkspaceTool
 from retinue.server.agents.models import (
+    Advisor,
     Behaviour,
     Coordinator,
     InlineAgent,
@@ -22,6 +23,7 @@ from retinue.server.agents.models import (
     SessionAgent,
     SkillReference,
     ThreadAgent,
+    advisor_of,
     has_inline_agents,
     members_of,
 )
@@ -40,6 +42,8 @@ INLINE = "inline"
 SUPPLIED = "anthropic:"
 """Before a skill's id, it makes that the name of one that the operator supplies."""
 
+ADVISOR = "anthropic.advisor"
+
 
 def definition_of(
     agent: SessionAgent,
@@ -50,11 +54,16 @@ def definition_of(
 ) -> Expert | Team:
     """`credentials` gives the id of a credential for the URL of an MCP server."""
     root = _expert(agent.id, agent, settings, credentials)
+    if advisor := advisor_of(agent.multiagent):
+        model = ModelChoice(id=advisor.model, inference_geo=agent.model.inference_geo)
+        seat = ThreadAgent(id=ADVISOR, version=1, name=ADVISOR, model=model)
+        root = replace(root, advisor=_expert(ADVISOR, seat, settings, {}))
     members = [_expert(id, each, settings, credentials) for id, each in seats_of(agent).items()]
     if inline := inline_agent(agent):
         members.append(_expert(INLINE, inline, settings, credentials))
     if self_hosted:
-        root, *members = map(_with_workers, (root, *members))
+        grader = _with_workers(replace(default_grader(root).expert, output_schema=None))
+        root, *members = map(_with_workers, (replace(root, grader=grader), *members))
     return Team(agent.id, root, members, max_depth=1) if members else root
 
 
@@ -76,7 +85,7 @@ def seats_of(agent: SessionAgent) -> dict[str, ThreadAgent]:
     """Each member by its expert id, which a model reads: its name, if that tells it apart."""
     members = members_of(agent.multiagent)
     taken = [agent.id, INLINE] if has_inline_agents(agent.multiagent) else [agent.id]
-    uses = Counter([*taken, *(member.name for member in members)])
+    uses = Counter([*taken, ADVISOR, GRADER, *(member.name for member in members)])
     return {
         each.name if uses[each.name] == 1 and is_name(each.name) else f"{each.id}:{n}": each
         for n, each in enumerate(members)
@@ -108,11 +117,11 @@ def skill_of(reference: SkillReference) -> Skill:
 def _expert(
     id: str, agent: Behaviour, settings: Settings, credentials: Mapping[str, str]
 ) -> Expert:
-    effort = agent.model.effort
+    model = model_name(agent.model.id, settings)
     return Expert(
         id,
-        model=model_name(agent.model.id, settings),
-        model_settings={"thinking": effort.type} if effort else None,
+        model=model,
+        model_settings=_model_settings(agent.model, model) or None,
         description=agent.description or "",
         instructions=agent.system or "",
         tools=list(_tools(agent, credentials)),
@@ -126,6 +135,15 @@ def _with_workers(expert: Expert) -> Expert:
     tools = [*(WORKER_TOOLS[t.name] for t in moved), *(t for t in expert.tools if t not in moved)]
     asking = [AlwaysAsk(names)] if (names := {t.name for t in moved if t.approval}) else []
     return replace(expert, tools=tools, hooks=[*expert.hooks, *asking])
+
+
+def _model_settings(choice: ModelChoice, model: str) -> dict[str, str]:
+    chosen: dict[str, str] = {"thinking": choice.effort.type} if choice.effort else {}
+    if choice.inference_geo is None:
+        return chosen
+    if not model.startswith("anthropic:"):
+        raise InvalidInput(f"model.inference_geo: only Anthropic's API takes it, not {model}.")
+    return chosen | {"anthropic_inference_geo": choice.inference_geo}
 
 
 def _tools(
@@ -173,7 +191,12 @@ def _mcp_server(toolset: MCPToolset, url: str, credential: str | None) -> MCPSer
 def agent_of(definition: Expert | Team, settings: Settings) -> SessionAgent:
     """As much of the operator's expert as the API has words for. It is shown, and never run."""
     roster = compile_team(definition)
-    members = [_shown(id, seat.expert, settings) for id, seat in roster.members.items()]
+    seats = roster.members
+    listed = {id for seat in (roster.root, *seats.values()) for id in seat.role.directory}
+    members: list[Any] = [_shown(id, seats[id].expert, settings) for id in seats if id in listed]
+    if advisor := roster.root.expert.advisor:
+        model = _shown(advisor.id, advisor, settings).model.id
+        members.append(Advisor.model_construct(type="advisor", model=model))
     team = Coordinator[ThreadAgent].model_construct(type="coordinator", agents=members)
     root = _shown(definition.id, roster.root.expert, settings)
     return SessionAgent.model_construct(**dict(root), multiagent=team if members else None)

@@ -10,6 +10,7 @@ from sys import maxsize
 from retinue.core.errors import SessionNotFound
 from retinue.core.manifest import PinnedMemory
 from retinue.core.status import SessionPhase
+from retinue.protocols.managed.events.outcomes import read_outcomes
 from retinue.protocols.managed.sessions.models import SessionPage, Snapshot
 from retinue.protocols.managed.sessions.status import Phase, phase_now
 from retinue.server.context import Call
@@ -78,7 +79,14 @@ async def session_page(
 async def read_snapshot(call: Call, listed: Listed) -> Snapshot:
     record, state = listed.record, await call.directory.state(listed)
     details, manifest = Details.decode(listed.details), await call.manifest(state)
-    return Snapshot(record.binding, state, details, manifest, record.updated_at)
+    return Snapshot(
+        record.binding,
+        state,
+        details,
+        manifest,
+        record.updated_at,
+        await read_outcomes(call, state),
+    )
 
 
 async def _scan(

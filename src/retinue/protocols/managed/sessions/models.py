@@ -1,25 +1,32 @@
 """Sessions, as they are sent and shown."""
 
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from retinue.core.binding import Binding
+from retinue.core.facts import Fact
 from retinue.core.manifest import Manifest
 from retinue.core.state import State
 from retinue.protocols.managed.events.decode import InitialEvents
+from retinue.protocols.managed.events.outcomes import OutcomeEvaluation, shown_outcomes
 from retinue.protocols.managed.sessions.resource_models import NewResource, Resource, shown_resource
 from retinue.protocols.managed.sessions.status import Phase, phase_now
 from retinue.protocols.managed.spending import BudgetLimit, Spent, shown_budget, shown_usage
-from retinue.server.agents.models import AgentChoice, Disabled, SessionAgent
+from retinue.server.agents.models import AgentChoice, SessionAgent
 from retinue.server.agents.tool_models import MCPEndpoints, Tools
 from retinue.server.agents.translation import agent_of, unknown_agent
 from retinue.server.context import Server
 from retinue.server.details import Details
 from retinue.server.wire import Absent, Id, Metadata, MetadataPatch, Title, Wire, as_text, moment
+
+
+class AsyncTools(Wire):
+    type: Literal["enabled", "disabled"] = "disabled"
 
 
 class SessionSetup(Wire):
@@ -29,7 +36,7 @@ class SessionSetup(Wire):
     resources: Annotated[list[NewResource], Field(max_length=1000)] = Field(default_factory=list)
     vault_ids: Annotated[list[Id], Field(max_length=100)] = Field(default_factory=list)
     budget: BudgetLimit | None = None
-    async_tools: Disabled | None = None
+    async_tools: AsyncTools | None = None
 
 
 class NewSession(SessionSetup):
@@ -56,6 +63,7 @@ class SessionChange(Wire):
 
 class Stats(Wire):
     duration_seconds: float
+    active_seconds: float
 
 
 class Session(Wire):
@@ -72,8 +80,8 @@ class Session(Wire):
     budget: BudgetLimit | None
     usage: Spent
     stats: Stats
-    async_tools: Disabled = Field(default_factory=Disabled)
-    outcome_evaluations: list[None] = Field(default_factory=list)
+    async_tools: AsyncTools
+    outcome_evaluations: list[OutcomeEvaluation]
     created_at: datetime
     updated_at: datetime
     archived_at: datetime | None
@@ -99,10 +107,11 @@ class Snapshot:
     details: Details
     manifest: Manifest
     updated_at: float
+    outcomes: Mapping[int, Fact] = field(default_factory=dict)
 
     def show(self, server: Server) -> Session:
         state, details, now = self.state, self.details, time.time()
-        began = self.binding.created_at
+        began, active = self.binding.created_at, state.active_for(now)
         return Session(
             id=state.session_id,
             status=phase_now(state, now),
@@ -114,8 +123,13 @@ class Snapshot:
             resources=[shown_resource(each) for each in self.manifest.inputs],
             vault_ids=list(details.vault_ids),
             budget=shown_budget(state.budget),
-            usage=shown_usage(state.usage),
-            stats=Stats(duration_seconds=(self.updated_at if state.closed else now) - began),
+            usage=shown_usage(state.usage, active),
+            stats=Stats(
+                duration_seconds=(self.updated_at if state.closed else now) - began,
+                active_seconds=active,
+            ),
+            async_tools=AsyncTools(type="enabled" if state.async_tools else "disabled"),
+            outcome_evaluations=shown_outcomes(state, self.outcomes),
             created_at=moment(began),
             updated_at=moment(self.updated_at),
             archived_at=moment(details.archived_at),

@@ -10,9 +10,9 @@ from fastapi import Query
 
 from retinue.core.acceptance import accept_metadata
 from retinue.core.apply import apply
-from retinue.core.commands import Close, Command, SetBudget, UpdateSession
+from retinue.core.commands import Close, Command, Observe, SetBudget, UpdateSession
 from retinue.core.errors import InvalidInput, Refused, SessionClosed
-from retinue.core.facts import Fact
+from retinue.core.facts import Fact, SessionRedefined
 from retinue.core.rules.scheduling import has_work
 from retinue.protocols.managed.sessions.listing import Filter, read_snapshot, session_page
 from retinue.protocols.managed.sessions.models import (
@@ -25,13 +25,13 @@ from retinue.protocols.managed.sessions.models import (
 )
 from retinue.protocols.managed.sessions.start import start_session
 from retinue.protocols.managed.sessions.status import Phase
-from retinue.protocols.managed.spending import budget_of
+from retinue.protocols.managed.spending import budget_of, check_raised
 from retinue.server.agent_lookup import check_runs
 from retinue.server.agents.models import SessionAgent
 from retinue.server.agents.translation import definition_of
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
-from retinue.server.new_sessions import check_details
+from retinue.server.new_sessions import check_details, check_max_budget
 from retinue.server.paging import Created, LongLimit
 from retinue.server.wire import given, patched, recast
 from retinue.service.session import Build, SessionService, Writes
@@ -91,14 +91,21 @@ async def update_session(call: Caller, session_id: str, body: SessionChange) -> 
             message = "A running session's tools cannot be changed. Wait for it, or interrupt it."
             raise Refused(message, code="session_running")
         budget = budget_of(body.budget, state.budget)
+        check_raised(body.budget, state.spent)
         if "budget" in named and budget != state.budget:
+            check_max_budget(call, budget)
             commands.append(SetBudget(budget))
         if relabels:
             title = body.title if "title" in named else old.title_at(state)
-            metadata = old.metadata_at(session.binding, state)
+            metadata = was = old.metadata_at(session.binding, state)
             if "metadata" in named:
                 metadata = patched(metadata, body.metadata)
-            commands.append(UpdateSession(title, accept_metadata(metadata, call.server.limits)))
+            same = {"title": title == old.title_at(state), "metadata": metadata == was}
+            accepted = accept_metadata(metadata, call.server.limits)
+            commands.append(UpdateSession(title, accepted, tuple(k for k in same if same[k])))
+        if details.agent and details.agent != old.agent:
+            redefined = SessionRedefined(details.agent.model_dump_json())
+            commands.append(Observe("", state.root.id, "", redefined))
         return commands
 
     return await _change(call, session, replace(snapshot, details=details), build)

@@ -104,6 +104,8 @@ async def _checked(call: Call, id: str, body: NewSession, inputs: list[Input]) -
         budget=budget_of(body.budget, own_budget) if body.budget else None,
         commands=lambda state: commands_for(state, prompts),
     )
+    if body.async_tools and body.async_tools.type == "enabled":
+        opening = opening.with_async_tools()
     if inputs:
         check_confined(opening.manifest)
     return _Checked(opening, details)

@@ -13,8 +13,8 @@ from retinue.core.facts import Fact
 from retinue.protocols.managed.sessions.models import agent_in
 from retinue.protocols.managed.sessions.status import Phase, phase_now
 from retinue.protocols.managed.spending import Spent, shown_usage
-from retinue.server.agents.models import InlineAgent, ThreadAgent
-from retinue.server.agents.translation import INLINE, inline_agent, seats_of, unknown_agent
+from retinue.server.agents.models import Advisor, InlineAgent, ThreadAgent, advisor_of
+from retinue.server.agents.translation import ADVISOR, INLINE, inline_agent, seats_of, unknown_agent
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
 from retinue.server.paging import LongLimit, Page, position
@@ -24,7 +24,12 @@ from retinue.views.totals import ThreadTotals
 
 router = keyed_router("/v1/sessions/{session_id}/threads", "sessions")
 
-Agents = dict[str | None, ThreadAgent | InlineAgent]
+Agents = dict[str | None, ThreadAgent | InlineAgent | Advisor | None]
+
+
+class ThreadStats(Wire):
+    active_seconds: float
+    duration_seconds: float
 
 
 class SessionThread(Wire):
@@ -32,9 +37,10 @@ class SessionThread(Wire):
     id: str
     session_id: str
     parent_thread_id: str | None
-    agent: ThreadAgent | InlineAgent
+    agent: ThreadAgent | InlineAgent | Advisor
     status: Phase
     usage: Spent
+    stats: ThreadStats
     created_at: datetime
     updated_at: datetime
     archived_at: datetime | None
@@ -49,11 +55,11 @@ async def list_threads(
     page: str | None = None,
 ) -> Page[SessionThread]:
     session, now = await call.session(session_id), time.time()
-    threads = [thread for thread, _ in await session.threads()]
+    threads = [thread for thread, _ in await session.threads() if thread.purpose != "grader"]
     wanted = [
         n
         for n in range(position(page) or 0, len(threads))
-        if not statuses or phase_now(session.state, now, threads[n].id) in statuses
+        if not statuses or _status(session, threads[n], now) in statuses
     ]
     agents = await _agents(call, session)
     data = [
@@ -85,10 +91,10 @@ async def archive_thread(call: Caller, session_id: str, thread_id: str) -> Sessi
 
 
 async def _agents(call: Call, session: SessionService) -> Agents:
-    """Each member by its expert id, and the root's agent under None."""
+    """Each member by its expert id, the root's agent under None, and its advisor."""
     agent = agent_in(call.server, session.binding, await call.details(session))
-    agents: Agents = dict([(None, agent), *seats_of(agent).items()])
-    return agents | {INLINE: inline} if (inline := inline_agent(agent)) else agents
+    others: Agents = {ADVISOR: advisor_of(agent.multiagent), INLINE: inline_agent(agent)}
+    return dict([(None, agent), *others.items(), *seats_of(agent).items()])
 
 
 async def _totals(session: SessionService, thread: f.Thread) -> ThreadTotals:
@@ -98,21 +104,35 @@ async def _totals(session: SessionService, thread: f.Thread) -> ThreadTotals:
     return totals
 
 
+def _status(session: SessionService, thread: f.Thread, now: float) -> Phase:
+    turn = session.state.turn
+    if thread.purpose and not (turn and turn.lane(thread.id)):  # It has had its one task.
+        return "terminated"
+    return phase_now(session.state, now, thread.id)
+
+
 def _show(
     session: SessionService,
     thread: f.Thread,
     agents: Agents,
     totals: ThreadTotals,
 ) -> SessionThread:
-    agent = agents.get(thread.expert_id if thread.owners else None)
-    archived = totals.archived_at
+    seat = ADVISOR if thread.purpose == "advisor" else thread.expert_id
+    agent = agents.get(seat if thread.owners else None)
+    archived, now = totals.archived_at, time.time()
+    status, active = (
+        "terminated" if archived else _status(session, thread, now),
+        totals.active_for(now),
+    )
+    duration = (totals.updated_at if status == "terminated" else now) - totals.created_at
     return SessionThread(
         id=thread.id,
         session_id=session.id,
         parent_thread_id=thread.owners[-1] if thread.owners else None,
         agent=agent or unknown_agent(thread.expert_id),
-        status="terminated" if archived else phase_now(session.state, time.time(), thread.id),
-        usage=shown_usage(totals.usage),
+        status=status,
+        usage=shown_usage(totals.usage, active),
+        stats=ThreadStats(active_seconds=active, duration_seconds=duration),
         created_at=moment(totals.created_at),
         updated_at=moment(totals.updated_at),
         archived_at=moment(archived),
