@@ -57,7 +57,8 @@ async def read_library(app):
 def lacking(then, now, place=""):
     """Where `now` no longer holds what `then` did. It may have more fields."""
     if isinstance(then, dict) and isinstance(now, dict):
-        pairs = [(f"{place}.{key}", item, now.get(key, ...)) for key, item in then.items()]
+        kept = (pair for pair in then.items() if pair[0] != "duration_seconds")  # It runs on.
+        pairs = [(f"{place}.{key}", item, now.get(key, ...)) for key, item in kept]
     elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
         pairs = [(f"{place}[{n}]", item, now[n]) for n, item in enumerate(then)]
     else:

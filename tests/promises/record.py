@@ -44,8 +44,8 @@ from tests.promises.reading import read_library
 from tests.server import flows
 from tests.support import postgres
 from tests.support.files import picture
-from tests.support.provider import Provider
-from tests.support.server import ServerProcess
+from tests.support.provider import Call, Provider, Stream
+from tests.support.server import MODEL, ServerProcess
 from tests.workspace import servers
 
 STORED = Path(__file__).with_name("stored")
@@ -204,6 +204,38 @@ async def use_the_library(database, scratch):
     await crash(database, "crashed")
 
 
+def work_to_a_rubric(server, client):
+    """With an advisor, async tools and a pause at the budget, and then a dream of it all."""
+    verdict = json.dumps({"explanation": "It rhymes.", "result": "satisfied"})
+    dear = Stream("Ask.", input_tokens=10**5)
+    server.provider.script(Call("advisor"), dear, Call("lookup"), "Soon.", "Moon, June.", verdict)
+    roster = {"type": "coordinator", "agents": [{"type": "advisor", "model": MODEL}]}
+    budget = {"type": "limit", "max_list_cost": {"amount": "1", "currency": "USD"}}
+    poet = flows.new_agent(client, "Poet", multiagent=roster)
+    session = flows.new_session(client, poet, budget=budget, async_tools={"type": "enabled"})
+    sessions, rubric = client.beta.sessions, {"type": "text", "content": "It rhymes."}
+    sessions.update(session.id, agent={"tools": [flows.LOOKUP]})
+    outcome = {"type": "user.define_outcome", "description": "A poem", "rubric": rubric}
+    flows.exchange(client, session, outcome)
+    with sessions.events.stream(session.id) as stream:
+        sessions.update(session.id, budget=None)
+        [lookup] = flows.until(stream)[-1].stop_reason.event_ids
+    flows.exchange(client, session, "Any news?")
+    flows.exchange(client, session, flows.tool_result(lookup, "June"))
+    server.provider.script("Nothing new.")
+    store = {"memory_store_id": client.beta.memory_stores.create(name="verse").id}
+    dream = client.beta.dreams.create(
+        inputs=[
+            {"type": "memory_store", **store},
+            {"type": "sessions", "session_ids": [session.id]},
+        ],
+        model=MODEL,
+        output_behavior={"type": "update_existing", **store},
+    )
+    flows.eventually(lambda: client.beta.dreams.retrieve(dream.id).ended_at)
+    return [f"/v1/sessions/{session.id}/events", f"/v1/dreams/{dream.id}"]
+
+
 def use_the_server(server):
     """Gives the paths that read what it made."""
     server.provider.script(flows.delegating("Writer", lambda request: "Done."))
@@ -231,6 +263,7 @@ def use_the_server(server):
     route = f"/v1/retinue/agents/{writer.id}/ag-ui"
     server.http(cast.API_KEY).post(route, json=front_end).raise_for_status()
     return [
+        *work_to_a_rubric(server, client),
         *(f"/v1/agents/{agent.id}/versions" for agent in (writer, editor)),
         f"/v1/environments/{environment.id}",
         f"/v1/vaults/{vault.id}/credentials",

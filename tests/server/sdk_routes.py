@@ -67,10 +67,10 @@ def page(openapi):
         "are served.\n`python -m tests.server.sdk_routes` writes these tables from the SDK.\n",
         "| Call | Route | Refused arguments |\n| --- | --- | --- |",
         *rows[True],
-        f"\nThese {len(rows[False])} are not. Each gives a 404 that names it.\n",
-        "| Call | Route |\n| --- | --- |",
-        *rows[False],
     ]
+    if others := rows[False]:
+        lines += [f"\nThese {len(others)} are not. Each gives a 404 that names it.\n"]
+        lines += ["| Call | Route |\n| --- | --- |", *others]
     return "\n".join(lines) + "\n"
 
 

@@ -136,7 +136,6 @@ NEWER = {"type": "multiagent_20261001", "subagents": {"type": "disabled"}}
     [
         ({"model": "gpt"}, "'gpt' is not provider:name"),
         ({"model": {"id": MODEL, "speed": "fast"}}, "model.speed"),
-        ({"model": {"id": MODEL, "inference_geo": "us"}}, "inference_geo"),
         (
             {"tools": [{**TOOLSET, "configs": [{"name": "web_search", "user_location": {}}]}]},
             "user_location",
@@ -160,8 +159,6 @@ NEWER = {"type": "multiagent_20261001", "subagents": {"type": "disabled"}}
         ({"tools": [MCP_TOOLS], "mcp_servers": [{**MCP, "url": "file:///x"}]}, "http"),
         ({"skills": [{"type": "anthropic", "skill_id": "xlsx"}]}, "no anthropic skill"),
         ({"multiagent": {**NEWER, "workflows": {"type": "enabled"}}}, "workflows"),
-        ({"multiagent": {**NEWER, "advisor": {"type": "enabled", "model": MODEL}}}, "advisor"),
-        ({"multiagent": {"type": "coordinator", "agents": [{"type": "advisor"}]}}, "advisor"),
         ({"execution_identity": {"type": "aws_role", "role_arn": "x"}}, "execution_identity"),
         ({"metadata": {str(n): "" for n in range(17)}}, "metadata"),
     ],

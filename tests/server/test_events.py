@@ -45,6 +45,7 @@ def test_a_chat_streams_the_events_that_are_later_listed(server, client):
         "agent.message",
         "span.model_request_end",
         "session.thread_status_idle",
+        "session.usage",
         "session.status_idle",
     ]
     assert sent == first[0] and first[-1].stop_reason.type == "end_turn"
@@ -266,7 +267,6 @@ def test_images_and_documents_reach_the_model(server, client):
     for event, named in (
         (user({"type": "image", "source": {**png, "data": "é"}}), "base64"),
         (user({"type": "image", "source": {"type": "url", "url": server.url}}), "url source"),
-        ({"type": "user.define_outcome"}, "does not implement user.define_outcome"),
     ):
         with pytest.raises(anthropic.BadRequestError, match=named):
             send(client, session, event)

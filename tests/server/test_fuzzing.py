@@ -32,6 +32,10 @@ def real_ids(client, http, closed):
     auth = {"type": "mcp_oauth", "mcp_server_url": closed, "access_token": "hush"}
     resources = [{"type": "file", "file_id": file.id}]
     session = new_session(client, resources=resources, initial_events=[message("Hi")])
+    inputs = [
+        {"type": "memory_store", "memory_store_id": store.id},
+        {"type": "sessions", "session_ids": [session.id]},
+    ]
     place = beta.environments.create(name="E", config={"type": "self_hosted"}).id
     new_session(client, environment_id=place)
     deployment = beta.deployments.create(
@@ -41,6 +45,7 @@ def real_ids(client, http, closed):
         "deployment_id": deployment.id,
         "deployment_run_id": beta.deployments.run(deployment.id).id,
         "work_id": beta.environments.work.list(place).data[0].id,
+        "dream_id": beta.dreams.create(inputs=inputs, model=MODEL).id,
         "agent_id": session.agent.id,
         "credential_id": beta.vaults.credentials.create(vault.id, auth=auth).id,
         "environment_id": place,

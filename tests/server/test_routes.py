@@ -87,7 +87,7 @@ def test_every_route_serves_its_owner_once_and_nobody_else(server, key, closed):
         client = server.client(key, http_client=httpx2.Client(transport=shadow))
         tour.with_the_sdk(client, server.provider, closed)
         served = {(route.method, route.path) for route in sdk_routes()} & TABLE.keys()
-        assert shadow.outcomes.keys() == served and len(served) == 90
+        assert shadow.outcomes.keys() == served and len(served) == 95
         tour.with_plain_http(http, client, server.provider)
     assert shadow.outcomes == {route: expected(*route) for route in TABLE.keys() - PROBES}
 
@@ -112,13 +112,10 @@ def test_whatever_the_sdks_request_types_allow_is_served_or_listed(http):
 
 
 @pytest.mark.sqlite
-def test_each_of_the_sdks_other_routes_is_refused_by_name(http):
-    others = [route for route in sdk_routes() if (route.method, route.path) not in TABLE]
-    assert others
-    for route in others:
-        path = re.sub(r"\{\w+\}", "x", route.path)
-        error = http.request(route.method, path).json()["error"]
-        assert error["code"] == "unsupported" and f"{route.method} '{path}'" in error["message"]
+def test_every_route_of_the_sdk_is_served_and_any_other_is_refused_by_name(http):
+    assert [route for route in sdk_routes() if (route.method, route.path) not in TABLE] == []
+    error = http.post("/v1/messages").json()["error"]
+    assert error["code"] == "unsupported" and "POST '/v1/messages'" in error["message"]
 
 
 def test_another_tenants_id_cannot_be_attached_and_is_in_no_list(server, client):

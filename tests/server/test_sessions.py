@@ -98,7 +98,7 @@ def test_deleting_ends_the_stream_and_leaves_nothing(client):
     session = new_session(client)
     with client.beta.sessions.events.stream(session.id) as stream:
         assert client.beta.sessions.delete(session.id).id == session.id
-        assert types(stream)[-1] in ("session.deleted", "session.status_terminated")
+        assert types(stream)[-1] == "session.deleted"
     assert not list(client.beta.sessions.list(include_archived=True))
     with pytest.raises(anthropic.NotFoundError):
         client.beta.sessions.retrieve(session.id)
@@ -167,6 +167,7 @@ def test_a_session_stops_at_its_budget_and_goes_on_once_that_is_raised(server, c
     assert client.beta.sessions.retrieve(session.id).usage.list_cost.amount == "5"
 
     assert client.beta.sessions.update(session.id, budget=cents(100)).budget.type == "limit"
+    eventually(lambda: client.beta.sessions.retrieve(session.id).status == "idle")
     assert said(exchange(client, session, "Three")) == ["Dear."]
     assert client.beta.sessions.update(session.id, budget=None).budget is None
     raised, removed = of(history(client, session), "session.updated")

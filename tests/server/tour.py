@@ -30,6 +30,7 @@ def with_the_sdk(client, provider, closed):
     _skills(client.beta.skills)
     _memory_stores(client.beta.memory_stores)
     _vaults(client.beta.vaults, closed)
+    _dreams(client, provider)
 
 
 def _sessions(client, provider):
@@ -160,6 +161,22 @@ def _vaults(vaults, closed):
     vaults.list()
     vaults.archive(id)
     vaults.delete(id)
+
+
+def _dreams(client, provider):
+    provider.script(lambda _: Stream("Slow", end="stall"))
+    dreams, store = client.beta.dreams, client.beta.memory_stores.create(name="notes")
+    inputs = [
+        {"type": "memory_store", "memory_store_id": store.id},
+        {"type": "sessions", "session_ids": [new_session(client).id]},
+    ]
+    id = dreams.create(inputs=inputs, model="default").id
+    assert provider.stalled.wait(60)
+    provider.stalled.clear()
+    dreams.retrieve(id)
+    dreams.list()
+    dreams.cancel(id)
+    dreams.archive(id)
 
 
 def with_plain_http(http, client, provider):
