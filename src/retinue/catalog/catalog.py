@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from retinue.catalog.callbacks import CallbackCatalog
 from retinue.catalog.credentials import CredentialCatalog
+from retinue.catalog.dreams import StoreClaim, StoredDream
 from retinue.catalog.environments import StoredEnvironment
 from retinue.catalog.experts import Experts
 from retinue.catalog.files import FileCatalog
@@ -35,3 +36,5 @@ class Catalog:
         self.callbacks = CallbackCatalog(self.tenancy)
         self.experts = Experts(self.tenancy)
         self.environments = RecordStore(self.tenancy, StoredEnvironment)
+        self.dreams = RecordStore(self.tenancy, StoredDream)
+        self.store_claims = RecordStore(self.tenancy, StoreClaim)

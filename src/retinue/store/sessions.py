@@ -99,6 +99,7 @@ def insertion(
 ) -> list[Statement]:
     id, now = state.session_id, binding.created_at
     fixed = id, tenant, binding.route, state.root.id, _encode(binding), binding.retention
+    moving = *_summary(state, version, now), _wake_at(state)
     return [
         Statement(_INSERT, (*fixed, now, now, lease.holder, lease.epoch, *moving)),
         *labelling(id, binding.metadata),
