@@ -38,7 +38,7 @@ def settle(d: Decision) -> None:
 def _is_only_working(run: Run) -> bool:
     """Whether it is taking a step or running tools, and waits for nothing else."""
     waits = run.joins or run.parked or run.paused or run.grader_id or run.answered
-    if waits or run.status is not Status.RUNNING:
+    if waits or run.steers or run.status is not Status.RUNNING:
         return False
     return not run.calls or all(map(runs_here, run.calls.values()))
 
