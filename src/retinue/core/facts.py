@@ -318,11 +318,15 @@ class ModelFailed(_Fact, frozen=True, tag="model.failed"):
 
 
 class RequestCut(_Fact, frozen=True, tag="model.request_cut"):
-    """An interrupt or a crash cut a request short. The provider bills it all the same."""
+    """An interrupt or a crash cut a request short. The provider bills it all the same.
+
+    `shown` is the text that it had streamed. It is for people, and no model reads it.
+    """
 
     type: ClassVar[Literal["model.request_cut"]]
     usage: Usage
     request: RequestSpec | None = None
+    shown: str = ""
 
 
 class ContentWithheld(_Fact, frozen=True, tag="thread.content_withheld"):

@@ -48,6 +48,11 @@ class Feed:
         """How many characters of a run's present step have been shown."""
         return draft.characters if (draft := self.drafts.get(run_id)) else 0
 
+    def said(self, run_id: str) -> str:
+        """The text that has been shown of a run's present step, without its thinking."""
+        deltas = draft.since(0) if (draft := self.drafts.get(run_id)) else []
+        return "".join(delta.text for delta in deltas if delta.channel == "message")
+
     def add(self, fact: Fact) -> None:
         if self.followers:
             self.recent.append(fact)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from retinue.core.budget import Budget
 from retinue.core.content import Content, Message, ReplyPart, ToolCall, ToolResult
-from retinue.core.facts import Failure, Ticket
+from retinue.core.facts import Failure, Operation, Ticket
 from retinue.core.status import Status
 from retinue.core.usage import Usage
 
@@ -118,11 +118,21 @@ class ReplyDropped(_ReplyEvent, frozen=True):
     reason: str
 
 
+class ReplyCut(_Event, frozen=True):
+    """What a reply had streamed when it was interrupted. It is no part of the conversation."""
+
+    text: str
+
+
 class CallMade(_ReplyEvent, frozen=True):
-    """A reply calls a tool. `ticket` is set if the call awaits an answer from the start."""
+    """A reply calls a tool. `ticket` is set if the call awaits an answer from the start.
+
+    `operation` is set if the caller is a flow.
+    """
 
     call: ToolCall
     ticket: Ticket | None
+    operation: Operation | None = None
 
 
 class Progressed(_Event, frozen=True):
@@ -264,6 +274,7 @@ Event = (
     | Streamed
     | Replied
     | ReplyDropped
+    | ReplyCut
     | CallMade
     | Progressed
     | CallJoining

@@ -165,8 +165,8 @@ class Fold:
             case f.FlowAdvanced() if fact.operations:
                 numbers = self._numbers(run)
                 yield e.Replied(tuple(fact.calls), **numbers)
-                for call in fact.calls:
-                    yield e.CallMade(call, self._opened.get(call.id), **numbers)
+                for each in fact.operations:
+                    yield e.CallMade(each.call, self._opened.get(each.call.id), each, **numbers)
             case f.ModelFailed():
                 yield from self._dropped(run, fact.error.message)
             case f.ReplyRejected():
@@ -195,6 +195,8 @@ class Fold:
                     yield e.Noted(f"Falling back from {fact.model}")
             case f.ModelFailed():
                 run.fault = fact.error
+            case f.RequestCut() if fact.shown:
+                yield e.ReplyCut(fact.shown)
             case f.CallFinished():
                 yield e.CallReturned(fact.result, self._closed.get(fact.result.call_id))
             case f.JoinOpened(call_id=str(call_id)):

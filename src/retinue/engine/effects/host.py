@@ -95,7 +95,7 @@ class StepHost:
         try:
             price, step = (await self._model.traits()).price, TakeStep(self._run.id, self._run.step)
             self._driver.session.requests[step] = lambda: RequestCut(
-                self._so_far(tokens, price), self._spec
+                self._so_far(tokens, price), self._spec, self._driver.session.feed.said(step.run_id)
             )
             outcome = await self._watch(transcript)
         finally:
