@@ -26,6 +26,7 @@ BASIC = """
 # Arguments with which a program that works here exits with 0. Others need only be installed.
 TRIALS = {
     "bwrap": "--unshare-all --ro-bind / / --proc /proc --dev /dev true",
+    **dict.fromkeys(["firefox-esr", "geckodriver"], "--version"),
     **dict.fromkeys(["chromium", "git", "initdb", "llama-server", "node", "opencode"], "--version"),
 }
 
