@@ -1,13 +1,85 @@
 """Where a page begins and ends: among a tenant's sessions, and in a session's log."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from sys import maxsize
+from typing import NamedTuple
 
+import msgspec
+
+from retinue.core.facts import Thread
 from retinue.store.database import Database
 from retinue.store.facts import SESSION_KEY
-from retinue.store.sessions import _COLUMNS, ALL, SessionRecord, Subset, _record
+from retinue.store.sessions import _COLUMNS, ALL, SessionRecord, Subset, _digest, _record
 
 _COMMIT_START = f"""SELECT position FROM facts
     WHERE session = {SESSION_KEY} AND commit_id IS NOT NULL"""
+
+_ONLY_AMONG = {
+    "running": "AND key IN (SELECT key FROM sessions WHERE wake_at >= 0)",
+    "awaiting": "AND key IN (SELECT session FROM tickets WHERE closed IS NULL AND key > 0)",
+}
+"""Few sessions are in these phases, which have no index. Each of them is in one that is."""
+
+
+class Criterion(NamedTuple):
+    """The sessions whose keys are in a column, where a condition holds with any of `parameters`."""
+
+    table: str
+    column: str
+    condition: str
+    parameters: Sequence[Sequence[object]]
+
+
+def with_wanted(columns: Sequence[str], rows: int) -> str:
+    """Begins a query that has a table `wanted`, whose whole numbers are its first parameters."""
+    row = f"({', '.join(['CAST(? AS BIGINT)'] * len(columns))})"
+    return f"WITH wanted ({', '.join(columns)}) AS (VALUES {', '.join([row] * rows)})"
+
+
+def labelled(name: str, values: Sequence[object]) -> Criterion:
+    """Sessions whose metadata has any of the values under a name."""
+    wanted = [(name, _digest(value)) for value in values]
+    return Criterion("labels", "session", "name = ? AND digest = ?", wanted)
+
+
+async def matching(
+    db: Database,
+    tenant: str,
+    among: Subset,
+    phase: str | None,
+    criteria: Sequence[Criterion],
+    below: int,
+    limit: int,
+) -> list[int]:
+    """The keys of sessions, newest first. It walks the first criterion's index, in order."""
+    reached, labels = among.condition()
+    where = f"tenant = ? AND phase {'=' if phase else '!='} ? AND {reached}"
+    values: list[object] = [below, tenant, phase or "deleted", *labels]
+    if not criteria:
+        sql = f"""SELECT key FROM sessions WHERE key < ? AND {where}
+            {_ONLY_AMONG.get(phase or "", "")} ORDER BY key DESC LIMIT ?"""
+        return [key for (key,) in await db.read(sql, *values, limit)]
+    first, *others = criteria
+    for table, column, condition, parameters in others:
+        either = " OR ".join([f"({condition})"] * len(parameters))
+        where += f" AND EXISTS (SELECT 1 FROM {table} WHERE {table}.{column} = key AND ({either}))"
+        values += [value for each in parameters for value in each]
+    walked = f"{first.table}.{first.column}"
+    sql = f"""SELECT key FROM {first.table} CROSS JOIN sessions WHERE {first.condition}
+        AND {walked} < ? AND key = {walked} AND {where} ORDER BY {walked} DESC LIMIT ?"""
+    keys = [
+        key for each in first.parameters for (key,) in await db.read(sql, *each, *values, limit)
+    ]
+    return sorted(keys, reverse=True)[:limit]
+
+
+async def sessions_with(
+    db: Database, keys: Sequence[int]
+) -> list[tuple[SessionRecord, bytes | None]]:
+    """Newest first, each with its details."""
+    sql = f"""SELECT body, {_COLUMNS} FROM sessions LEFT JOIN session_details USING (id)
+        WHERE key IN ({", ".join("?" * len(keys))}) AND phase != 'deleted' ORDER BY key DESC"""
+    return [(_record(row[1:]), row[0]) for row in (await db.read(sql, *keys) if keys else ())]
 
 
 async def sessions(
@@ -27,6 +99,18 @@ async def sessions(
         AND {condition} ORDER BY key {order} LIMIT ?"""
     rows = await db.read(sql, tenant, past, *phases, *values, limit)
     return [(_record(row[1:]), row[0]) for row in rows]
+
+
+async def member_threads(
+    db: Database, session_id: str, before: int | None, limit: int
+) -> list[tuple[int, Thread, str]]:
+    """Newest first, each with the cursor that opened it, and how its latest task begins."""
+    sql = f"""SELECT opened, thread, task FROM threads WHERE session = {SESSION_KEY}
+        AND opened > 1 AND opened < ? ORDER BY opened DESC LIMIT ?"""
+    return [
+        (opened, msgspec.msgpack.decode(thread, type=Thread), (task or b"").decode())
+        for opened, thread, task in await db.read(sql, session_id, before or maxsize, limit)
+    ]
 
 
 async def floor_at(db: Database, session_id: str, cursor: int) -> int:
