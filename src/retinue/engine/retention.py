@@ -82,7 +82,8 @@ class Retention:
             if cut_short := [id for id, erased in under_way.items() if not erased]:
                 await _for_each(cut_short, deletions.erase)
                 under_way = await deletions.under_way()
-            if erased := [id for id, erased in under_way.items() if erased]:
+            is_purged = await self._store.text_index.purge()
+            if is_purged and (erased := [id for id, erased in under_way.items() if erased]):
                 await deletions.scrub(erased, now)
             return max(next_expiry, now + SHORTEST_PAUSE)
 

@@ -10,6 +10,7 @@ from retinue.core.status import SessionPhase
 from retinue.definitions.team import Definition
 from retinue.engine.experts.loaded import LoadedTeam, missing
 from retinue.engine.live import LiveSession
+from retinue.service.indexing import indexers
 from retinue.service.reading import SessionReader
 from retinue.service.receipts import Receipts
 from retinue.service.sealed_keys import SealedKeys
@@ -30,6 +31,7 @@ class Host:
         self.keys = Keys(store.db)
         self.sealed_keys = SealedKeys(store.db)
         self.receipts = Receipts(store.db)
+        self.indexers = indexers(wiring)
 
     def tenancy(self, tenant: str) -> Tenancy:
         return Tenancy(self._wiring, tenant)

@@ -1,7 +1,7 @@
 """What the store needs of a database."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 Row = tuple[Any, ...]
 
@@ -28,6 +28,8 @@ class Database(Protocol):
     On PostgreSQL transactions overlap, so a rule must rest on a unique key or on a guarded
     `UPDATE` of one row, never on what a subquery saw.
     """
+
+    dialect: Literal["sqlite", "postgres"]  # Only the derived indexes need to know.
 
     async def read(self, sql: str, *parameters: object) -> list[Row]: ...
 

@@ -2,6 +2,7 @@
 
 A deletion begins with one transaction, which leaves a tombstone and a row in `deletions`. All that
 follows can be repeated, by any process, so the sweep finishes what a crash has cut short.
+The derived indexes, which a database may lack, drop the session by a trigger (`derived.py`).
 """
 
 from pathlib import Path

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from retinue.core.errors import AppClosed, StorageError
 from retinue.store.database import Row, Statement
@@ -21,6 +22,8 @@ PAUSE_GROWTH = 1.02
 
 
 class SQLite:
+    dialect: Literal["sqlite", "postgres"] = "sqlite"
+
     def __init__(self, path: Path, writer: Writer) -> None:
         self._path = path
         self._origin = Origin()

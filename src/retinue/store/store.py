@@ -22,6 +22,8 @@ from retinue.store.facts import Facts
 from retinue.store.room import probe
 from retinue.store.sessions import SessionRecord
 from retinue.store.sqlite_file import explain
+from retinue.store.tallies import Tallies
+from retinue.store.text_index import TextIndex
 from retinue.store.versions import Version
 from retinue.threads import to_thread
 
@@ -60,6 +62,8 @@ class Store:
         self.facts = Facts(db, self.blobs)
         self.index = index.Index(db, self.facts)
         self.deletions = Deletions(db, self.blobs, folder)
+        self.text_index = TextIndex(db, self.facts)
+        self.tallies = Tallies(db, self.facts)
 
     async def create(self, tenant: str, binding: Binding, commit: LogCommit) -> None:
         id = commit.state.session_id

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import groupby
+from typing import Literal
 
 import asyncpg
 
@@ -15,6 +16,8 @@ POOL_SIZE = 8
 
 
 class Postgres:
+    dialect: Literal["sqlite", "postgres"] = "postgres"
+
     def __init__(self, url: str, patience: float) -> None:
         self.pool = Pool(url, POOL_SIZE, patience)
 
