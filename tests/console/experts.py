@@ -1,6 +1,6 @@
 """The operator's file of the console's server."""
 
-from retinue import Expert, ExternalTool, Team, tool, workspace_tools
+from retinue import Expert, ExternalTool, Flow, Hook, Reject, Team, flow, tool, workspace_tools
 
 
 def echo(text: str) -> str:
@@ -24,4 +24,28 @@ clerk = Expert(
 )
 office = Team("office", Expert("manager", instructions="You are the manager."), [clerk])
 
-EXPERTS = [clerk, office]
+
+class NoShouting(Hook):
+    def before_tool(self, context, call):
+        return Reject(f"Too loud: {call.arguments['text']}")
+
+
+porter = Expert("porter", instructions="You are the porter.", tools=[echo], hooks=[NoShouting()])
+desk = Expert("desk", instructions="You are the desk.")
+lobby = Team("lobby", desk, [porter], handoff={"desk": ["porter"]})
+
+
+@flow
+async def trip(flow: Flow, key: str) -> str:
+    """It asks for one booking at once, and for another after an answer."""
+
+    async def later() -> str:
+        return await flow.step("second", book, await flow.ask("where else?", "Where else?", str))
+
+    await flow.step(key, echo, "Packed")
+    await flow.gather(flow.step("first", book, "Oslo"), later())
+    await flow.sleep("rest", 3600)
+    return "Home"
+
+
+EXPERTS = [clerk, office, lobby, trip]

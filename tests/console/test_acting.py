@@ -30,7 +30,7 @@ def test_a_team_is_run_steered_and_has_a_members_call_approved(user, server):
 
     user.sees(".reply", "Booked in Rome. You said: Keep it short")
     user.sees(".reply strong", "Booked in Rome.")
-    user.sees(".ticket")
+    user.sees(".ticket .outcome", "approved")
     user.sees("#team .name", "manager succeeded", "clerk succeeded")
 
     user.page.locator("#team").get_by_role("link", name="Book Rome").click()
@@ -69,7 +69,12 @@ def test_an_interrupt_stops_the_turn_and_the_queued_one_begins(user, server):
 
     user.sees(".run footer .status", "interrupted", "succeeded", "cancelled")
     user.sees(".steer small", "Steering, never read")
-    user.sees(".plain, .reply", "First", "Faster", "Second", "The second answer.", "Third")
+    shown = "First", "Half a thou", "Faster", "Second", "The second answer.", "Third"
+    for _ in "as it was streamed", "as it is loaded":
+        user.sees("#team .status", "succeeded")  # A turn that never ran is not the last one.
+        user.sees(".plain, .reply", *shown)
+        user.page.reload()
+    assert "Half a thou" not in str(server.provider.requests[-1].body)
 
 
 def test_the_inbox_answers_the_tickets_of_every_session(user, server):
@@ -86,8 +91,9 @@ def test_the_inbox_answers_the_tickets_of_every_session(user, server):
     user.sees("#inbox-count", "2")
     user.page.get_by_label("Result").fill("Bergen")
     user.press("Deny")  # What was typed has outlasted the page's refreshing.
-    user.sees(".ticket h2", "clerk needs the result of ask_user")
+    user.sees(".ticket .outcome", "denied", "")
     user.press("Send result")
+    user.page.mouse.move(0, 0)
     user.sees(".ticket")
 
     user.open(booking)
@@ -174,7 +180,7 @@ def test_it_works_from_the_keyboard_in_the_dark_and_on_a_phone(user, server):
     page.keyboard.type("/not sent yet")
     page.keyboard.press("Escape")
 
-    spills = """[...document.querySelectorAll("html, .page, .scroller, #waiting")]
+    spills = """[...document.querySelectorAll("html, .page, .scroller, #tickets")]
         .filter((each) => each.scrollWidth > each.clientWidth).length"""
     tabs = "/timeline", "/threads", "/usage", "/files", "/manifest", "/events", ""
     for key, tab in zip("2345671", tabs, strict=True):

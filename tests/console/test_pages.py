@@ -10,13 +10,14 @@ import pytest
 from retinue import Budget, Expert
 from retinue.app.edge import as_tenant, host_of, wiring_of
 from retinue.cli.setup.hosting import open_app
-from retinue.protocols.console import summaries, windows
+from retinue.protocols.console import lists, session_pages, windows
 from retinue.protocols.routes import ROUTERS
 from retinue.server import sign_ins
 from retinue.server.context import Server
 from retinue.server.declared import Declared
 from retinue.server.factory import create_api
 from retinue.server.settings import Settings
+from retinue.service import indexing
 from retinue.testing import ScriptedModel
 
 parrot = Expert("parrot", model=ScriptedModel(lambda request: f"On {request.prompt}"))
@@ -105,7 +106,8 @@ async def test_opening_a_session_reads_the_same_however_long_it_is(app, web, mon
 
 
 async def test_the_list_is_filtered_searched_and_paged(app, web, monkeypatch):
-    monkeypatch.setattr(summaries, "PAGE", 2)
+    monkeypatch.setattr(indexing, "PATIENCE", 60)
+    monkeypatch.setattr(lists, "SESSIONS", 2)
     await talk(app, "Trip to Rome", budget=Budget(tokens=1000))
     await (await talk(app, "Trip to Oslo")).close()
     await talk(app, "Taxes", metadata={"user": "u-17"})
@@ -118,7 +120,7 @@ async def test_the_list_is_filtered_searched_and_paged(app, web, monkeypatch):
     assert await listed("status=closed") == [["Trip to Oslo"]]
     assert await listed("search=TRIP+parrot&status=idle") == [["Trip to Rome"]]
     assert await listed("search=user%3Du-17") == [["Taxes"]]
-    assert await listed("search=t+a") == [["blank", "Taxes"], ["Trip to Oslo", "Trip to Rome"]]
+    assert await listed("search=parrot") == [["blank", "Taxes"], ["Trip to Oslo", "Trip to Rome"]]
 
 
 @pytest.mark.sqlite
@@ -148,6 +150,15 @@ async def test_a_long_text_is_cut_and_a_bad_address_gets_a_page(app, web):
     for rest, status in (refused | {"/events/99": 404, "/events/1/0": 404}).items():
         response = await web.get(address + rest)
         assert (response.status_code, "Back to the sessions" in response.text) == (status, True)
+
+
+@pytest.mark.sqlite
+async def test_a_request_shows_its_last_messages_and_links_to_the_rest(app, web, monkeypatch):
+    monkeypatch.setattr(session_pages, "MESSAGES", 1)
+    session = await talk(app, "n1", "n2")
+    address = f"/console/sessions/{session.id}/turns/{(await session.list_turns())[-1].id}/requests"
+    pages = await read_on(web, address, r"<pre[^>]*>(n\d)<", "Show its 2 earlier messages too")
+    assert pages == [["n2"], ["n1", "n2"]]
 
 
 @pytest.mark.sqlite

@@ -59,7 +59,7 @@ async def test_it_says_when_no_process_drives_the_session(database, monkeypatch)
         session = await app.create_session(Expert("absent", model=ScriptedModel("Hello")))
         await session.prompt("Anyone?")
         async with await watch(app, session) as frames:
-            assert "holds absent" in await until(frames, "No process is driving")
+            assert "a process that drives absent" in await until(frames, "Waits for")
 
 
 async def test_a_page_that_has_missed_too_much_is_told_to_reload(database, monkeypatch):

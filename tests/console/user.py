@@ -1,9 +1,11 @@
 """Someone with a key, a browser, and a program that uses the same key."""
 
 import json
+import uuid
 
 from playwright.sync_api import expect
 
+from retinue.app.edge import as_tenant
 from tests.server.flows import eventually
 from tests.support.provider import Call
 
@@ -13,8 +15,9 @@ expect.set_options(timeout=PATIENCE)
 
 
 class User:
-    def __init__(self, browser, server):
-        self.server, self.key, self.faults = server, server.new_key(), []
+    def __init__(self, browser, server, **limits):
+        self.tenant = f"tenant-{uuid.uuid4().hex[:8]}"
+        self.server, self.key, self.faults = server, server.new_key(self.tenant, **limits), []
         self.http = server.http(self.key)
         self.context = browser.new_context(base_url=server.url, reduced_motion="reduce")
         self.context.set_default_timeout(PATIENCE)
@@ -29,8 +32,8 @@ class User:
         """A turn that went on would take the next test's scripted answers."""
         self.context.close()
         self.server.provider.release()
-        running = "/v1/retinue/sessions?status=running"
-        eventually(lambda: not self.http.get(running).json().get("data"))
+        for each in self.http.get("/v1/retinue/sessions?status=running").json().get("data", ()):
+            self.http.post(f"/v1/sessions/{each['id']}/archive")
         self.http.close()
 
     def _note(self, message):
@@ -56,6 +59,34 @@ class User:
 
     def status(self, id):
         return self.http.get(f"/v1/retinue/sessions/{id}").json()["status"]
+
+    def turns(self, id):
+        return self.http.get(f"/v1/retinue/sessions/{id}/turns").json()["data"]
+
+    def sessions(self):
+        return self.http.get("/v1/retinue/sessions").json()["data"]
+
+    def tickets(self):
+        return self.http.get("/v1/retinue/tickets").json()["data"]
+
+    def answer(self, ticket, verdict, **fields):
+        """As someone else."""
+        address = f"/v1/retinue/sessions/{ticket['session_id']}/tickets/{ticket['id']}/{verdict}"
+        self.http.post(address, json={"by": "night-shift", **fields}).raise_for_status()
+
+    def with_app(self, act):
+        return self.server.with_app(lambda app: act(as_tenant(app, self.tenant)))
+
+    def refreshes(self):
+        """Has the page ask for what is new now, and not within two seconds."""
+        self.page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+    def attach(self, name, data, type="text/plain"):
+        self.page.wait_for_load_state()
+        file = {"name": name, "mimeType": type, "buffer": data}
+        with self.page.expect_response("**/v1/files"):
+            self.page.get_by_label("Attach files").set_input_files(file)
+        expect(self.page.locator(".unsent")).to_have_count(0)
 
     def open(self, id, tab=""):
         self.page.goto(f"/console/sessions/{id}{tab}")

@@ -60,6 +60,14 @@ async def part(call: Caller, session_id: str, cursor: Cursor, index: int) -> Res
     raise NotFound("The event has no such part.")
 
 
+@router.get("/sessions/{session_id}/tickets/{ticket_id}")
+async def ticket(call: Caller, session_id: str, ticket_id: str) -> Response:
+    """How it was closed, or null. `/v1` takes a repeat of another's verdict in silence."""
+    closing = await (await call.session(session_id)).ticket_closing(ticket_id)
+    shown = {"outcome": closing.outcome, "by": closing.by} if closing else None
+    return Response(json(shown), media_type="application/json")
+
+
 async def _fact(call: Call, session_id: str, cursor: int) -> f.Fact:
     session = await call.session(session_id)
     if (fact := await session.fact(cursor)) is None:
@@ -73,6 +81,8 @@ def _parts_of(fact: f.Fact) -> Sequence[Part]:
             return fact.content
         case f.ModelReplied():
             return fact.parts
+        case f.FlowAdvanced():
+            return fact.calls
         case f.CallFinished():
             return fact.result.content
         case f.MessageInherited(message=Message(parts=[ToolResult() as result])):

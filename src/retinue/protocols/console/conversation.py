@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from retinue.core.content import Part, Text, Thinking, ToolCall, ToolResult
-from retinue.core.facts import Failure
+from retinue.core.facts import Failure, Operation
 from retinue.core.status import Status
 from retinue.views import events as e
 
@@ -33,13 +33,17 @@ class TextEntry:
 
 @dataclass(frozen=True)
 class CallEntry:
-    """`cursor` and `index` say where the call is stored, and `result_cursor` its result."""
+    """`cursor` and `index` say where the call is stored, and `result_cursor` its result.
+
+    `key` is what a flow calls it.
+    """
 
     id: str
     cursor: int
     index: int
     call: ToolCall
     stage: Literal["running", "joining", "awaiting"] = "running"
+    key: str = ""
     progress: str = ""
     answer: e.TicketSettled | None = None
     result: ToolResult | None = None
@@ -70,7 +74,25 @@ class NoticeEntry:
     text: str = ""
 
 
-Entry = PromptEntry | TextEntry | CallEntry | SteerEntry | NoticeEntry
+@dataclass(frozen=True)
+class SpeakerEntry:
+    """The expert whose replies follow."""
+
+    id: str
+    cursor: int
+    expert_id: str
+
+
+@dataclass(frozen=True)
+class CutEntry:
+    """What a reply had said when it was interrupted."""
+
+    id: str
+    cursor: int
+    text: str
+
+
+Entry = PromptEntry | TextEntry | CallEntry | SteerEntry | NoticeEntry | SpeakerEntry | CutEntry
 
 
 @dataclass
@@ -79,8 +101,11 @@ class ShownRun:
 
     id: str
     queued_at: float | None = None  # None for the messages that a branch inherited
+    has_prompt: bool = False
     status: Status = Status.QUEUED
     error: Failure | None = None
+    speaker: str = ""
+    speakers: int = 0
     entries: dict[str, Entry] = field(default_factory=dict)
     steers: dict[int, SteerEntry] = field(default_factory=dict)
     draft: dict[str, list[str]] = field(default_factory=dict)
@@ -96,7 +121,7 @@ class Conversation:
 
     def add(self, event: e.Event) -> None:
         if isinstance(event, e.Prompted):
-            self._runs[event.run_id] = ShownRun(event.run_id, event.at)
+            self._runs[event.run_id] = ShownRun(event.run_id, event.at, bool(event.content))
         elif isinstance(event, e.Inherited):
             self._runs.setdefault(event.run_id, ShownRun(f"inherited-{event.cursor}"))
         elif isinstance(event, e.TurnsHidden):
@@ -105,13 +130,20 @@ class Conversation:
             return None
         self._changed[run.id] = run
         _move(run, event)
+        if (
+            isinstance(event, e.Streamed | e.Replied | e.ReplyCut)
+            and run.speaker != event.expert_id
+        ):
+            run.speaker, run.speakers = event.expert_id, run.speakers + 1
+            id = f"{run.id}-speaker-{run.speakers}"
+            run.entries[id] = SpeakerEntry(id, event.cursor, run.speaker)
         run.entries |= {entry.id: entry for entry in self._entries(run, event)}
         return None
 
     def _rewound(self, event: e.TurnsHidden) -> None:
         """It belongs to no run, and so stands as one of its own."""
         id = f"evt_{event.cursor}"
-        text = f"The model no longer sees {event.before}, and later turns."
+        text = f"The model no longer sees the turn {event.before}, nor those from there to here."
         run = ShownRun(f"rewound-{event.cursor}", status=Status.SUCCEEDED)
         run.entries[id] = NoticeEntry(id, event.cursor, "Rewound", text)
         self._runs[run.id] = self._changed[run.id] = run
@@ -138,6 +170,10 @@ class Conversation:
                 return self._parts(cursor, event.message.parts)
             case e.Replied():
                 return self._parts(cursor, event.parts)
+            case e.ReplyCut():
+                return [CutEntry(id, cursor, event.text)]
+            case e.CallMade(operation=Operation(key=key)):
+                return self._revise(event.call.id, key=key)
             case e.CallReturned():
                 return self._parts(cursor, [event.result])
             case e.Progressed():
@@ -189,7 +225,7 @@ def _move(run: ShownRun, event: e.Event) -> None:
     match event:
         case e.Streamed():
             run.draft.setdefault(event.channel, []).append(event.text)
-        case e.Replied() | e.ReplyDropped():
+        case e.Replied() | e.ReplyDropped() | e.ReplyCut():
             run.draft = {}
         case e.StatusChanged():
             run.status = event.status

@@ -1,8 +1,11 @@
 """Numbers, times and others' text, as people read them."""
 
 import time
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from decimal import Decimal
+from hashlib import sha256
+from math import floor, log10
 
 import msgspec
 import regex
@@ -15,12 +18,18 @@ _PLACE = ("type", "cursor", "at", "turn_id", "thread_id", "run_id")
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
 
 
-def dollars(cost: Decimal | float | None) -> str:
+def dollars(cost: Decimal | float | None, places: int | None = None) -> str:
+    """By default, a cost under a dollar has four places. One too small for those has two digits."""
     if cost is None:
         return "no price"
-    if 0 < cost < 0.0001:
-        return "<$0.0001"
-    return f"${cost:.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
+    if places is None:
+        places = 2 if not 0 < cost < 1 else 4 if cost >= 0.0001 else 1 - floor(log10(cost))
+    return f"${cost:,.{places}f}"
+
+
+def places(costs: Iterable[Decimal | float]) -> int:
+    """How many it takes to show each of a column's costs unrounded, so that they add up."""
+    return max([2, *(len(f"{cost:.10f}".rstrip("0").partition(".")[2]) for cost in costs)])
 
 
 def number(count: int, noun: str = "") -> str:
@@ -31,6 +40,8 @@ def duration(seconds: float) -> str:
     for size, unit in _UNITS:
         if seconds >= 2 * size:
             return f"{seconds // size:,.0f} {unit}"
+    if 0 < seconds < 0.1:
+        return f"{seconds * 1000:.0f} ms"
     return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
@@ -68,4 +79,9 @@ def exact(text: str) -> Markup:
     return Markup().join(pieces)
 
 
-FILTERS = dollars, number, duration, ago, instant, line, json, gist, exact
+def digest(value: object) -> str:
+    """For an element's id, of what may hold any character."""
+    return sha256(repr(value).encode(errors="backslashreplace")).hexdigest()[:20]
+
+
+FILTERS = dollars, places, digest, number, duration, ago, instant, line, json, gist, exact

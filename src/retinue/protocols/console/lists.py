@@ -1,42 +1,45 @@
 """The pages that span sessions: their list, the inbox, and the form that starts one."""
 
-from contextlib import suppress
 from typing import Annotated, Literal
 
 from fastapi import Query, Response
 
-from retinue.core.errors import SessionNotFound
-from retinue.core.status import SessionPhase
 from retinue.protocols.console.auth import page_router
 from retinue.protocols.console.layout import framed
-from retinue.protocols.console.summaries import find_sessions, summary_of
+from retinue.protocols.console.summaries import rows_of, summaries_by_id
 from retinue.server.agent_lookup import agent_page
 from retinue.server.context import Caller
 from retinue.server.paging import Period
+from retinue.service.search import Standing, find
 
 router = page_router()
 
 Before = Annotated[int | None, Query(ge=1, lt=2**62)]
 
+SESSIONS = 50
 TICKETS = 50
+LAPSED_PAGES = 20
+"""How many pages of nothing but tickets whose time is up the inbox looks past."""
 
 
 @router.get("")
 async def sessions(
     call: Caller,
-    status: SessionPhase | Literal[""] = "",
+    status: Standing | Literal[""] = "",
     search: Annotated[str, Query(max_length=200)] = "",
     before: Before = None,
 ) -> Response:
-    found, older = await find_sessions(call, status or None, search.strip(), before)
+    indexers = call.server.host.indexers
+    found = await find(call.tenancy, indexers, search.strip(), status or None, before, SESSIONS)
     return await framed(
         call,
         "sessions.html",
-        sessions=found,
+        sessions=await rows_of(call, found.sessions),
         status=status,
         search=search,
         before=before,
-        older=older,
+        older=found.older,
+        is_whole=found.is_whole,
     )
 
 
@@ -50,11 +53,12 @@ async def new_session(call: Caller, after: str | None = None) -> Response:
 
 @router.get("/inbox")
 async def inbox(call: Caller, after: str | None = None) -> Response:
-    tickets, summaries = await call.tenancy.list_tickets(after or None, TICKETS), {}
-    for id in {ticket.session_id for ticket in tickets}:
-        with suppress(SessionNotFound):
-            summaries[id] = await summary_of(call, id)
-    return await framed(call, "inbox.html", tickets=tickets, sessions=summaries)
+    tickets = await call.tenancy.list_tickets(after or None, TICKETS)
+    for _ in range(LAPSED_PAGES):
+        if not tickets and tickets.next_cursor:
+            tickets = await call.tenancy.list_tickets(tickets.next_cursor, TICKETS)
+    summaries = await summaries_by_id(call, (ticket.session_id for ticket in tickets))
+    return await framed(call, "inbox.html", tickets=tickets, sessions=summaries, after=after)
 
 
 @router.get("/inbox/count")

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from retinue.protocols.console import formats
 from retinue.protocols.console.assets import asset_url
-from retinue.protocols.console.markdown import markdown
+from retinue.protocols.console.markdown import linked, markdown
 from retinue.protocols.console.mounting import MOUNTING
 
 
@@ -32,7 +32,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {"asset": asset_url, "mounting": MOUNTING.get, "url": url}
-_templates.filters |= {each.__name__: each for each in (*formats.FILTERS, markdown)}
+_templates.filters |= {each.__name__: each for each in (*formats.FILTERS, linked, markdown)}
 _templates.filters["kind"] = lambda value: type(value).__name__
 
 # Its own, so that pages never keep the store's file work waiting for a thread.

@@ -4,7 +4,7 @@ from fastapi import Response
 from fastapi.responses import RedirectResponse
 
 from retinue.core.errors import NotFound
-from retinue.protocols.console import contents, lists, session_pages, signing_in
+from retinue.protocols.console import automation, charts, contents, lists, session_pages, signing_in
 from retinue.protocols.console.assets import asset
 from retinue.protocols.console.auth import open_router, page_router
 from retinue.protocols.console.rendering import url
@@ -25,4 +25,6 @@ async def no_page() -> Response:
     raise NotFound("The console has no page at this address.")
 
 
-ROUTERS = [_assets, signing_in.router, lists.router, session_pages.router, contents.router, _rest]
+_PAGES = lists, charts, automation, session_pages, contents
+
+ROUTERS = [_assets, signing_in.router, *(each.router for each in _PAGES), _rest]

@@ -10,16 +10,16 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
 from retinue.core.facts import Thread
-from retinue.core.rules.scheduling import has_work, session_phase
 from retinue.core.state import State
 from retinue.protocols.console.conversation import Conversation
 from retinue.protocols.console.rendering import render
-from retinue.protocols.console.summaries import Summary, summary_of
+from retinue.protocols.console.summaries import Summary, answerable, lacking, summary_of
 from retinue.protocols.console.timeline import Chart, Timeline, chart
 from retinue.protocols.console.windows import floor
 from retinue.server.context import Call
 from retinue.server.streams import frame
 from retinue.service.reading import SessionReader
+from retinue.service.session import SessionService
 
 SHORTEST_PAUSE = 0.05
 PAUSE_PER_RENDER = 4
@@ -33,12 +33,12 @@ FURTHEST_BEHIND = 5000
 
 
 async def changes(
-    call: Call, session: SessionReader, summary: Summary, thread: Thread, after: int
+    call: Call, session: SessionService, summary: Summary, thread: Thread, after: int
 ) -> AsyncGenerator[bytes]:
     if floor(session.state) - after > FURTHEST_BEHIND:
         yield frame("reload", None)
         return
-    watcher, is_blank = _Watcher(session, thread), summary.title == session.id
+    watcher, summarised = _Watcher(session, thread), after
     reading = asyncio.create_task(watcher.read(after))
     reading.add_done_callback(lambda _: watcher.moved.set())
     try:
@@ -47,20 +47,20 @@ async def changes(
             is_last = reading.done()
             if is_last:
                 reading.result()
-            if is_blank and watcher.state.head > after:  # Its first prompt may have named it.
-                summary = await summary_of(call, session.id)
-                is_blank = not watcher.state.turns and summary.title == session.id
-            undriven = not has_moved and await _is_undriven(call, session)
-            began, state = time.perf_counter(), watcher.state
+            # These are taken together, before anything is waited for.
+            state, runs, drawn = watcher.state, watcher.conversation.take(), watcher.chart()
+            if state.head != summarised:
+                summary, summarised = await summary_of(call, session.id), state.head
+            lacks = None if has_moved else await lacking(session)
+            began = time.perf_counter()
             html = await render(
                 "session/changes.html",
-                session=summary,
+                session=summary.at(state, lacks),
                 thread=thread,
                 state=state,
-                phase=session_phase(state),
-                runs=watcher.conversation.take(),
-                chart=watcher.chart(),
-                undriven=undriven,
+                tickets=answerable(state, session.now()),
+                runs=runs,
+                chart=drawn,
             )
             pause = max(SHORTEST_PAUSE, PAUSE_PER_RENDER * (time.perf_counter() - began))
             yield frame("changes", html, str(floor(state)))
@@ -70,12 +70,6 @@ async def changes(
             await asyncio.sleep(pause)
     finally:
         reading.cancel()
-
-
-async def _is_undriven(call: Call, session: SessionReader) -> bool:
-    return has_work(session.state) and bool(
-        await call.tenancy.wiring.engine.waiting_for(session.live)
-    )
 
 
 class _Watcher:
@@ -112,10 +106,13 @@ class _Watcher:
 
     def chart(self) -> Chart | None:
         """Of the turn that is under way or, failing that, of the last. Earlier ones are let go."""
+        if (latest := self._timeline.latest()) is None:
+            return None
         turns = self._timeline.turns
-        while len(turns) > 1 and (oldest := next(iter(turns.values()))).status.ended:
-            del turns[oldest.id]
-        return next((chart(turn, self._session.now()) for turn in turns.values()), None)
+        self._timeline.turns = {
+            id: turn for id, turn in turns.items() if turn is latest or not turn.status.ended
+        }
+        return chart(latest, self._session.now())
 
     def _reach(self, cursor: int) -> None:
         if cursor >= self._session.state.head:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from retinue.core.state import State
+from retinue.core.status import Status
 from retinue.protocols.console.conversation import Conversation, ShownRun
 from retinue.protocols.console.timeline import Chart, Timeline, chart
 from retinue.service.reading import SessionReader
@@ -10,6 +11,7 @@ from retinue.views.events import Prompted
 
 RUNS = 20
 INHERITED_MESSAGES = 100
+CANCELLED_TURNS = 20  # that are looked past, for the last one that ran
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,17 @@ async def read_charts(
         timeline.add(event)
     turns = (turn for turn in timeline.turns.values() if turn.cursor < window.before)
     return [chart(turn, session.now()) for turn in turns], window.earlier
+
+
+async def read_latest_chart(session: SessionReader, state: State) -> Chart | None:
+    """Of the turn that is under way or, failing that, of the last that ran."""
+    before = None
+    for _ in range(CANCELLED_TURNS):
+        charts, before = await read_charts(session, state, before, 1)
+        ran = (each for each in charts if each.rows[0].status is not Status.CANCELLED)
+        if (found := next(ran, None)) or before is None:
+            return found
+    return None
 
 
 async def _window(

@@ -1,13 +1,26 @@
 // What forms do. `data-act`, on the form or on the button that was pressed, names the action.
+// An action gives the address to go to next, if there is one.
 
-import { post, postJson, ROOT } from "./api.js";
-import { attempt } from "./attempts.js";
+import { erase, isRefusal, post, postOnce, randomKey, ROOT, signOut } from "./api.js";
+import { draftOf, fieldsOf, forget, save, saveFields } from "./drafts.js";
+import { attempt } from "./notices.js";
 import { refresh } from "./refresh.js";
+import { answer } from "./tickets.js";
 
 const ACTIONS = {
-  post: (url, form) => post(url, fieldsOf(form)),
+  signOut,
 
-  interrupt: (url) => post(url),
+  async post(url, form) {
+    await postFields(url, form);
+    form.closest("[popover]")?.hidePopover();
+  },
+
+  answer: (url, form) => answer(form, () => postFields(url, form)),
+
+  result(url, form) {
+    const question = "The result is empty. Send it all the same?";
+    if (form.elements.content.value.trim() || confirm(question)) return ACTIONS.answer(url, form);
+  },
 
   // The text goes as it was typed: a number that has been through JavaScript may be another.
   change(url, form) {
@@ -17,44 +30,53 @@ const ACTIONS = {
     } catch (error) {
       throw new Error(`The arguments are not JSON. ${error.message}`);
     }
-    return postJson(url, `{"arguments": ${text}}`);
+    return answer(form, () => post(url, `{"arguments": ${text}}`));
   },
 
-  async branch(url, form) {
-    openSession(await post(url, fieldsOf(form)));
+  branch: async (url, form) => pageOf(await postFields(url, form)),
+
+  async delete(url) {
+    const title = document.querySelector("h1").textContent;
+    if (!confirm(`Delete “${title}”, with its messages and files? This cannot be undone.`)) return;
+    await erase(url);
+    return `${ROOT}/console`;
   },
 
-  async start(_, form) {
+  async start(url, form) {
     const { agent, title } = fieldsOf(form);
-    const initial_events = await messagesOf(form);
-    openSession(await post(`${ROOT}/v1/sessions`, { agent, title: title || null, initial_events }));
+    const session = await deliver(form, (initial_events) => [
+      url,
+      { agent, title: title || null, initial_events },
+    ]);
+    forget(form);
+    return pageOf(session);
   },
 
   async send(url, form) {
-    const text = form.elements.text.value;
-    const events = await messagesOf(form);
-    if (!events.length) return;
-    await post(url, { events });
-    clear(form, text);
+    if (!isBlank(form)) await deliver(form, (events) => [url, { events }]);
   },
 
   async steer(url, form, button) {
+    if (isBlank(form)) return;
     const instruction = form.elements.text.value;
-    if (attachmentsOf(form).files.length) {
+    await deliver(form, () => {
+      if (!attachmentsOf(form).files.length) return [url, { instruction, delivery: button.value }];
       throw new Error("Steering is text alone. Queue the message to send its attachments.");
-    }
-    if (!instruction.trim()) return;
-    await post(url, { instruction, delivery: button.value });
-    clear(form, instruction);
+    });
+  },
+
+  async edit(url, form) {
+    if (isBlank(form)) throw new Error("Write a message first.");
+    await deliver(form, async (events) => {
+      await post(form.dataset.rewind);
+      return [url, { events }];
+    });
+    forget(form);
+    return form.dataset.next;
   },
 };
 
 export function handleForms() {
-  // An answered ticket makes way for the next, which the second half of a double click would hit.
-  document.addEventListener("click", (event) => {
-    if (event.detail > 1 && event.target.closest(".ticket button")) event.preventDefault();
-  });
-
   document.addEventListener("submit", (event) => {
     const { target: form, submitter: button } = event;
     const act = ACTIONS[button?.dataset.act ?? form.dataset.act];
@@ -62,38 +84,61 @@ export function handleForms() {
     event.preventDefault();
     const url = button?.getAttribute("formaction") ?? form.getAttribute("action");
     attempt(form, async () => {
-      await act(url, form, button);
-      refresh();
+      const address = await act(url, form, button);
+      if (!address) refresh();
+      return address;
     });
   });
 }
 
-function fieldsOf(form) {
-  const fields = Object.fromEntries(new FormData(form));
-  for (const box of form.querySelectorAll("[type=checkbox]")) fields[box.name] = box.checked;
-  return fields;
+/**
+ * Sends a form's message, as the address and the fields that `requestFor` gives for its events.
+ *
+ * If the answer is lost, the draft keeps that request. While the message stays the same, any
+ * button sends that one again, even after a reload: by then Send may have become Steer.
+ */
+async function deliver(form, requestFor) {
+  const [list, fields] = [attachmentsOf(form), fieldsOf(form)];
+  const [files, text] = [list.files, form.elements.text.value];
+  const content = [...(await list.blocks()), ...(text.trim() ? [{ type: "text", text }] : [])];
+  const message = JSON.stringify([fields, content]);
+  if (draftOf(form).pending?.message !== message) {
+    const [url, body] = await requestFor(content.length ? [{ type: "user.message", content }] : []);
+    save(form, { pending: { message, url, body: JSON.stringify(body), key: randomKey() } });
+  }
+  try {
+    const response = await postOnce(draftOf(form).pending);
+    clear(form, text, files);
+    return response;
+  } catch (error) {
+    if (isRefusal(error)) save(form, { pending: null });
+    throw error;
+  }
+}
+
+/** Keeps whatever was typed or attached while the request was under way. */
+function clear(form, text, files) {
+  const box = form.elements.text;
+  if (box.value.startsWith(text)) box.value = box.value.slice(text.length);
+  attachmentsOf(form).drop(files);
+  saveFields(form);
+  save(form, { pending: null });
+  if (form.contains(document.activeElement)) box.focus();
+  form.dispatchEvent(new Event("sent", { bubbles: true }));
+}
+
+function postFields(url, form) {
+  return post(url, JSON.stringify(fieldsOf(form)));
 }
 
 function attachmentsOf(form) {
   return form.querySelector("attachment-list");
 }
 
-/** The message that a form holds, or none if it is blank. */
-async function messagesOf(form) {
-  const text = form.elements.text.value;
-  const content = await attachmentsOf(form).blocks();
-  if (text.trim()) content.push({ type: "text", text });
-  return content.length ? [{ type: "user.message", content }] : [];
+function isBlank(form) {
+  return !form.elements.text.value.trim() && !attachmentsOf(form).files.length;
 }
 
-/** Keeps whatever was typed while the request was under way. */
-function clear(form, sent) {
-  const box = form.elements.text;
-  if (box.value.startsWith(sent)) box.value = box.value.slice(sent.length);
-  attachmentsOf(form).clear();
-  form.dispatchEvent(new Event("sent", { bubbles: true }));
-}
-
-function openSession({ id }) {
-  location.assign(`${ROOT}/console/sessions/${encodeURIComponent(id)}`);
+function pageOf({ id }) {
+  return `${ROOT}/console/sessions/${encodeURIComponent(id)}`;
 }

@@ -1,9 +1,11 @@
 // A thread's page: following its stream, staying at its end, and reading back from there.
 
-import { morph, parse } from "./morph.js";
-import { load, showOffline } from "./refresh.js";
+import { request } from "./api.js";
+import { parse, update } from "./morph.js";
+import { attempt, setTrouble } from "./notices.js";
+import { explain } from "./refresh.js";
 
-const RETRY_AFTER = 1000;
+const RETRY_AFTER = 2000;
 const NEAR_THE_END = 40;
 
 export function followConversation(main) {
@@ -33,13 +35,15 @@ function listen(url, after) {
     });
     stream.addEventListener("closed", hangUp);
     stream.addEventListener("reload", () => location.reload());
-    stream.addEventListener("open", () => showOffline(false));
+    stream.addEventListener("open", () => setTrouble("stream", null));
     stream.addEventListener("error", async () => {
       hangUp();
       retry = setTimeout(connect, RETRY_AFTER);
-      // A stream does not say why it failed. If the session is gone, its page does.
-      const page = await fetch(location.href).catch(() => null);
-      if (page?.status === 404) location.reload();
+      // A stream does not say why it failed, and a request to the same address does.
+      await request(url).then(
+        (response) => response.body.cancel(),
+        (error) => explain("stream", error),
+      );
     });
   }
 
@@ -50,10 +54,7 @@ function listen(url, after) {
 function apply(html) {
   const changes = parse(html);
   document.title = changes.title;
-  for (const fresh of [...changes.body.children]) {
-    const old = document.getElementById(fresh.id);
-    if (old) morph(old, fresh);
-  }
+  update([...changes.body.children]);
 }
 
 /** Follows what is added, until the reader scrolls up or opens something to read it. */
@@ -84,18 +85,19 @@ function stayAtTheEnd(scroller) {
 
 function offerEarlier(scroller) {
   const offer = document.getElementById("earlier");
-  offer.addEventListener("click", async (event) => {
+  offer.addEventListener("click", (event) => {
     const link = event.target.closest("a");
     if (!link) return;
     event.preventDefault();
-    const page = (await load(link.href))?.page;
-    if (!page) return;
-    const fromTheEnd = scroller.scrollHeight - scroller.scrollTop;
-    const runs = [...page.getElementById("runs").children];
-    document
-      .getElementById("runs")
-      .prepend(...runs.filter(({ id }) => !document.getElementById(id)));
-    morph(offer, page.getElementById("earlier"));
-    scroller.scrollTop = scroller.scrollHeight - fromTheEnd;
+    attempt(offer, async () => {
+      const page = parse(await (await request(link.href)).text());
+      const fromTheEnd = scroller.scrollHeight - scroller.scrollTop;
+      const runs = [...page.getElementById("runs").children];
+      document
+        .getElementById("runs")
+        .prepend(...runs.filter(({ id }) => !document.getElementById(id)));
+      update([page.getElementById("earlier")]);
+      scroller.scrollTop = scroller.scrollHeight - fromTheEnd;
+    });
   });
 }

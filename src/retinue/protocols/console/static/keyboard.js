@@ -6,6 +6,9 @@ const isTouched = matchMedia("(pointer: coarse)");
 export function handleKeys() {
   document.addEventListener("keydown", (event) => {
     if (event.isComposing || event.altKey) return;
+    // A key that is held down presses a button once.
+    if (event.repeat && event.key === "Enter" && !event.shiftKey && event.target.matches("button"))
+      return event.preventDefault();
     if (event.target.matches("textarea, input:not([type=radio], [type=checkbox])"))
       whileTyping(event);
     else if (!event.ctrlKey && !event.metaKey) shortcut(event);
@@ -18,7 +21,7 @@ function whileTyping(event) {
   const main = target.form?.querySelector("[data-default]");
   if (key === "Enter" && !event.shiftKey && main && !isTouched.matches) {
     event.preventDefault();
-    target.form.requestSubmit(main);
+    if (!event.repeat) target.form.requestSubmit(main);
   }
 }
 

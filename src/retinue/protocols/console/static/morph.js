@@ -1,5 +1,6 @@
-// Making part of the page match newer HTML, and touching only what differs, so that focus,
-// selection, half-written text and opened folds all stay.
+// Making part of the page match newer HTML. Idiomorph does it, and leaves the reader's own alone.
+
+import { Idiomorph } from "./idiomorph-0.8.0.js";
 
 // The one way from text to elements that the content security policy allows. Only the server's
 // own templates go through it.
@@ -7,57 +8,46 @@ const policy = globalThis.trustedTypes?.createPolicy("console", { createHTML: (h
 
 const READERS_OWN = ["open", "aria-busy"];
 
+const callbacks = {
+  beforeAttributeUpdated: (name) => !READERS_OWN.includes(name),
+
+  beforeNodeMorphed(old, fresh) {
+    if (fresh.hasAttribute?.("data-grows")) grow(old, fresh);
+    else if (fresh.hasAttribute?.("data-keeps")) keep(old, fresh);
+    else return !old.isEqualNode(fresh);
+    return false;
+  },
+};
+
 export function parse(html) {
   return new DOMParser().parseFromString(policy?.createHTML(html) ?? html, "text/html");
 }
 
-export function morph(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
-  if (!(old instanceof Element)) {
-    old.nodeValue = fresh.nodeValue;
-    return;
+/** Each of these updates the element that has its id. */
+export function update(elements) {
+  const focused = document.activeElement;
+  const refuge = focused?.form?.elements.text ?? focused?.parentElement?.closest("[tabindex]");
+  document.dispatchEvent(new Event("updating"));
+  for (const fresh of elements) {
+    const old = document.getElementById(fresh?.id);
+    if (old) Idiomorph.morph(old, fresh, { callbacks });
   }
-  matchAttributes(old, fresh);
-  if (fresh.hasAttribute("data-grows")) addChildren(old, fresh);
-  else matchChildren(old, fresh);
+  document.dispatchEvent(new Event("updated"));
+  if (!focused?.isConnected) refuge?.focus({ preventScroll: true });
 }
 
-function matchAttributes(old, fresh) {
-  for (const name of old.getAttributeNames()) {
-    if (!fresh.hasAttribute(name) && !READERS_OWN.includes(name)) old.removeAttribute(name);
-  }
-  for (const { name, value } of fresh.attributes) {
-    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  }
-}
-
-/** A child that is there already is updated, so none ever shows twice. */
-function addChildren(old, fresh) {
+/** An update holds only the children that have changed. */
+function grow(old, fresh) {
   for (const child of [...fresh.children]) {
     const twin = document.getElementById(child.id);
-    if (twin) morph(twin, child);
+    if (twin) Idiomorph.morph(twin, child, { callbacks });
     else old.append(child);
   }
 }
 
-/** Children are paired by id, and those that have none by their order and tag. */
-function matchChildren(old, fresh) {
-  const unpaired = Map.groupBy([...old.childNodes].filter(isServers).reverse(), identity);
-  const pairs = [...fresh.childNodes].map((child) => [unpaired.get(identity(child))?.pop(), child]);
-  for (const leftOver of [...unpaired.values()].flat()) leftOver.remove();
-
-  let next = old.firstChild;
-  for (const [twin, child] of pairs) {
-    if (twin) morph(twin, child);
-    if (twin && twin === next) next = next.nextSibling;
-    else old.insertBefore(twin ?? child, next);
-  }
-}
-
-function identity(node) {
-  return node.id ? `#${node.id}` : node.nodeName;
-}
-
-function isServers(node) {
-  return node.role !== "alert";
+/** A child never changes. One that an update leaves out is only marked as gone. */
+function keep(old, fresh) {
+  const ids = new Set([...fresh.children].map(({ id }) => id));
+  for (const child of old.children) child.toggleAttribute("data-gone", !ids.has(child.id));
+  old.append(...[...fresh.children].filter(({ id }) => !document.getElementById(id)));
 }
