@@ -21,6 +21,7 @@ from retinue.engine.live import LiveSession
 from retinue.engine.notifications.notices import Translate
 from retinue.engine.reconciler import Reconciler
 from retinue.service.deployments import Start, fire
+from retinue.service.indexing import indexers
 from retinue.service.reading import SessionReader
 from retinue.service.receipts import Receipts
 from retinue.service.sealed_keys import SealedKeys
@@ -41,6 +42,7 @@ class Host:
         self.keys = Keys(store.db)
         self.sealed_keys = SealedKeys(store.db)
         self.receipts = Receipts(store.db)
+        self.indexers = indexers(wiring)
 
     def tenancy(self, tenant: str) -> Tenancy:
         return Tenancy(self._wiring, tenant)
