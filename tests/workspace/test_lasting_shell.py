@@ -95,6 +95,13 @@ async def test_a_shell_that_is_lost_says_so_and_so_does_the_next(app, isolated):
         assert after.startswith(f"[{NEW}") and after.endswith("]\n[]\n")
 
 
+async def test_localhost_has_an_address_without_a_network(app, isolated):
+    require_in_sandbox("python3")
+    session = await app.create_session(CODER, environment=isolated())
+    look_up = "import socket; print(socket.gethostbyname('localhost'))"
+    assert await sh(session, f'python3 -c "{look_up}"') == "127.0.0.1\n"
+
+
 async def test_calls_of_one_reply_take_turns_at_the_shell(app, sandbox):
     session = await app.create_session(CODER)
     results = await use_all(session, *(("bash", {"command": f"echo {n}"}) for n in range(20)))

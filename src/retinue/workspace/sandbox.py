@@ -24,6 +24,7 @@ _SYSTEM = (
     *(f"/etc/{name}" for name in ("ssl/certs", "pki/tls/certs", "pki/ca-trust/extracted")),
 )
 _NETWORK = ("/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf")
+_OWN_NAMES = Path(__file__).with_name("hosts")  # Without them, `localhost` has no address.
 
 # bubblewrap itself gets no more than this, since its own environment can be read from inside.
 _ENVIRONMENT = {
@@ -56,7 +57,7 @@ def sandboxed(
     """
     options = [
         *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--hostname", "sandbox"),
-        *(["--share-net"] if network else []),
+        *(["--share-net"] if network else ["--ro-bind", str(_OWN_NAMES), "/etc/hosts"]),
         *(["--as-pid-1"] if as_first else []),
         *_system([*_SYSTEM, *(_NETWORK if network else ()), *programs], hidden),
         *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
