@@ -113,6 +113,24 @@ async def test_an_interrupt_between_commands_ends_it_too(app, sandbox):
     await until(lambda: not running(marker))
 
 
+@pytest.mark.sqlite
+async def test_it_is_watched_though_its_first_start_was_cancelled(
+    app, database, sandbox, monkeypatch
+):
+    session, sandboxes = await app.create_session(CODER), wiring_of(app).loader.access.sandboxes
+
+    async def cancelled(_):
+        raise asyncio.CancelledError
+
+    with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
+        patch.setattr(sandboxes, "watch", cancelled)
+        await session.workspace.run("true")
+    await session.workspace.run("true")
+    async with App(database, drive=False) as other:
+        await (await other.get_session(session.id)).close()
+    await until(lambda: not sandboxes.has(session.id))
+
+
 async def test_it_ends_when_another_process_starts_one_or_deletes_the_session(database, sandbox):
     async with App(database) as first:
         session, (command, marker) = await first.create_session(CODER), daemons()

@@ -99,8 +99,8 @@ class Sandboxes:
         if self.watch is None:
             raise AppClosed("The app is closed. Open another on the same database.")
         if not entry.is_watched:
-            entry.is_watched = True
             await self.watch(entry)
+            entry.is_watched = True
         idle = sorted(
             (e for e in self._by_session.values() if not e.users), key=lambda e: e.used_at
         )
