@@ -2,8 +2,19 @@ import shutil
 
 import pytest
 
-from retinue import Memory
-from tests.workspace.bench import LASTING_TOOLS, ok, refused, root_of, sh, start, until, worker
+from retinue import Memory, StorageError
+from retinue.catalog.entries import Entries
+from tests.workspace.bench import (
+    LASTING_TOOLS,
+    ok,
+    refused,
+    root_of,
+    sh,
+    start,
+    until,
+    use_all,
+    worker,
+)
 
 CODER = worker(LASTING_TOOLS)
 NOTES = "/mnt/memory/notes"
@@ -71,6 +82,38 @@ async def test_no_update_is_lost(app, store, sandbox):
     assert told == "[Someone else has changed memory/notes/plan.md. Read before you write.]\nagain"
     await sh(session, "printf seen >plan.md")
     assert await contents(app, store) == {"/plan.md": (5, "seen")}
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("first", ["another call", "the application"])
+async def test_a_change_is_unseen_whoever_fetched_it(app, store, sandbox, first):
+    session = await opened(app, store)
+    await sh(session, f"cd {NOTES}; cat plan.md")
+    await app.memories.write(store.id, "/plan.md", "theirs", version=1)
+    slowly = "for _ in {1..100}; do /bin/true; done"  # So that the other call is over first.
+    calls = [("bash", {"command": f"{slowly}; echo blind >plan.md"})]
+    if first == "the application":
+        await session.workspace.run("true")
+    else:
+        calls.insert(0, ("bash", {"command": "true"}))
+    told = "".join(result.text for result in await use_all(session, *calls))
+    assert await contents(app, store) == {"/plan.md": (2, "theirs")}
+    assert "plan.md was not saved" in told
+    await sh(session, "printf seen >plan.md")
+    assert await contents(app, store) == {"/plan.md": (3, "seen")}
+
+
+@pytest.mark.sqlite
+async def test_a_change_whose_saving_was_cut_short_is_saved_later(app, store, monkeypatch):
+    async def outage(*_, **__):
+        raise StorageError("The database is away.")
+
+    workspace = (await opened(app, store)).workspace
+    with monkeypatch.context() as patch, pytest.raises(StorageError):
+        patch.setattr(Entries, "write", outage)
+        await workspace.write(f"{NOTES}/plan.md", "mine")
+    assert await workspace.read(f"{NOTES}/plan.md") == b"mine"
+    assert await contents(app, store) == {"/plan.md": (2, "mine")}
 
 
 @pytest.mark.sqlite

@@ -6,7 +6,6 @@ the session could have seen it: then the change is refused, and the file shows t
 
 import os
 import stat
-from collections.abc import Collection
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
@@ -36,14 +35,21 @@ class _Known(Struct, frozen=True):
 
 
 class _Folder(Struct):
+    """`news` has what someone else changed, and the reply in whose results a model is told so."""
+
     mount: str
     files: dict[str, _Known]
+    news: dict[str, str | None] = {}
 
 
 @dataclass
 class Changes:
-    """Paths as the model knows them. `arrived` are entries that someone else has changed."""
+    """Paths as the model knows them. `arrived` are entries that someone else has changed.
 
+    `reply` names the model's reply that made the call. It is None for the application's.
+    """
+
+    reply: str | None
     arrived: list[str] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
 
@@ -55,8 +61,8 @@ class Changes:
 
 
 async def sync_memory(workspace: Workspace, author: str, changes: Changes) -> None:
-    """It adds to `changes`. What those hold already arrived as the call began, and so unseen."""
-    unseen, tree = set(changes.arrived), replace(workspace.tree, read_only=())
+    """It adds to `changes`."""
+    tree = replace(workspace.tree, read_only=())
     folders = await to_thread(_read_record, workspace)
     before = msgspec.json.encode(folders)
     try:
@@ -68,8 +74,10 @@ async def sync_memory(workspace: Workspace, author: str, changes: Changes) -> No
             if is_new:
                 folders[store.id] = _Folder(store.mount, {})
             limit = workspace.catalog.tenancy.limits.memory_entry_bytes
-            folder = _Sync(tree, store, entries, folders[store.id].files, author, limit, changes)
-            await folder.save(unseen)
+            known, news = folders[store.id].files, folders[store.id].news
+            folder = _Sync(tree, store, entries, known, news, author, limit, changes)
+            folder.tell()
+            await folder.save()
             await folder.fetch(quietly=is_new)
     finally:
         if (after := msgspec.json.encode(folders)) != before:
@@ -82,22 +90,35 @@ class _Sync:
     store: PinnedMemory
     entries: Entries
     known: dict[str, _Known]
+    news: dict[str, str | None]
     author: str
     limit: int
     changes: Changes
 
-    async def save(self, unseen: Collection[str]) -> None:
+    def tell(self) -> None:
+        """News waits for a model's call, and is unseen by all the calls of that call's reply."""
+        if (reply := self.changes.reply) is None:
+            return
+        for path, told_in in list(self.news.items()):
+            if told_in is None:
+                self._arrive(path)
+            elif told_in != reply:
+                del self.news[path]
+
+    async def save(self) -> None:
         """Deletions come first, since a file may have taken the place of a folder."""
         changed = await to_thread(self._changed)
         for path, data in sorted(changed.items(), key=lambda item: item[1] is not None):
-            version = known.version if (known := self.known.pop(path, None)) else None
+            version = known.version if (known := self.known.get(path)) else None
             try:
                 if data is not None or version is not None:
-                    await self._save(path, data, version, self.store.mount + path in unseen)
+                    await self._save(path, data, version)
             except (Refused, InvalidInput, NotFound) as error:
                 self.changes.refused.append(f"{self.store.mount}{path} was not saved. {error}")
                 if data is not None:
                     self.known[path] = _Known(None, sha256(data).hexdigest())
+            if data is None:
+                del self.known[path]
 
     async def fetch(self, *, quietly: bool) -> None:
         current = await self._listed()
@@ -105,7 +126,7 @@ class _Sync:
         for path in gone:
             await to_thread(self._put, path, None)
             del self.known[path]
-        self.changes.arrived += [self.store.mount + path for path in gone]
+            self._arrive(path)
         for path, listed in current.items():
             if path not in self.known or self.known[path].version != listed.version:
                 with suppress(*MOVED, IsADirectoryError, NotFound):
@@ -113,12 +134,21 @@ class _Sync:
                     await to_thread(self._put, path, (entry.content or "").encode())
                     self.known[path] = _Known(entry.version, entry.sha256 or "")
                     if not quietly and entry.author != self.author:
-                        self.changes.arrived.append(self.store.mount + path)
+                        self._arrive(path)
 
-    async def _save(self, path: str, data: bytes | None, version: int | None, unseen: bool) -> None:
+    def _arrive(self, path: str) -> None:
+        self.news[path] = self.changes.reply
+        self.changes.arrived.append(self.store.mount + path)
+
+    def _is_unseen(self, path: str) -> bool:
+        if self.changes.reply is None:
+            return self.store.mount + path in self.changes.arrived
+        return path in self.news
+
+    async def _save(self, path: str, data: bytes | None, version: int | None) -> None:
         if self.store.access != "read_write":
             raise Refused(f"{self.store.mount} is read-only.")
-        if unseen:
+        if self._is_unseen(path):
             raise LostUpdate("Someone else had just changed it. Read it, and change it again.")
         if data is None:
             assert version is not None

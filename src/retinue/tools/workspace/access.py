@@ -92,7 +92,8 @@ class Access:
     @asynccontextmanager
     async def working(self, context: Caller) -> AsyncIterator[tuple[Workspace, Changes]]:
         """Around a use of the workspace. Afterwards, the changes say what became of its memory."""
-        workspace, changes = await self.workspace(context), Changes()
+        workspace = await self.workspace(context)
+        changes = Changes(_reply_of(context) if workspace.stores else None)
         if not (workspace.has_more and (workspace.stores or workspace.revision)):
             yield workspace, changes
             return
@@ -121,3 +122,11 @@ class Access:
                 from retinue.workspace.equipping import install
 
                 await install(workspace, self.guard)
+
+
+def _reply_of(caller: Caller) -> str | None:
+    """The same for all the calls of one reply, and another for the next."""
+    if not isinstance(caller, RunContext):
+        return None
+    replies = sum(message.role == "assistant" for message in caller.transcript.messages)
+    return f"{caller.public.thread_id} {replies}"
