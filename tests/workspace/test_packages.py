@@ -47,6 +47,7 @@ async def test_packages_are_installed_once_and_shared_read_only(app, isolated, i
         node -e 'require("hail")'; echo 'import "hail"' >a.mjs; node a.mjs"""
     outputs = await asyncio.gather(*(sh(session, command) for session in sessions))
     assert outputs == ["pip 1\n" * 2 + "npm 1\n" * 3] * 2
+    assert await sh(sessions[0], "PYTHONPATH=src HOME=/tmp greet") == "pip 1\n"
     assert [path for path in index.paths if path.endswith((".whl", ".tgz"))] == [
         "/greeting-1-py3-none-any.whl",
         "/hail.tgz",

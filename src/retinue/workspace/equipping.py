@@ -35,7 +35,7 @@ async def start_sandbox(workspace: Workspace, guard: Guard) -> Supervised:
         return await start_unconfined(workspace.tree.root, tenancy.limits)
     installed, policy = await install(workspace, guard), None
     secrets = {_placeholder(workspace, secret): secret for secret in environment.secrets}
-    env = _for_installers(workspace) | installed.env
+    env = _for_installers(workspace)
     if environment.allow_hosts:
         from retinue.workspace.network.policy import Policy  # It is slow to import.
 
@@ -54,6 +54,7 @@ async def start_sandbox(workspace: Workspace, guard: Guard) -> Supervised:
             policy,
             env | {secret.name: placeholder for placeholder, secret in secrets.items()},
             installed.path,
+            installed.user_files,
         )
         return await start(plan, tenancy.limits)
 
@@ -61,7 +62,8 @@ async def start_sandbox(workspace: Workspace, guard: Guard) -> Supervised:
 def _for_installers(workspace: Workspace) -> dict[str, str]:
     """The system is read-only, so what a session installs goes to its home."""
     home = HOME if workspace.is_lasting else "/tmp"
-    return QUIET | {"PIP_BREAK_SYSTEM_PACKAGES": "1", "NPM_CONFIG_PREFIX": f"{home}/.local"}
+    prefixes = dict.fromkeys(("PYTHONUSERBASE", "NPM_CONFIG_PREFIX"), f"{home}/.local")
+    return QUIET | prefixes | {"PIP_BREAK_SYSTEM_PACKAGES": "1"}
 
 
 def _placeholder(workspace: Workspace, secret: PinnedSecret) -> str:

@@ -31,21 +31,18 @@ if TYPE_CHECKING:
 PACKAGES = f"{OURS}/packages"
 LAST_LINES = 15
 
-# Python imports this as it starts, unless it is a virtual environment's. The shared packages come
-# after what the session has installed for itself, and before the system's.
-_USERCUSTOMIZE = f"""import site, sys
-before = list(sys.path)
-site.addsitedir("{PACKAGES}/pip/site")
-own = site.getusersitepackages()
-at = next((i for i, p in enumerate(before) if p.endswith("-packages") and p != own), len(before))
-sys.path[:] = before[:at] + sys.path[len(before):] + before[at:]
-"""
+# Python finds the shared packages by a .pth file among the user's own, and not by PYTHONPATH, which
+# commands replace. So they come after what the session installs, and before the system's.
+_USER_BASE = f"{PACKAGES}/pip/user"
+_POINT_TO_THEM = (
+    f'own=$(PYTHONUSERBASE={_USER_BASE} python3 -m site --user-site); mkdir -p "$own" && '
+    f"""echo 'import site; site.addsitedir("{PACKAGES}/pip/site")' >"$own/shared.pth" """
+)
 
 _INSTALL = {
     "apt": "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "
     "--no-install-recommends -o Dpkg::Use-Pty=0 --",
-    "pip": f"mkdir -p {PACKAGES}/pip && echo {shlex.quote(_USERCUSTOMIZE)} >{PACKAGES}/pip/"
-    "usercustomize.py && python3 -m pip install --progress-bar off "
+    "pip": f"{_POINT_TO_THEM} && python3 -m pip install --progress-bar off "
     f"--target {PACKAGES}/pip/site --",
     "npm": f"npm install --global --no-fund --no-audit --prefix {PACKAGES}/npm --",
 }
@@ -59,8 +56,8 @@ class Installed:
 
     image: str | None
     mounts: list[Mount] = field(default_factory=list)
-    env: dict[str, str] = field(default_factory=dict)
     path: list[str] = field(default_factory=list)
+    user_files: str | None = None
 
 
 class Packages:
@@ -75,7 +72,7 @@ class Packages:
         if "pip" in self._lists:
             folder = await self._shared("pip", found.image)
             found.mounts.append(Mount(folder / "pip", f"{PACKAGES}/pip"))
-            found.env["PYTHONPATH"] = f"{PACKAGES}/pip"
+            found.user_files = _USER_BASE
             found.path.append(f"{PACKAGES}/pip/site/bin")
         if "npm" in self._lists:
             folder = await self._shared("npm", found.image)

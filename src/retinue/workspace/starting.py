@@ -50,6 +50,7 @@ class Plan:
     network: "Policy | None" = None
     env: Mapping[str, str] = field(default_factory=dict)
     path: Sequence[str] = ()
+    user_files: str | None = None
     kept: str | None = None
 
 
@@ -68,6 +69,7 @@ async def start(plan: Plan, limits: Limits) -> Supervised:
         tuple({"/dev", "/dev/shm", "/tmp"} - targets),
         proxied=proxy is not None,
         certificates=proxy.certificates if proxy else "",
+        user_files=plan.user_files,
     )
     mounts = [*plan.mounts, Mount(_GUEST, f"{OURS}/guest")]
     if environment.image is None:

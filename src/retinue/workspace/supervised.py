@@ -31,6 +31,7 @@ class Settings(Struct, frozen=True):
     """What the supervisor is told. `path` goes before PATH.
 
     `folders` count as its disk, and those `in_memory` as its memory.
+    `user_files` is a folder that it copies into `~/.local`.
     """
 
     output_bytes: int
@@ -41,6 +42,7 @@ class Settings(Struct, frozen=True):
     in_memory: tuple[str, ...] = ()
     proxied: bool = False
     certificates: str = ""
+    user_files: str | None = None
 
 
 class Ran(Struct, frozen=True):

@@ -39,6 +39,8 @@ class Supervisor:
         self._shells: dict[int, Shell] = {}
         self._limit = settings["output_bytes"]
         self._env = _environment(settings)
+        if settings["user_files"]:
+            _copy(settings["user_files"], f"{self._env['HOME']}/.local")
         self._quotas = Quotas(settings["quotas"], settings["folders"], settings["in_memory"])
         self._is_watching = bool(settings["quotas"])
         self._next_look = 0.0
@@ -59,9 +61,8 @@ class Supervisor:
             while True:
                 pause = max(0, self._next_look - time.monotonic()) if self._is_watching else None
                 for key, _ in self._selector.select(pause):
-                    if (
-                        self._selector.get_map().get(key.fd) is key
-                    ):  # It may have been closed since.
+                    # It may have been closed since.
+                    if self._selector.get_map().get(key.fd) is key:
                         key.data()
                 if self._is_watching and time.monotonic() >= self._next_look:
                     self._look()
@@ -133,6 +134,13 @@ def _environment(settings: dict[str, Any]) -> dict[str, str]:
                     trusted.write(roots.read())
         env.update(dict.fromkeys(_TRUST_VARIABLES.split(), _TRUSTED))
     return env
+
+
+def _copy(source: str, target: str) -> None:
+    from shutil import copytree  # It is slow to import.
+
+    with suppress(OSError):  # A command has put something in the way, and needs a shell to undo it.
+        copytree(source, target, dirs_exist_ok=True)
 
 
 def _limit_children(quotas: dict[str, int]) -> None:
