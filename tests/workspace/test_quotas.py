@@ -79,6 +79,16 @@ async def test_a_lasting_shell_has_quotas_unasked(app, sandbox, monkeypatch, tmp
     assert "more than 16 processes" in ended.text
 
 
+async def test_the_default_of_disk_does_not_end_a_session_that_has_more_free_than_used(
+    app, sandbox, monkeypatch
+):
+    """The share is of what was free as the sandbox began, less than when the files were made."""
+    monkeypatch.setattr("retinue.workspace.equipping.default_quotas", lambda _: {"disk": 2**21})
+    session = await app.create_session(CODER)
+    await session.workspace.write("built", bytes(2**22))
+    assert await sh(session, "head -c 4M /dev/zero >more; sync more") == "(no output)"
+
+
 @pytest.mark.parametrize("quota", ["memory", "disk"])
 async def test_a_tmp_that_does_not_last_is_counted_too(app, sandbox, quota):
     afresh = worker(workspace_tools("bash"))

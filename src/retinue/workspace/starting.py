@@ -67,6 +67,7 @@ async def start(plan: Plan, limits: Limits) -> Supervised:
         [f"{home}/.local/bin", *plan.path],
         plan.quotas,
         tuple({"/dev", "/dev/shm", "/tmp"} - targets),
+        shares_disk=environment.disk is None,
         proxied=proxy is not None,
         certificates=proxy.certificates if proxy else "",
         user_files=plan.user_files,

@@ -40,6 +40,7 @@ class Settings(Struct, frozen=True):
     path: list[str]
     quotas: Mapping[str, int]
     in_memory: tuple[str, ...] = ()
+    shares_disk: bool = False
     proxied: bool = False
     certificates: str = ""
     user_files: str | None = None

@@ -27,8 +27,12 @@ def processes() -> Iterator[Process]:
 
 
 class Quotas:
-    def __init__(self, limits: dict[str, int], folders: list[str], in_memory: list[str]) -> None:
-        self._limits, self._folders = limits, folders
+    """One that `shares_disk` may pass its quota of that, while it leaves more free than it uses."""
+
+    def __init__(
+        self, limits: dict[str, int], folders: list[str], in_memory: list[str], shares_disk: bool
+    ) -> None:
+        self._limits, self._folders, self._shares_disk = limits, folders, shares_disk
         self._disks, self._in_memory = _one_of_each(folders), _one_of_each(in_memory)
         self._free = self._free_space()
         self._room = LEAST_GROWTH  # what may still be written before the files are counted again
@@ -68,7 +72,10 @@ class Quotas:
         if self._room >= 0:
             return False
         sizes = {(each.st_dev, each.st_ino): each.st_blocks * 512 for each in self._files()}
-        left = self._limits["disk"] - sum(sizes.values())
+        used = sum(sizes.values())
+        left = self._limits["disk"] - used
+        if self._shares_disk:
+            left = max(left, (self._free - used) // 2)
         self._room = max(left, LEAST_GROWTH)
         return left < 0
 

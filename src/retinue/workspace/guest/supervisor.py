@@ -41,7 +41,9 @@ class Supervisor:
         self._env = _environment(settings)
         if settings["user_files"]:
             _copy(settings["user_files"], f"{self._env['HOME']}/.local")
-        self._quotas = Quotas(settings["quotas"], settings["folders"], settings["in_memory"])
+        self._quotas = Quotas(
+            settings["quotas"], settings["folders"], settings["in_memory"], settings["shares_disk"]
+        )
         self._is_watching = bool(settings["quotas"])
         self._next_look = 0.0
         self._relay = Relay(selector, _send) if settings["proxied"] else None
