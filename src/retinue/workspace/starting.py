@@ -50,6 +50,7 @@ class Plan:
     network: "Policy | None" = None
     env: Mapping[str, str] = field(default_factory=dict)
     path: Sequence[str] = ()
+    user_files: str | None = None
     kept: str | None = None
 
 
@@ -66,8 +67,10 @@ async def start(plan: Plan, limits: Limits) -> Supervised:
         [f"{home}/.local/bin", *plan.path],
         plan.quotas,
         tuple({"/dev", "/dev/shm", "/tmp"} - targets),
+        shares_disk=environment.disk is None,
         proxied=proxy is not None,
         certificates=proxy.certificates if proxy else "",
+        user_files=plan.user_files,
     )
     mounts = [*plan.mounts, Mount(_GUEST, f"{OURS}/guest")]
     if environment.image is None:
