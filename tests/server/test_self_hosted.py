@@ -260,3 +260,19 @@ def test_a_message_sent_with_a_sessions_token_queues_it_too(server, client, http
     with server.client(token) as browser:
         exchange(browser, session, "Hi")
     assert work.poll(place).data.id == session.id
+
+
+@pytest.mark.sqlite
+def test_a_worker_cannot_read_a_file_by_naming_it_in_a_result(server, client, tenant, place):
+    file = client.beta.files.upload(file=("a.txt", b"Private", "text/plain"))
+    server.provider.script(Call("bash", {"command": "ls"}), "Done.")
+    session = hosted(client, place)
+    [use] = of(exchange(client, session, "Go"), "agent.tool_use")
+    named = {"type": "document", "source": {"type": "file", "file_id": file.id}}
+    key = server.new_key(tenant, environment=place)
+    with server.client(key) as poller:
+        token = token_of(poller.beta.environments.work.poll(place))
+    for secret in key, token:
+        with server.client(secret) as sender, pytest.raises(anthropic.PermissionDeniedError):
+            send(sender, session, result(use.id, "") | {"content": [named]})
+    assert not of(history(client, session), "user.tool_result")

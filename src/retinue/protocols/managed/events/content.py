@@ -10,7 +10,7 @@ from retinue.core.content import Document, Image, Part, Text
 from retinue.core.documents import is_text, text_in
 from retinue.core.errors import InvalidInput, LimitExceeded
 from retinue.server.context import Call
-from retinue.server.errors import unsupported
+from retinue.server.errors import ApiError, unsupported
 from retinue.server.wire import Id, Wire, released_in
 from retinue.threads import to_thread
 
@@ -78,6 +78,7 @@ class BlockReader:
 
     def __init__(self, call: Call) -> None:
         self._files = call.catalog.files
+        self._for_worker = call.key.environment is not None
         self._room = call.server.limits.prompt_bytes
 
     async def parts(self, blocks: Sequence[AnyBlock]) -> list[Text | Image | Document]:
@@ -111,6 +112,8 @@ class BlockReader:
                     return b64decode("".join(source.data.split()), validate=True), source.media_type
                 except ValueError:
                     raise InvalidInput("source.data: this is not base64.") from None
+            case FileSource() if self._for_worker:  # It could read it back from the events.
+                raise ApiError(403, "A worker's key opens no file. Send the content as base64.")
             case FileSource():
                 file = await self._files.get(source.file_id)
                 self._room -= file.size
