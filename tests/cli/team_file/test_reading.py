@@ -62,6 +62,28 @@ async def test_a_policy_changes_only_the_keys_that_it_gives():
     assert (expert.tools[0].approval, expert.tools[0].timeout) == (True, 5)
 
 
+async def test_an_advisor_and_a_grader_are_no_members():
+    experts = "lead: {advisor: senior, grader: critic}, senior: {}, critic: {}"
+    lead = await root_of(f"coordinator: lead\nexperts: {{{experts}}}")
+    assert (type(lead), lead.advisor.id, lead.grader.id) == (Expert, "senior", "critic")
+    team = await root_of(f"coordinator: lead\nexperts: {{{experts}, writer: {{advisor: senior}}}}")
+    assert [(each.id, each.advisor.id) for each in team.members] == [("writer", "senior")]
+
+
+@pytest.mark.parametrize(
+    ("experts", "why"),
+    [
+        ("lead: {advisor: senor}, senior: {}", "no expert `senor`.*senior"),
+        ("lead: {grader: lead}", "lead -> lead"),
+        ("lead: {advisor: desk}, desk: {team: {members: [a]}}, a: {}", "desk has a team"),
+        ("lead: {}, writer: {grader: critic}, critic: {}", "Move `grader` to lead"),
+    ],
+)
+async def test_an_advisor_or_a_grader_that_cannot_be_one_is_refused(experts, why):
+    with pytest.raises(DefinitionError, match=why):
+        await root_of(f"coordinator: lead\nexperts: {{{experts}}}")
+
+
 async def test_launchers_and_inner_teams_take_their_experts_out_of_the_outer_team():
     team = await root_of("""
         coordinator: lead

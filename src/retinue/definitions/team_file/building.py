@@ -107,6 +107,7 @@ class TeamBuilder:
     def _unplaced(self, coordinator: str) -> list[str]:
         placed = {coordinator}
         for expert in self._file.experts.values():
+            placed.update(filter(None, (expert.advisor, expert.grader)))
             placed.update(expert.launcher.experts if expert.launcher else ())
             placed.update(expert.team.members or () if expert.team else ())
         return [id for id in self._file.experts if id not in placed]
@@ -172,6 +173,12 @@ class TeamBuilder:
                 experts = await self._members(launcher.experts, (*place, "launcher", "experts"))
             with self._source.at(*place, "launcher"):
                 tools += Launcher(experts, launcher.max_concurrency, launcher.max_depth).tools
+        if section.grader and id != (lead := self._coordinator()):
+            message = f"Only the coordinator's answers are graded. Move `grader` to {lead}."
+            raise self._mistake((*place, "grader"), message)
+        with self._inside(id):
+            advisor = await self._single(section.advisor, (*place, "advisor"))
+            grader = await self._single(section.grader, (*place, "grader"))
         inputs = await self._parts.inputs(section.inputs, *place)
         skills = await self._parts.skills(section.skills, *place)
         hooks = self._parts.hooks(section.hooks, *place)
@@ -193,7 +200,15 @@ class TeamBuilder:
                 runtime=runtime,
                 hooks=hooks,
                 fallback=section.fallback,
+                advisor=advisor,
+                grader=grader,
             )
+
+    async def _single(self, id: str | None, place: Place) -> Expert | None:
+        built = None if id is None else await self._member(id, place)
+        if isinstance(built, Team):
+            raise self._mistake(place, f"{id} has a team. Name an expert that has none.")
+        return built
 
     def _known(self, id: str, ids: Sequence[str], place: Place, kind: str = "expert") -> str:
         if id not in ids:

@@ -93,6 +93,10 @@ class ExpertSection(Section):
     """What the model costs, if not what its provider lists."""
     runtime: RuntimeEntry | None = None
     """What produces its messages, if not a model."""
+    advisor: str | None = None
+    """The id of the expert that it may ask for advice."""
+    grader: str | None = None
+    """The id of the expert that grades the coordinator's answers against a rubric."""
     launcher: LauncherSection | None = None
     """Experts that this one may delegate to, outside any team."""
     team: TeamSection | None = None
