@@ -24,9 +24,14 @@ class MountedFiles:
 
     def mounting(self, file_id: str, session_id: str) -> list[Statement]:
         """They conflict if the file has just been deleted."""
-        id, now = new_id("mnt", 24), self._scope.now()
-        mount = _Mount(id=id, parent=session_id, created_at=now, updated_at=now)
-        return [self._files.records.unarchived(file_id), self._mounts(file_id).insertion(mount)]
+        return [self._files.records.unarchived(file_id), self._insertion(file_id, session_id)]
+
+    async def branching(self, source_id: str, branch_id: str) -> list[Statement]:
+        """A branch holds the files that its source does, deleted ones too."""
+        sql = """SELECT DISTINCT substr(kind, 7) FROM records
+            WHERE parent = ? AND substr(kind, 1, 6) = 'mount '"""
+        held = await self._scope.db.read(sql, source_id)
+        return [self._insertion(file_id, branch_id) for (file_id,) in held]
 
     async def delete(self, id: str) -> None:
         """It is hidden first, so that no mount can come between the look and the erasure."""
@@ -44,6 +49,11 @@ class MountedFiles:
         if not (await self._mounts(id).page(limit=1)).items:
             with suppress(NotFound):
                 await self._files.delete(id)
+
+    def _insertion(self, file_id: str, session_id: str) -> Statement:
+        id, now = new_id("mnt", 24), self._scope.now()
+        mount = _Mount(id=id, parent=session_id, created_at=now, updated_at=now)
+        return self._mounts(file_id).insertion(mount)
 
     def _mounts(self, file_id: str) -> RecordStore[_Mount]:
         return RecordStore(self._scope, _Mount, file_id)

@@ -214,6 +214,13 @@ class WorkQueue:
         )
 
 
+async def branching(scope: TenantScope, source_id: str, branch_id: str) -> list[Statement]:
+    """A branch joins its source's queue, if that is in one."""
+    sql = "SELECT body FROM records WHERE parent = ? AND substr(kind, 1, 5) = 'work ' LIMIT 1"
+    items = (_decode(body) for (body,) in await scope.db.read(sql, source_id))
+    return [WorkQueue(scope, x.environment_id, x.ttl).insertion(branch_id, 0) for x in items]
+
+
 async def item_of(db: Database, token: str) -> WorkItem | None:
     """The item, of whichever tenant, that a token has been given out for."""
     id = token.removeprefix(WORK_TOKEN).partition(".")[0]

@@ -45,6 +45,14 @@ def accept_budget(given: Budget | None) -> Budget | None:
     return given
 
 
+def capped(budget: Budget | None, most: float | None) -> Budget | None:
+    """With a cap of at `most` so many dollars, if that is given."""
+    if most is None:
+        return budget
+    usd = most if budget is None or budget.usd is None else min(budget.usd, most)
+    return Budget(usd=usd, tokens=budget.tokens if budget else None)
+
+
 def at_price(usage: Usage, price: Price | None) -> Usage:
     if price is None or (usage.partial and usage.cost):  # A harness knows its cost best.
         return usage

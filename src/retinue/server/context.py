@@ -97,7 +97,7 @@ class Call:
 
     @cached_property
     def tenancy(self) -> Tenancy:
-        whole = self.server.host.tenancy(self.key.tenant)
+        whole = self.server.host.tenancy(self.key.tenant, self.server.settings.max_budget)
         return ConfinedTenancy.within(whole, self.confinement) if self.confinement else whole
 
     @cached_property

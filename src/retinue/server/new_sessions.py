@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from retinue.catalog.environments import StoredEnvironment
-from retinue.core.budget import Budget
+from retinue.core.budget import Budget, capped
 from retinue.core.commands import Command
 from retinue.core.errors import InvalidInput
 from retinue.core.facts import SessionUpdated
@@ -73,19 +73,12 @@ def declared_budget(call: Call, agent: SessionAgent | Definition) -> Budget | No
 
 
 def check_max_budget(call: Call, budget: Budget | None) -> None:
-    if budget != (most := _within_max(call, budget)):
+    if budget != (most := capped(budget, call.tenancy.max_budget)):
         assert most is not None
         raise InvalidInput(
             f"budget: a session on this server needs a cap of at most ${most.usd:,.2f}.",
             code="budget_too_high",
         )
-
-
-def _within_max(call: Call, budget: Budget | None) -> Budget | None:
-    if (most := call.server.settings.max_budget) is None:
-        return budget
-    usd = most if budget is None or budget.usd is None else min(budget.usd, most)
-    return Budget(usd=usd, tokens=budget.tokens if budget else None)
 
 
 async def prepare_session(
@@ -105,7 +98,6 @@ async def prepare_session(
     stored, own = isinstance(agent, SessionAgent), call.server.declared.session_options
     if budget is not None:
         check_max_budget(call, budget)
-    budget = budget or _within_max(call, declared_budget(call, agent))
     sandbox = await sandbox_of(environment, secrets)
     if isinstance(agent, SessionAgent):
         agent, own = definition_of(agent, call.server.settings, {}), {}
@@ -118,7 +110,7 @@ async def prepare_session(
         else sandbox,
         [*[await supplies.adopt(each) for each in own.get("inputs", ())], *inputs],
         metadata,
-        budget,
+        budget or declared_budget(call, agent),
         retention=own.get("retention"),
         commands=commands,
         adopt=supplies.adopt,

@@ -71,7 +71,8 @@ class ConfinedTenancy(Tenancy):
 
     @classmethod
     def within(cls, whole: Tenancy, confinement: Confinement) -> Self:
-        return cls(whole.wiring, confinement.tenant_within(whole.tenant), whole, confinement)
+        tenant = confinement.tenant_within(whole.tenant)
+        return cls(whole.wiring, tenant, whole, confinement, max_budget=whole.max_budget)
 
     @property
     def owner(self) -> str:

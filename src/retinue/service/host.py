@@ -44,8 +44,8 @@ class Host:
         self.receipts = Receipts(store.db)
         self.indexers = indexers(wiring)
 
-    def tenancy(self, tenant: str) -> Tenancy:
-        return Tenancy(self._wiring, tenant)
+    def tenancy(self, tenant: str, max_budget: float | None = None) -> Tenancy:
+        return Tenancy(self._wiring, tenant, max_budget=max_budget)
 
     def drive_stored(self, find: FindDefinition) -> None:
         """Drive every stored agent's sessions. `find` is asked each time that one is taken."""

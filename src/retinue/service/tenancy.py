@@ -2,16 +2,17 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, TypeVar, get_args
 
 from msgspec.structs import replace
 
-from retinue.catalog import manifests
+from retinue.catalog import manifests, work
+from retinue.catalog.mounted_files import MountedFiles
 from retinue.core.acceptance import accept_metadata, accept_name, is_name
 from retinue.core.binding import Binding
-from retinue.core.budget import Budget, accept_budget
+from retinue.core.budget import Budget, accept_budget, capped
 from retinue.core.commands import Batch, Close, Command, Interrupt, RequireHooks
 from retinue.core.decide import decide
 from retinue.core.decision import Moment
@@ -96,6 +97,7 @@ class Tenancy:
 
     wiring: Wiring
     tenant: str
+    max_budget: float | None = field(default=None, kw_only=True)  # dollars, for each new session
 
     @property
     def owner(self) -> str:
@@ -129,7 +131,8 @@ class Tenancy:
         accepted = accept_metadata(metadata, options.limits) | dict(self.subset.metadata)
         now, seconds = options.clock.now(), accept_retention(retention)
         binding = Binding(team.definition.id, options.on_restart, now, accepted, retention=seconds)
-        await team.check_budget(accept_budget(budget))
+        budget = capped(accept_budget(budget), self.max_budget)
+        await team.check_budget(budget)
         root, facts = team.root_thread(), list(inherited)
         context = ToolContext(
             session_id=id,
@@ -256,8 +259,14 @@ class Tenancy:
         )
         opening = await inheritance(source.live, until)
         opening += [HooksRequired(state.input_hooks)] if state.input_hooks else []
-        opening += [BudgetSet(state.budget)] if state.budget else []
+        opening += [BudgetSet(cap)] if (cap := capped(state.budget, self.max_budget)) else []
+        opening += [AsyncToolsEnabled()] if state.async_tools else []
         manifest = replace(await self.inputs.manifest(source.live), revision=0)
+        scope = Inputs(self.wiring, self.owner).catalog.tenancy
+        if manifest.inputs:
+            also = [*also, *await MountedFiles(scope).branching(source.id, id)]
+        if binding.stored:
+            also = [*also, *await work.branching(scope, source.id, id)]
         root = replace(state.root, id=new_id("thr"))
         return await self.create(id, binding, root, team, opening, also, manifest)
 
