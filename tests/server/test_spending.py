@@ -3,6 +3,11 @@
 import anthropic
 import pytest
 
+from retinue import Budget, Expert, Price
+from retinue.cli.setup.hosting import open_app
+from retinue.server.declared import Declared
+from retinue.server.settings import Settings
+from retinue.testing import ScriptedModel
 from tests.outcomes.support import grade
 from tests.server.flows import (
     LOOKUP,
@@ -178,3 +183,18 @@ def test_no_client_exceeds_the_operators_cap_and_a_pause_outlasts_a_kill(
         server.http("key").post("/v1/retinue/agents/clerk/ag-ui", json=run).raise_for_status()
         caps = [each.budget.max_list_cost.amount for each in client.beta.sessions.list()]
         assert caps == ["50"] * 3
+
+
+@pytest.mark.sqlite
+async def test_the_cap_is_on_the_sessions_of_the_files_schedules_too(database):
+    expert = Expert("digest", model=ScriptedModel("Done."), price=Price(input=1, output=1))
+    yearly = {"expert": expert, "prompt": "Go", "cron": "0 0 1 1 *"}
+    schedules = {
+        "new": yearly | {"budget": Budget(tokens=9000)},
+        "old": yearly | {"session_id": "s"},
+    }
+    declared = Declared([expert], schedules=schedules)
+    async with open_app(database, Settings(max_budget=0.5), declared) as app:
+        run = await app.schedules.run_now("new")
+        session = await app.resume_session(expert, run.session_id)
+        assert await session.get_budget() == Budget(usd=0.5, tokens=9000)

@@ -1,13 +1,15 @@
 """The app under a server or a worker. Both drive the same sessions, in the same way."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from typing import Any
 
 from msgspec.structs import replace
 
 from retinue.app.app import App
 from retinue.app.edge import declare_schedules, host_of
+from retinue.core.budget import capped
 from retinue.definitions.model_limit import ModelLimit, checked_limits
 from retinue.protocols.a2a.push import post_notifications
 from retinue.server.declared import Declared
@@ -40,5 +42,13 @@ async def open_app(database: str, settings: Settings, declared: Declared) -> Asy
         if settings.share_file:
             host_of(app).share_credentials()
         if declared.schedules is not None:
-            await declare_schedules(app, declared.experts[0].id, declared.schedules)
+            schedules = {k: _within_max(v, settings) for k, v in declared.schedules.items()}
+            await declare_schedules(app, declared.experts[0].id, schedules)
         yield app
+
+
+def _within_max(schedule: Mapping[str, Any], settings: Settings) -> Mapping[str, Any]:
+    """Clients can prompt the sessions that it creates."""
+    if schedule.get("session_id"):
+        return schedule
+    return {**schedule, "budget": capped(schedule.get("budget"), settings.max_budget)}
