@@ -30,6 +30,7 @@ PINNED = Path(__file__).with_name("interface")
 MODULES = (
     *("retinue", "retinue.sync", "retinue.testing", "retinue.events", "retinue.hooks"),
     *("retinue.output", "retinue.runtime", "retinue.transcripts", "retinue.asgi"),
+    "retinue.evals",
 )
 PROTOCOL = ("__call__", "__enter__", "__exit__", "__aenter__", "__aexit__")
 UNEXPORTED = (Files, Skills, Memories, Credentials, *get_args(OutputItem), *get_args(Fact))

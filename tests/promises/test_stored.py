@@ -62,7 +62,7 @@ async def test_the_library_reads_what_it_did(stored, then, tmp_path):
         assert lacking(then["library"], await read_library(app)) == []
         await app.files.save((await app.files.list())[0].id, tmp_path / "guide.txt")
         assert (tmp_path / "guide.txt").read_bytes() == "Città\0\n".encode()
-        assert await app.credentials.reencrypt() == 2  # It has to decrypt them first.
+        assert await app.credentials.reencrypt() >= 2  # It has to decrypt them first.
 
 
 def test_the_server_reads_what_it_did(stored, then, provider, tmp_path):

@@ -1,3 +1,29 @@
+class AdvisorConsulted:
+    def __init__(
+        self,
+        call_id,
+        advisor_id,
+        hooked=False,
+        *,
+        cursor=0,
+        commit_cursor=0,
+        at=0.0,
+        turn_id="",
+        thread_id="",
+        run_id="",
+    ): ...
+    advisor_id: object
+    at: object
+    call_id: object
+    commit_cursor: object
+    cursor: object
+    hooked: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
 class AnswerRejected:
     def __init__(
         self, text, *, cursor=0, commit_cursor=0, at=0.0, turn_id="", thread_id="", run_id=""
@@ -8,6 +34,19 @@ class AnswerRejected:
     id: object
     run_id: object
     text: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class AsyncToolsEnabled:
+    def __init__(
+        self, *, cursor=0, commit_cursor=0, at=0.0, turn_id="", thread_id="", run_id=""
+    ): ...
+    at: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
     thread_id: object
     turn_id: object
     type: object
@@ -54,6 +93,30 @@ class BudgetSet:
     id: object
     run_id: object
     thread_id: object
+    turn_id: object
+    type: object
+
+class CallDetached:
+    def __init__(
+        self,
+        call_id,
+        tool,
+        *,
+        cursor=0,
+        commit_cursor=0,
+        at=0.0,
+        turn_id="",
+        thread_id="",
+        run_id="",
+    ): ...
+    at: object
+    call_id: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    tool: object
     turn_id: object
     type: object
 
@@ -149,6 +212,60 @@ class ContentWithheld:
     turn_id: object
     type: object
 
+class Evaluated:
+    def __init__(
+        self,
+        iteration,
+        result,
+        explanation,
+        usage=...,
+        grader_id=None,
+        *,
+        cursor=0,
+        commit_cursor=0,
+        at=0.0,
+        turn_id="",
+        thread_id="",
+        run_id="",
+    ): ...
+    at: object
+    commit_cursor: object
+    cursor: object
+    explanation: object
+    grader_id: object
+    id: object
+    iteration: object
+    result: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+    usage: object
+
+class EvaluationBegan:
+    def __init__(
+        self,
+        iteration,
+        grader_id,
+        *,
+        cursor=0,
+        commit_cursor=0,
+        at=0.0,
+        turn_id="",
+        thread_id="",
+        run_id="",
+    ): ...
+    at: object
+    commit_cursor: object
+    cursor: object
+    grader_id: object
+    id: object
+    iteration: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
 Event: object
 
 class ExpertDefined:
@@ -188,6 +305,7 @@ class FlowAdvanced:
         read,
         operations=...,
         slots=None,
+        more=False,
         *,
         cursor=0,
         commit_cursor=0,
@@ -201,6 +319,7 @@ class FlowAdvanced:
     commit_cursor: object
     cursor: object
     id: object
+    more: object
     operations: object
     read: object
     run_id: object
@@ -513,6 +632,32 @@ class NoteAdded:
     turn_id: object
     type: object
 
+class OutcomeDefined:
+    def __init__(
+        self,
+        rubric,
+        max_iterations,
+        task=...,
+        *,
+        cursor=0,
+        commit_cursor=0,
+        at=0.0,
+        turn_id="",
+        thread_id="",
+        run_id="",
+    ): ...
+    at: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    max_iterations: object
+    rubric: object
+    run_id: object
+    task: object
+    thread_id: object
+    turn_id: object
+    type: object
+
 class ReplyRejected:
     def __init__(
         self,
@@ -573,6 +718,7 @@ class RequestCut:
         self,
         usage,
         request=None,
+        shown="",
         *,
         cursor=0,
         commit_cursor=0,
@@ -587,6 +733,7 @@ class RequestCut:
     id: object
     request: object
     run_id: object
+    shown: object
     thread_id: object
     turn_id: object
     type: object
@@ -612,6 +759,20 @@ class RequestSpec:
     summary: object
     texts: object
     tools: object
+
+class ResultDelivered:
+    def __init__(
+        self, call_id, *, cursor=0, commit_cursor=0, at=0.0, turn_id="", thread_id="", run_id=""
+    ): ...
+    at: object
+    call_id: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
 
 class ResultHeld:
     def __init__(
@@ -717,6 +878,19 @@ class RunParked:
     until: object
     waiting_for: object
 
+class RunPaused:
+    def __init__(
+        self, *, cursor=0, commit_cursor=0, at=0.0, turn_id="", thread_id="", run_id=""
+    ): ...
+    at: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
 class RunQueued:
     def __init__(
         self,
@@ -732,6 +906,7 @@ class RunQueued:
         retry_of=None,
         checksum=None,
         flow=False,
+        metered=False,
         *,
         cursor=0,
         commit_cursor=0,
@@ -751,6 +926,7 @@ class RunQueued:
     flow: object
     id: object
     levels: object
+    metered: object
     parent_id: object
     request_id: object
     retry_of: object
@@ -828,11 +1004,42 @@ class SandboxStarted:
 
 class SessionEnded:
     def __init__(
-        self, *, cursor=0, commit_cursor=0, at=0.0, turn_id="", thread_id="", run_id=""
+        self,
+        deleting=False,
+        *,
+        cursor=0,
+        commit_cursor=0,
+        at=0.0,
+        turn_id="",
+        thread_id="",
+        run_id="",
     ): ...
     at: object
     commit_cursor: object
     cursor: object
+    deleting: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class SessionRedefined:
+    def __init__(
+        self,
+        definition_json,
+        *,
+        cursor=0,
+        commit_cursor=0,
+        at=0.0,
+        turn_id="",
+        thread_id="",
+        run_id="",
+    ): ...
+    at: object
+    commit_cursor: object
+    cursor: object
+    definition_json: object
     id: object
     run_id: object
     thread_id: object
@@ -844,6 +1051,7 @@ class SessionUpdated:
         self,
         title,
         metadata,
+        unchanged=...,
         *,
         cursor=0,
         commit_cursor=0,
@@ -862,6 +1070,7 @@ class SessionUpdated:
     title: object
     turn_id: object
     type: object
+    unchanged: object
 
 class SteerAccepted:
     def __init__(
@@ -998,10 +1207,13 @@ class SummaryDrafted:
     usage: object
 
 class Thread:
-    def __init__(self, id, expert_id, runtime, steerable, owners=..., stateful=False): ...
+    def __init__(
+        self, id, expert_id, runtime, steerable, owners=..., stateful=False, purpose=None
+    ): ...
     expert_id: object
     id: object
     owners: object
+    purpose: object
     runtime: object
     stateful: object
     steerable: object
@@ -1116,3 +1328,29 @@ class TurnBriefed:
     thread_id: object
     turn_id: object
     type: object
+
+class UsageMetered:
+    def __init__(
+        self,
+        usage,
+        active_seconds,
+        budget=None,
+        *,
+        cursor=0,
+        commit_cursor=0,
+        at=0.0,
+        turn_id="",
+        thread_id="",
+        run_id="",
+    ): ...
+    active_seconds: object
+    at: object
+    budget: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+    usage: object

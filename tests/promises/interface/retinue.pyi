@@ -1,3 +1,14 @@
+class A2A:
+    def __init__(self, url, *, headers=None): ...
+    async def aclose(self): ...
+    kind = "a2a"
+    name: object
+    remote: object
+    stateful: object
+    steerable: object
+    async def step(self, transcript, host): ...
+    async def traits(self): ...
+
 class ACP:
     def __init__(self, command, *, env=None, sandboxed=True, readable=...): ...
 
@@ -156,10 +167,14 @@ class Expert:
         runtime=None,
         hooks=...,
         fallback=...,
+        advisor=None,
+        grader=None,
     ): ...
+    advisor: object
     context_window: object
     description = ""
     fallback: object
+    grader: object
     hooks: object
     id: object
     inputs: object
@@ -232,6 +247,7 @@ class Limits:
         prompt_bytes=33554432,
         metadata_bytes=65536,
         team_file_bytes=1048576,
+        dataset_bytes=67108864,
         added_instructions_bytes=65536,
         nesting=64,
         queued_prompts=1000,
@@ -272,6 +288,7 @@ class Limits:
     added_instructions_bytes: object
     checkout_time: object
     command_time: object
+    dataset_bytes: object
     driven_sessions: object
     fetch_time: object
     file_bytes: object
@@ -421,6 +438,11 @@ class ModelLimit:
 class NotFound(RetinueError, LookupError):
     def __init__(self, message, *, code=None): ...
     code = "not_found"
+
+class Outcome:
+    def __init__(self, rubric, max_iterations=3): ...
+    max_iterations: object
+    rubric: object
 
 class OutputFile:
     modified_at: object
@@ -596,7 +618,9 @@ class Session:
     async def list_turns(self): ...
     manifest: object
     metadata: object
-    async def prompt(self, content, *, request_id=None, context=None, on_busy="queue"): ...
+    async def prompt(
+        self, content, *, request_id=None, context=None, on_busy="queue", outcome=None
+    ): ...
     async def read_output(self, path): ...
     async def rewind(self, *, before): ...
     async def save_outputs(self, folder): ...
@@ -701,6 +725,7 @@ class StoredSkill:
     expires_at: object
     id: object
     name: object
+    supplied_as: object
     updated_at: object
     version: object
     version_id: object
@@ -799,6 +824,7 @@ class Turn:
     async def get_usage(self): ...
     id: object
     async def interrupt(self): ...
+    async def list_evaluations(self): ...
     async def list_requests(self): ...
     request_id: object
     async def result(self, *, timeout=None): ...
@@ -1024,6 +1050,7 @@ class RunQueued:
     flow: object
     id: object
     levels: object
+    metered: object
     parent_id: object
     request_id: object
     retry_of: object
@@ -1044,6 +1071,46 @@ class TurnBriefed:
     thread_id: object
     turn_id: object
     type: object
+
+class OutcomeDefined:
+    at: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    max_iterations: object
+    rubric: object
+    run_id: object
+    task: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class EvaluationBegan:
+    at: object
+    commit_cursor: object
+    cursor: object
+    grader_id: object
+    id: object
+    iteration: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class Evaluated:
+    at: object
+    commit_cursor: object
+    cursor: object
+    explanation: object
+    grader_id: object
+    id: object
+    iteration: object
+    result: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+    usage: object
 
 class RunStarted:
     at: object
@@ -1079,6 +1146,16 @@ class RunParked:
     type: object
     until: object
     waiting_for: object
+
+class RunPaused:
+    at: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
 
 class RunRecovered:
     at: object
@@ -1174,6 +1251,7 @@ class RequestCut:
     id: object
     request: object
     run_id: object
+    shown: object
     thread_id: object
     turn_id: object
     type: object
@@ -1225,6 +1303,7 @@ class FlowAdvanced:
     commit_cursor: object
     cursor: object
     id: object
+    more: object
     operations: object
     read: object
     run_id: object
@@ -1290,6 +1369,19 @@ class CallIsolated:
     turn_id: object
     type: object
 
+class AdvisorConsulted:
+    advisor_id: object
+    at: object
+    call_id: object
+    commit_cursor: object
+    cursor: object
+    hooked: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
 class ResultHeld:
     at: object
     commit_cursor: object
@@ -1308,6 +1400,29 @@ class CallFinished:
     id: object
     read_at: object
     result: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class CallDetached:
+    at: object
+    call_id: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    tool: object
+    turn_id: object
+    type: object
+
+class ResultDelivered:
+    at: object
+    call_id: object
+    commit_cursor: object
+    cursor: object
+    id: object
     run_id: object
     thread_id: object
     turn_id: object
@@ -1486,6 +1601,29 @@ class BudgetSet:
     turn_id: object
     type: object
 
+class AsyncToolsEnabled:
+    at: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class UsageMetered:
+    active_seconds: object
+    at: object
+    budget: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+    usage: object
+
 class SessionUpdated:
     at: object
     commit_cursor: object
@@ -1497,6 +1635,7 @@ class SessionUpdated:
     title: object
     turn_id: object
     type: object
+    unchanged: object
 
 class ManifestRevised:
     at: object
@@ -1557,10 +1696,22 @@ class AttachmentMoved:
     turn_id: object
     type: object
 
+class SessionRedefined:
+    at: object
+    commit_cursor: object
+    cursor: object
+    definition_json: object
+    id: object
+    run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
 class SessionEnded:
     at: object
     commit_cursor: object
     cursor: object
+    deleting: object
     id: object
     run_id: object
     thread_id: object
