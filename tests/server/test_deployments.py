@@ -14,6 +14,7 @@ from retinue.service.deployments import DeploymentService
 from retinue.service.tenancy import Tenancy
 from tests.server.flows import eventually, history, message, new_agent, said
 from tests.server.tour import SKILL
+from tests.support.provider import Stream
 from tests.support.server import ServerProcess
 
 YEARLY = {"type": "cron", "expression": "30 9 1 7 *", "timezone": "Europe/Oslo"}
@@ -151,3 +152,16 @@ def test_what_could_never_run_is_refused_at_once(client):
         with pytest.raises((anthropic.BadRequestError, anthropic.NotFoundError), match=why):
             deploy(client, **fields)
     assert list(client.beta.deployments.list()) == []
+
+
+@pytest.mark.sqlite
+def test_its_sessions_can_begin_with_an_outcome_and_have_async_tools(server, client):
+    server.provider.script(Stream("Slow", end="stall"))
+    rubric = {"type": "text", "content": "It rhymes."}
+    outcome = {"type": "user.define_outcome", "description": "A poem", "rubric": rubric}
+    made = deploy(client, initial_events=[outcome], async_tools={"type": "enabled"})
+    session = client.beta.sessions.retrieve(client.beta.deployments.run(made.id).session_id)
+    assert (made.async_tools.type, session.async_tools.type) == ("enabled", "enabled")
+    assert history(client, session)[0].description == made.initial_events[0].description == "A poem"
+    assert server.provider.stalled.wait(60)
+    client.beta.sessions.archive(session.id)

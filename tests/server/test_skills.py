@@ -132,7 +132,8 @@ def test_the_older_shape_comes_under_its_header(client, http):
         b"---\nname: a\ndescription: A.\n---",
     )
     upload = {"files": [("files[]", ("a/SKILL.md", text))], "headers": older}
-    skill = http.post("/v1/skills", data={"display_title": "Old"}, **upload).json()
+    fields = {"display_title": "Old", "files[][]": ["a/SKILL.md", str(text)]}  # As 0.75 sends them.
+    skill = http.post("/v1/skills", data=fields, **upload).json()
     assert (skill["display_title"], skill["source"]) == ("Old", "custom")
     path = f"/v1/skills/{skill['id']}/versions"
     second = http.post(path, **upload).json()

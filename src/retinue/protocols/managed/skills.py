@@ -28,12 +28,13 @@ from retinue.server.uploads import Upload, Uploaded, described
 router = keyed_router("/v1/skills", "skills", uploads=True)
 
 _FILES = {"files[]", "files"}
+_IGNORED = {*_FILES, "files[][]"}  # Under the last, older Python SDKs repeat the files as text.
 
 
 @router.post("", response_model=Skill, openapi_extra=described(NewSkill, "files[]", many=True))
 async def create_skill(call: Caller, shape: Shaped, upload: Uploaded) -> Response:
     """Send the skill's files, each named by its path, or one zip of them."""
-    source, fields = _source(upload), upload.fields(NewSkill, besides=_FILES)
+    source, fields = _source(upload), upload.fields(NewSkill, besides=_IGNORED)
     name, also = fields.display_name or fields.display_title, call.also(shape.skill)
     skill = await call.catalog.skills.create(source, display_name=name, also=also)
     return respond(shape.skill(skill))
@@ -80,7 +81,7 @@ async def create_skill_version(
     call: Caller, shape: Shaped, skill_id: str, upload: Uploaded
 ) -> Response:
     source, also = _source(upload), call.also(partial(shape.version, skill_id=skill_id))
-    upload.fields(NewSkillVersion, besides=_FILES)
+    upload.fields(NewSkillVersion, besides=_IGNORED)
     version = await call.catalog.skills.add_version(skill_id, source, also=also)
     return respond(shape.version(version, skill_id))
 
