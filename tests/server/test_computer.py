@@ -34,6 +34,7 @@ def site():
 def server(site, tmp_path_factory):
     folder = tmp_path_factory.mktemp("computer")
     settings = {"model": MODEL, "search": site, "allow_addresses": '["127.0.0.2"]'}
+    settings["package_hosts"] = '["Crates.test"]'
     with Provider() as provider:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("PIP_CONFIG_FILE", "/dev/null")
@@ -102,7 +103,7 @@ def test_a_file_is_where_programs_look_and_outlives_its_deletion(server, client,
     eventually(lambda: not content.exists())
 
 
-def test_packages_are_installed_and_their_index_is_in_reach(client, sh):
+def test_packages_are_installed_and_their_index_is_in_reach(server, client, sh):
     require_in_sandbox("pip")
     config = limited(allow_package_managers=True) | {"packages": {"pip": ["greeting==1"]}}
     session = start(client, config)
@@ -111,6 +112,7 @@ def test_packages_are_installed_and_their_index_is_in_reach(client, sh):
         "pip install -q greeting==2 >/dev/null 2>&1; python3 -c 'import greeting as g; g.main()'"
     )
     assert sh(session, command) == "pip 2"
+    assert "only crates.test, 127.0.0.2" in server.provider.requests[-1].instructions
     kept = client.beta.environments.update(session.environment_id, config=limited()).config
     assert (kept.packages.pip, kept.networking.allow_package_managers) == (["greeting==1"], True)
 

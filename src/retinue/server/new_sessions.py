@@ -106,7 +106,7 @@ async def prepare_session(
     if budget is not None:
         check_max_budget(call, budget)
     budget = budget or _within_max(call, declared_budget(call, agent))
-    sandbox = await sandbox_of(environment, secrets)
+    sandbox = await sandbox_of(environment, secrets, call.server.settings.package_hosts)
     if isinstance(agent, SessionAgent):
         agent, own = definition_of(agent, call.server.settings, {}), {}
     supplies = Supplies(call, of_file=not stored)

@@ -7,10 +7,10 @@ from retinue.definitions.environments import Sandbox, Secret
 from retinue.threads import to_thread
 from retinue.workspace.indexes import Indexes
 
-REGISTRIES: tuple[str, ...] = ()
 
-
-async def sandbox_of(environment: StoredEnvironment, secrets: Sequence[Secret] = ()) -> Sandbox:
+async def sandbox_of(
+    environment: StoredEnvironment, secrets: Sequence[Secret], package_hosts: Sequence[str]
+) -> Sandbox:
     """Secrets need the proxy, so with them an unrestricted network is any public host.
 
     With no network they could go nowhere, and are left out.
@@ -19,7 +19,7 @@ async def sandbox_of(environment: StoredEnvironment, secrets: Sequence[Secret] =
         return Sandbox()
     hosts = list(environment.allowed_hosts)
     if environment.package_managers:
-        hosts += [*REGISTRIES, *(await to_thread(Indexes.read)).hosts]
+        hosts += [*package_hosts, *(await to_thread(Indexes.read)).hosts]
     if environment.network and secrets:
         hosts = ["*"]
     return Sandbox(

@@ -17,6 +17,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from retinue.core.errors import InvalidInput
+from retinue.core.hosts import accept_hosts
 
 _LimitName = Literal["concurrency", "requests_per_minute", "tokens_per_minute"]
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://([a-z0-9._-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?")
@@ -30,6 +31,10 @@ def _origin(given: str) -> str:
     return origin.removesuffix({"http": ":80", "https": ":443"}.get(origin.partition(":")[0], ""))
 
 
+def _hosts(given: list[str]) -> list[str]:
+    return list(accept_hosts(given, "Its list"))
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="RETINUE_", env_ignore_empty=True, frozen=True)
 
@@ -41,6 +46,7 @@ class Settings(BaseSettings):
     model_aliases: dict[str, str] = {}
     allow_addresses: list[str] = []
     sandbox_network: bool = True
+    package_hosts: Annotated[list[str], AfterValidator(_hosts)] = []
     skills: DirectoryPath | None = None
     share_file: bool = False
     work_lease: Annotated[int, Field(ge=1, le=3600)] = 300
