@@ -170,6 +170,14 @@ async def test_a_named_prompt_that_is_sent_twice_starts_one_turn(editor):
     assert await turns_in(editor.database, editor.session) == ["succeeded"]
 
 
+async def test_a_named_answer_that_is_sent_twice_answers_one_question(editor):
+    editor.model.script(*[Call("ask_user", {"question": "Where?"})] * 2, "Planned.", "Too many.")
+    await editor.say("Plan a trip")
+    for city in "Oslo", "Oslo", "Rome", "Rome":
+        assert await editor.say(city, **{"retinue/request_id": city}) == "end_turn"
+    assert [request.results for request in editor.model.requests[1:]] == [["Oslo"], ["Rome"]]
+
+
 async def test_mistakes_and_failures_are_told_as_the_protocol_says(editor):
     editor.model.script(Stream("Too lo", end="length"), Status(401, "No such key."))
     assert await editor.say("Go") == "max_tokens"

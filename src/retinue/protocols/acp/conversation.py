@@ -18,7 +18,7 @@ from retinue.protocols.acp.decode import prompt_in
 from retinue.protocols.acp.editor_tools import EditorTools
 from retinue.protocols.acp.encode import Encoder, Update, asking_for, chunk
 from retinue.server.context import Call
-from retinue.service import commands
+from retinue.service import commands, marks
 from retinue.service.session import SessionService
 from retinue.service.watching import Watch
 from retinue.threads import to_thread
@@ -76,8 +76,13 @@ class Conversation:
         await self._call.session(session.id)  # Another process may have moved it.
         if request_id and any(turn.request_id == request_id for turn in await session.turns()):
             return (await session.prompt(prompt, may_repeat=True)).id
+        name = f"acp {request_id}"  # An answer begins no turn, so a mark keeps its id.
+        if request_id and (earlier := await marks.find(session, "run", name)):
+            return earlier[name].turn_id
         if (question := self._question()) and (turn := session.state.turn):
-            await session.submit([self._result(question, content, False)])
+            mark = (await marks.present(session))._replace(turn_id=turn.id)
+            saving = [mark.saving(session.id, "run", name)] if request_id else []
+            await session.submit([self._result(question, content, False)], lambda _: saving)
             return turn.id
         self._encoder.own_turns.add(prompt.run_id)
         await session.submit([prompt, SetBrief(prompt.run_id, await self.tools.brief())])
