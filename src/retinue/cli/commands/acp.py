@@ -27,11 +27,13 @@ def acp(
 
 
 async def _serve(file: str, db: str, model: str | None, *, local: bool) -> None:
-    from retinue.cli.setup.stdio import open_served
     from retinue.core.errors import InvalidInput
-    from retinue.protocols.acp.agent import serve_stdio
 
     if sys.stdin.seekable() or sys.stdout.seekable():
         raise InvalidInput("An editor starts this, with pipes for input and output, not files.")
+
+    from retinue.cli.setup.stdio import open_served
+    from retinue.protocols.acp.agent import serve_stdio
+
     async with open_served(file, db, model, "acp") as served:
         await serve_stdio(served.call, served.loaded.root.id, local=local)
