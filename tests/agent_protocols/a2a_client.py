@@ -9,6 +9,8 @@ from a2a import types as a2a
 from a2a.client import A2ACardResolver, ClientConfig, ClientFactory
 from google.protobuf.json_format import ParseDict
 
+from tests.support.plain_http import PLAIN
+
 
 def url_of(server, agent="clerk"):
     return f"{server.url}/v1/retinue/agents/{quote(agent, safe='')}/a2a"
@@ -17,7 +19,7 @@ def url_of(server, agent="clerk"):
 @asynccontextmanager
 async def connect(server, agent="clerk", key=None, version="1.0", **config):
     headers = {"authorization": f"Bearer {key or server.key}"}
-    async with httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False) as http:
+    async with httpx2.AsyncClient(headers=headers, **PLAIN) as http:
         card = await A2ACardResolver(http, url_of(server, agent)).get_agent_card()
         [interface] = [x for x in card.supported_interfaces if x.protocol_version == version]
         card.ClearField("supported_interfaces")

@@ -8,6 +8,7 @@ import uvicorn
 
 from retinue import Expert, ExternalTool, ToolContext, tool
 from retinue.testing import ScriptedModel, call
+from tests.support.plain_http import PLAIN
 
 SECRET = "the-safe-opens-with-1234"
 
@@ -42,7 +43,7 @@ async def serving(api, prefix=""):
         stack.push_async_callback(server.shutdown, [listener])
 
         def client(**headers):
-            made = httpx2.AsyncClient(base_url=url, headers=headers, trust_env=False, timeout=60)
+            made = httpx2.AsyncClient(base_url=url, headers=headers, **PLAIN)
             stack.push_async_callback(made.aclose)
             return made
 

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.plain_http import PLAIN
 from tests.support.provider import MODELS, Provider
 
 MODEL = MODELS["anthropic"]
@@ -101,9 +102,7 @@ class ServerProcess:
         import httpx2
 
         headers = {"x-api-key": key} if key else {}
-        return httpx2.Client(
-            base_url=self.url, headers=headers, timeout=60, trust_env=False, **options
-        )
+        return httpx2.Client(base_url=self.url, headers=headers, **PLAIN | options)
 
 
 @pytest.fixture(scope="session")
