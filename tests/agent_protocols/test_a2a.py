@@ -66,6 +66,14 @@ async def test_a_context_is_one_conversation_and_lists_its_tasks(client, model, 
     assert (page.total_size, last.next_page_token) == (2, "")
 
 
+async def test_a_branch_is_a_context_of_its_own(server, client, model):
+    model.script("One.", "Two.")
+    source = (await send(client, "First", context="the trunk")).id.partition(":")[0]
+    with server.http(server.key) as http:
+        branch = http.post(f"/v1/retinue/sessions/{source}/branch").json()["id"]
+    assert (await send(client, "Second", context=branch)).context_id == branch
+
+
 async def test_a_message_that_is_sent_twice_starts_one_turn(client, model):
     model.script("Once.")
     tasks = await asyncio.gather(*(send(client, "Hello", id="twice") for _ in range(2)))

@@ -1,14 +1,13 @@
 """The sessions of one agent, for a protocol whose client names the agent with each request."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from hashlib import sha256
 
 from retinue.core.errors import BindingMismatch, SessionExists, SessionNotFound
 from retinue.server.agent_lookup import chosen_agent
 from retinue.server.agents.models import AgentOverrides
+from retinue.server.client_threads import session_id_of
 from retinue.server.context import Call
 from retinue.server.new_sessions import details_for, prepare_session
 from retinue.service.session import SessionService
@@ -42,9 +41,7 @@ class AgentSessions:
         return await self._create(self.id_for(*name), metadata or {})
 
     def id_for(self, *name: str) -> str:
-        """Sessions are found again by this, so it never changes."""
-        whole = json.dumps([self.call.tenant, self.agent_id, *name])
-        return f"sesn_{sha256(whole.encode()).hexdigest()[:32]}"
+        return session_id_of(self.call.tenant, self.agent_id, *name)
 
     async def _create(self, id: str, metadata: Mapping[str, str]) -> SessionService:
         agent = await chosen_agent(self.call, AgentOverrides(type="agent", id=self.agent_id))

@@ -22,9 +22,9 @@ from retinue.tools.external import TicketedTool
 _NO_BRIEF = Brief()
 
 
-def session_id_of(tenant: str, thread_id: str) -> str:
-    """Threads are found again by this, so it never changes."""
-    return f"sesn_{sha256(json.dumps([tenant, thread_id]).encode()).hexdigest()[:32]}"
+def session_id_of(tenant: str, *name: str) -> str:
+    """Sessions are found again by this, so it never changes."""
+    return f"sesn_{sha256(json.dumps([tenant, *name]).encode()).hexdigest()[:32]}"
 
 
 class Stopped(Wire):

@@ -20,6 +20,9 @@ log = logging.getLogger(__name__)
 STALLED_FOR = 60
 """Seconds that a client may leave a full socket unread before it is cut off."""
 
+COMMENT_PING = ServerSentEvent(comment="ping", sep="\n")
+"""For a protocol whose clients take any data for one of its events."""
+
 STREAMING: dict[str, Any] = {
     "response_class": Response,
     "responses": {200: {"content": {"text/event-stream": {}}}},

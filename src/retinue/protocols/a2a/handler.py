@@ -17,19 +17,17 @@ from sse_starlette import EventSourceResponse, ServerSentEvent
 from retinue.core.commands import Interrupt
 from retinue.core.errors import InvalidInput
 from retinue.core.facts import RunEnded
-from retinue.protocols.a2a.push_configs import Config, PushConfigs
-from retinue.protocols.a2a.submit import check_may_push, find_context, find_task, send
+from retinue.protocols.a2a.push_configs import Config, PushConfigs, accept_config
+from retinue.protocols.a2a.submit import find_context, find_task, send
 from retinue.protocols.a2a.tasks import TurnTask, Update
 from retinue.server.agent_sessions import AgentSessions
 from retinue.server.errors import translate
 from retinue.server.paging import position
-from retinue.server.streams import EventStream
+from retinue.server.streams import COMMENT_PING, EventStream
 
 log = logging.getLogger(__name__)
 
 Events = AsyncGenerator[a2a.Task | Update]
-
-_PING = ServerSentEvent(comment="ping", sep="\n")
 
 
 async def respond(sessions: AgentSessions, request: Request) -> Response:
@@ -38,7 +36,7 @@ async def respond(sessions: AgentSessions, request: Request) -> Response:
     with call.server.quotas.open_stream(call.key):  # A key that is over it starts no work.
         response = await dispatcher.handle_requests(request)
     if isinstance(response, EventSourceResponse):
-        return EventStream(call, _frames(response), _PING)
+        return EventStream(call, _frames(response), COMMENT_PING)
     return response
 
 
@@ -137,9 +135,9 @@ class _Handler(RequestHandler):
         self, params: Config, context: Context
     ) -> Config:
         with _refusals():
-            check_may_push(self._sessions.call)
-            id = await (await self._configs(params.task_id)).set(params)
-            return Config(id=id, task_id=params.task_id, url=params.url)
+            configs = await self._configs(params.task_id)
+            await configs.set(await accept_config(self._sessions.call, params))
+            return Config(id=params.id, task_id=params.task_id, url=params.url)
 
     async def on_get_task_push_notification_config(
         self, params: a2a.GetTaskPushNotificationConfigRequest, context: Context

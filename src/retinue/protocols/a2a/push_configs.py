@@ -10,6 +10,7 @@ from retinue.catalog.callbacks import Callback
 from retinue.core.acceptance import accept_name
 from retinue.core.errors import InvalidInput, NotFound
 from retinue.protocols.a2a.tasks import TurnTask
+from retinue.server.context import Call
 from retinue.service.session import SessionService
 from retinue.service.tenancy import Tenancy
 from retinue.threads import to_thread
@@ -24,22 +25,27 @@ class NotAccepted(Exception):
     """Its message never holds the URL, which may be a secret."""
 
 
+async def accept_config(call: Call, config: Config) -> Config:
+    """It then has an id."""
+    if call.confinement:
+        raise a2a.PushNotificationNotSupportedError("You may not have this server post to a URL.")
+    config.id = accept_name(config.id or "default", "id of a push config")
+    if config.ByteSize() > LONGEST:
+        raise InvalidInput(f"A push config may be {LONGEST:,} bytes.")
+    if not all(v.isascii() and v.isprintable() for v in _headers(config).values()):
+        raise InvalidInput("A push config's token and credentials must be printable ASCII.")
+    await call.server.host.options.guard.check(config.url)
+    return config
+
+
 class PushConfigs:
     def __init__(self, tenancy: Tenancy, session: SessionService, request_id: str) -> None:
         self._tenancy, self._session = tenancy, session
         self._catalog = tenancy.inputs.catalog.callbacks
         self._turn = session.id, request_id
 
-    async def set(self, config: Config) -> str:
-        """Returns its id."""
-        id = config.id = accept_name(config.id or "default", "id of a push config")
-        if config.ByteSize() > LONGEST:
-            raise InvalidInput(f"A push config may be {LONGEST:,} bytes.")
-        if not all(v.isascii() and v.isprintable() for v in _headers(config).values()):
-            raise InvalidInput("A push config's token and credentials must be printable ASCII.")
-        await self._tenancy.wiring.options.guard.check(config.url)
-        await self._catalog.set(*self._turn, id, MessageToJson(config))
-        return id
+    async def set(self, accepted: Config) -> None:
+        await self._catalog.set(*self._turn, accepted.id, MessageToJson(accepted))
 
     async def shown(self, task_id: str) -> list[Config]:
         """Without their tokens and credentials."""

@@ -9,10 +9,9 @@ from retinue.core.commands import Command
 from retinue.core.errors import BindingMismatch, InvalidInput, NotFound, SessionNotFound
 from retinue.core.facts import Fact
 from retinue.protocols.a2a.decode import answers_in, content_in
-from retinue.protocols.a2a.push_configs import PushConfigs
-from retinue.protocols.a2a.tasks import CONTEXT_ID, TurnTask
+from retinue.protocols.a2a.push_configs import Config, PushConfigs, accept_config
+from retinue.protocols.a2a.tasks import CONTEXT, CONTEXT_ID, TurnTask
 from retinue.server.agent_sessions import AgentSessions
-from retinue.server.context import Call
 from retinue.service import commands, marks
 from retinue.service.session import SessionService, Writes
 
@@ -28,7 +27,7 @@ async def find_task(sessions: AgentSessions, id: str) -> TurnTask:
 
 async def find_context(sessions: AgentSessions, id: str) -> SessionService | None:
     """It is a session's id, or one that the client made up."""
-    for session_id in id, sessions.id_for("a2a context", id):
+    for session_id in id, sessions.id_for(CONTEXT, id):
         with suppress(SessionNotFound):
             return await sessions.get(session_id)
     return None
@@ -40,23 +39,21 @@ async def send(sessions: AgentSessions, request: a2a.SendMessageRequest) -> Turn
     id = accept_name(message.message_id, "messageId")
     if message.role != a2a.Role.ROLE_USER:
         raise InvalidInput("A client's message has the role ROLE_USER.")
+    push = await _push_in(sessions, request)
     if message.task_id:
         task = await find_task(sessions, message.task_id)
         if message.context_id not in ("", task.context_id, task.session.id):
             raise InvalidInput(f"That task is in the context {task.context_id!r}.")
-        await _set_push(sessions, task.session, task.request_id, request)
+        if push:
+            await PushConfigs(call.tenancy, task.session, task.request_id).set(push)
         await _answer(sessions, task, message)
         return await find_task(sessions, task.id)
     prompt = commands.prompt(content_in(message, call.server.limits), id)
     session = await _session_for(sessions, message)
-    await _set_push(sessions, session, id, request)
+    if push:
+        await PushConfigs(call.tenancy, session, id).set(push)
     turn = await session.prompt(prompt, may_repeat=True)
     return await TurnTask.read(call.tenancy, session, turn.id)
-
-
-def check_may_push(call: Call) -> None:
-    if call.confinement:
-        raise a2a.PushNotificationNotSupportedError("You may not have this server post to a URL.")
 
 
 async def _session_for(sessions: AgentSessions, message: a2a.Message) -> SessionService:
@@ -64,19 +61,13 @@ async def _session_for(sessions: AgentSessions, message: a2a.Message) -> Session
         return await sessions.named("a2a message", message.message_id)
     if session := await find_context(sessions, accept_name(id, "contextId")):
         return session
-    return await sessions.named("a2a context", id, metadata={CONTEXT_ID: id})
+    return await sessions.named(CONTEXT, id, metadata={CONTEXT_ID: id})
 
 
-async def _set_push(
-    sessions: AgentSessions,
-    session: SessionService,
-    request_id: str,
-    request: a2a.SendMessageRequest,
-) -> None:
-    if request.configuration.HasField("task_push_notification_config"):
-        check_may_push(sessions.call)
-        configs = PushConfigs(sessions.call.tenancy, session, request_id)
-        await configs.set(request.configuration.task_push_notification_config)
+async def _push_in(sessions: AgentSessions, request: a2a.SendMessageRequest) -> Config | None:
+    if not request.configuration.HasField("task_push_notification_config"):
+        return None
+    return await accept_config(sessions.call, request.configuration.task_push_notification_config)
 
 
 async def _answer(sessions: AgentSessions, task: TurnTask, message: a2a.Message) -> None:

@@ -12,6 +12,7 @@ from retinue.core.status import Status
 from retinue.protocols.a2a import encode
 from retinue.protocols.a2a.encode import S
 from retinue.runtimes.a2a.parts import part_of
+from retinue.server.client_threads import session_id_of
 from retinue.server.wire import moment
 from retinue.service.session import SessionService
 from retinue.service.tenancy import Tenancy
@@ -22,6 +23,7 @@ from retinue.views import events as e
 CONTEXT_ID = "a2a_context_id"
 """The key in a session's metadata for the id that its client chose, if it did."""
 
+CONTEXT = "a2a context"  # what such an id is the name of
 ANSWER = "answer"
 
 Update = a2a.TaskStatusUpdateEvent | a2a.TaskArtifactUpdateEvent
@@ -31,8 +33,11 @@ def task_id(session_id: str, turn_id: str) -> str:
     return f"{session_id}:{turn_id}"
 
 
-def context_id(session: SessionService) -> str:
-    return str(session.binding.metadata.get(CONTEXT_ID, session.id))
+def context_id(tenant: str, session: SessionService) -> str:
+    """The chosen id only where it leads back here: not in a branch, nor for another user."""
+    chosen = str(session.binding.metadata.get(CONTEXT_ID))
+    named = session_id_of(tenant, session.binding.expert_id, CONTEXT, chosen)
+    return chosen if named == session.id else session.id
 
 
 class TurnTask:
@@ -45,7 +50,7 @@ class TurnTask:
 
     def __init__(self, tenancy: Tenancy, session: SessionService, turn_id: str) -> None:
         self.session, self.turn_id, self._tenancy = session, turn_id, tenancy
-        self.id, self.context_id = task_id(session.id, turn_id), context_id(session)
+        self.id, self.context_id = task_id(session.id, turn_id), context_id(tenancy.tenant, session)
         self._reply, self._streamed = 0, list[str]()  # the last that had fragments, and those
 
     @classmethod

@@ -7,7 +7,6 @@ from ag_ui import core as ui
 from ag_ui.encoder import EventEncoder
 from fastapi import Response
 from pydantic import Field
-from sse_starlette import ServerSentEvent
 
 from retinue.core import errors as e
 from retinue.protocols.ag_ui.decode import new_messages, prompt_of
@@ -17,7 +16,7 @@ from retinue.protocols.ag_ui.validation import brief_in, check_input
 from retinue.server.auth import keyed_router
 from retinue.server.client_threads import ClientThread, Stopped, stop
 from retinue.server.context import Call, Caller
-from retinue.server.streams import STREAMING, EventStream
+from retinue.server.streams import COMMENT_PING, STREAMING, EventStream
 from retinue.server.wire import Id, Wire
 from retinue.service import marks
 
@@ -27,7 +26,6 @@ ROUTERS = [router]
 Events = AsyncGenerator[ui.BaseEvent]
 
 _THREAD_REFUSES = e.TicketError, e.Refused, e.RequestConflict, e.BindingMismatch, e.SessionClosed
-_PING = ServerSentEvent(comment="ping", sep="\n")  # A client takes any data for an event.
 _encode = EventEncoder().encode
 
 
@@ -53,7 +51,7 @@ async def run_ag_ui(call: Caller, agent_id: str, body: ui.RunAgentInput) -> Resp
             events = await _run(call, thread, body)
         except _THREAD_REFUSES as refusal:  # The protocol wants these as events.
             events = _only(ui.RunErrorEvent(message=str(refusal), code=refusal.code))
-    return EventStream(call, _frames(body, thread, events), _PING)
+    return EventStream(call, _frames(body, thread, events), COMMENT_PING)
 
 
 @router.post("/{agent_id}/ag-ui/stop")

@@ -4,7 +4,6 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from fastapi import Response
-from sse_starlette import ServerSentEvent
 
 from retinue.core import errors as e
 from retinue.protocols.ai_sdk.history import last_shown, messages_of
@@ -17,7 +16,7 @@ from retinue.server.client_threads import ClientThread, Stopped, stop
 from retinue.server.context import Call, Caller
 from retinue.server.errors import unsupported
 from retinue.server.responses import respond
-from retinue.server.streams import STREAMING, EventStream, frame
+from retinue.server.streams import COMMENT_PING, STREAMING, EventStream, frame
 
 router = keyed_router("/v1/retinue/agents/{agent_id}/ai-sdk", "retinue")
 ROUTERS = [router]
@@ -25,7 +24,6 @@ ROUTERS = [router]
 Chunks = AsyncGenerator[list[Json]]
 
 _HEADERS = {"x-vercel-ai-ui-message-stream": "v1"}
-_PING = ServerSentEvent(comment="ping", sep="\n")  # A client takes any data for a chunk.
 
 
 class _Chat(ClientThread):
@@ -37,7 +35,7 @@ async def send_to_chat(call: Caller, agent_id: str, body: ChatRequest) -> Respon
     """Send a message, or answers to the calls in one. It is safe to repeat."""
     with call.server.quotas.open_stream(call.key):  # A caller who is over it starts no work.
         chunks = await _send(call, _Chat(call, agent_id, body.id), body)
-    return EventStream(call, _frames(chunks), _PING, _HEADERS)
+    return EventStream(call, _frames(chunks), COMMENT_PING, _HEADERS)
 
 
 @router.get("/{chat_id}/stream", **STREAMING)
@@ -46,7 +44,7 @@ async def resume_chat(call: Caller, agent_id: str, chat_id: str) -> Response:
     session = await _Chat(call, agent_id, chat_id).find()
     if session is None or (turn_id := await last_shown(session)) is None:
         return Response(status_code=204)
-    return EventStream(call, _frames(watch(session, turn_id)), _PING, _HEADERS)
+    return EventStream(call, _frames(watch(session, turn_id)), COMMENT_PING, _HEADERS)
 
 
 @router.get("/{chat_id}/messages")
