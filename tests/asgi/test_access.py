@@ -69,6 +69,8 @@ async def test_a_user_begins_sessions_as_allowed_and_sets_nothing_on_them(app, u
     for refused in {"agent": "clerk"}, {"metadata": {"role": "boss"}}, {"budget": None}:
         response = await ann.post("/v1/sessions", json={"agent": "porter"} | refused)
         assert response.status_code == 403, refused
+    form = (await ann.get("/console/new")).text
+    assert "porter" in form and "clerk" not in form
     id = (await ann.post("/v1/sessions", json={"agent": "porter", "title": "Hers"})).json()["id"]
     assert (await ann.post(f"/v1/sessions/{id}", json={"metadata": {"user": "b"}})).is_error
     await ann.post(f"{OWN}/{id}/branch")

@@ -46,6 +46,8 @@ async def agent_page(
         if found.next:
             return Page(data=stored, next_page=found.next)
     experts = call.server.declared.experts if 0 in created else ()
+    if call.confinement and (allowed := call.confinement.experts) is not None:
+        experts = [each for each in experts if each.id in allowed]
     end = start + limit - len(stored)
     data = [*stored, *(shown_declared(call, each) for each in experts[start:end])]
     return Page(data=data, next_page=f"{_FILE_PAGE}{end}" if end < len(experts) else None)

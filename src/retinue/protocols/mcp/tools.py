@@ -37,7 +37,6 @@ _SCHEMA = {
 
 async def tool_page(call: Call, cursor: str | None) -> types.ListToolsResult:
     page = await agent_page(call, Period(), False, PAGE, cursor)
-    allowed = call.confinement.experts if call.confinement else None
     tools = [
         types.Tool(
             name=tool_name(agent.id),
@@ -46,7 +45,6 @@ async def tool_page(call: Call, cursor: str | None) -> types.ListToolsResult:
             input_schema=_SCHEMA,
         )
         for agent in page.data
-        if allowed is None or agent.id in allowed
     ]
     return types.ListToolsResult(tools=tools, next_cursor=page.next_page)
 
