@@ -2,11 +2,10 @@
 
 import base64
 
-from tests.ai_sdk.chat import Chat, outline
+from tests.ai_sdk.chat import outline
 from tests.server.flows import calling, delegating
 from tests.support.files import PDF, picture
 from tests.support.provider import Call, Status, Stream, Think
-from tests.support.server import MODEL, ServerProcess
 
 BOOK = Call("book", {"city": "Oslo"})
 
@@ -148,15 +147,11 @@ def test_regenerating_and_editing_rewind_the_session(model, chat):
     assert chat.agrees_with_the_server()
 
 
-def test_a_turn_goes_on_after_the_server_is_killed(node, database, provider, tmp_path):
-    provider.script(BOOK, Stream("Lost words", end="stall"), "It is booked.")
-    settings = {"api_key": "a-key-for-the-test", "model": MODEL, "heartbeat_timeout": 2}
-    experts = "tests.ag_ui.experts:EXPERTS"
-    with ServerProcess(database, provider, tmp_path, experts, **settings) as server:
-        chat = Chat(node, server, settings["api_key"]).send("Book")
-        answer = {"id": chat.parts("tool-book")[0]["toolCallId"], "approved": True}
-        chat.do("addToolApprovalResponse", answer, until="Lost words")
-        server.kill()
-        assert chat.do().error
-        server.start()
-        assert chat.do("resumeStream").shown[1] == ["tool-book output-available", "It is booked."]
+def test_a_turn_goes_on_after_the_server_is_killed(server, model, chat):
+    model.script(BOOK, Stream("Lost words", end="stall"), "It is booked.")
+    answer = {"id": chat.send("Book").parts("tool-book")[0]["toolCallId"], "approved": True}
+    chat.do("addToolApprovalResponse", answer, until="Lost words")
+    server.kill()
+    server.start()
+    assert chat.do().error
+    assert chat.do("resumeStream").shown[1] == ["tool-book output-available", "It is booked."]

@@ -1,21 +1,17 @@
 """A page that has a session's token in place of a key, and is of another origin than the server."""
 
 import time
-from contextlib import contextmanager
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import pytest
 
 from retinue import InvalidInput
 from retinue.server.settings import Settings
 from tests.ai_sdk.chat import Chat, path, said
+from tests.ai_sdk.website import website
 from tests.server.flows import calling
 from tests.support.browser import chromium
 from tests.support.programs import require
 from tests.support.provider import Call
-from tests.support.server import MODEL, ServerProcess
 
 
 def mint(http, **options):
@@ -57,15 +53,6 @@ def test_a_token_ends_with_its_time_or_with_its_key(server):
     assert status(lasting) == 401
 
 
-@contextmanager
-def website(folder):
-    pages = partial(SimpleHTTPRequestHandler, directory=folder)
-    with ThreadingHTTPServer(("127.0.0.1", 0), pages) as site:
-        Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{site.server_port}"
-        site.shutdown()
-
-
 FETCH = """([url, token, body]) => fetch(url, {
     method: "POST",
     headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
@@ -73,27 +60,33 @@ FETCH = """([url, token, body]) => fetch(url, {
 }).then((response) => response.text(), () => "blocked")"""
 
 
-def test_chromium_lets_only_an_allowed_origin_call_and_only_the_api(provider, tmp_path):
-    provider.script("Hello.")
-    with website(tmp_path) as allowed, website(tmp_path) as other:
-        arguments = "tests.ag_ui.experts:EXPERTS", "--cors-origin", f"{allowed.upper()}/"
-        database, settings = str(tmp_path / "a.db"), {"model": MODEL, "api_key": "own-key"}
-        with (
-            ServerProcess(database, provider, tmp_path, *arguments, **settings) as server,
-            server.http("own-key") as backend,
-            chromium(require("chromium")) as browser,
-        ):
-            (token, id), page = mint(backend), browser.new_page()
+def test_chromium_lets_only_an_allowed_origin_call_and_only_the_api(
+    server, model, http, allowed, tmp_path
+):
+    model.script("Hello.")
+    with website(tmp_path) as other, chromium(require("chromium")) as browser:
+        (token, id), page = mint(http), browser.new_page()
 
-            def post(origin, route, token=token):
-                page.goto(origin)
-                body = {"id": id, "messages": [said("Hi")]}
-                return page.evaluate(FETCH, [server.url + route, token, body])
+        def post(origin, route, token=token):
+            page.goto(origin)
+            body = {"id": id, "messages": [said("Hi")]}
+            return page.evaluate(FETCH, [server.url + route, token, body])
 
-            assert post(other, path()) == "blocked" and provider.requests == []
-            assert "Hello." in post(allowed, path())
-            assert "has expired" in post(allowed, path(), "rts_unknown")
-            assert post(allowed, "/console/sign-in") == "blocked"
+        assert post(other, path()) == "blocked" and model.requests == []
+        assert "Hello." in post(allowed, path())
+        assert "has expired" in post(allowed, path(), "rts_unknown")
+        assert post(allowed, "/console/sign-in") == "blocked"
+
+
+def test_a_page_may_read_the_id_of_its_mcp_connection(http, allowed):
+    client = {"name": "page", "version": "1"}
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
+    headers = http.post(
+        "/v1/retinue/mcp",
+        json={"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello},
+        headers={"origin": allowed, "accept": "application/json, text/event-stream"},
+    ).headers
+    assert "mcp-session-id" in {*headers} & {*headers["access-control-expose-headers"].split(", ")}
 
 
 def test_an_origin_is_taken_as_a_browser_spells_it_or_is_refused():

@@ -76,6 +76,13 @@ async def test_a_form_on_another_site_cannot_post_in_a_users_name(app, ann):
         assert response.status_code == status, headers
 
 
+async def test_which_origins_may_call_is_left_to_the_app(app, monkeypatch):
+    monkeypatch.setenv("RETINUE_CORS_ORIGINS", '["*"]')
+    async with serving(router(app, authorize=lambda _: Access("ann"))) as client:
+        response = await client(origin="https://other.example").get("/v1/sessions")
+    assert "access-control-allow-origin" not in response.headers
+
+
 async def test_an_id_with_a_slash_is_found_under_a_prefix(app, ann, bob):
     await app.create_session(clerk, session_id="a/b %", metadata={"user": "ann"})
     assert (await ann.get("/v1/sessions/a%2Fb%20%25")).json()["id"] == "a/b %"

@@ -30,7 +30,8 @@ def create_api(server: Server, routers: Sequence[APIRouter]) -> ASGIApp:
         api.include_router(router)
     api.router.default = _no_route
     handle_errors(api)
-    return Observed(with_cors(keeping_slashes(api), server.settings.cors_origins), server.metrics)
+    origins = () if server.authorize else server.settings.cors_origins  # An app has its own rules.
+    return Observed(with_cors(keeping_slashes(api), origins), server.metrics)
 
 
 async def _no_route(scope: Scope, receive: Receive, send: Send) -> None:

@@ -8,7 +8,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from retinue.server.errors import ApiError
 
-_EXPOSED = "content-disposition", "idempotent-replayed", "request-id", "retry-after"
+_EXPOSED = (
+    "content-disposition",
+    "idempotent-replayed",
+    "mcp-session-id",
+    "request-id",
+    "retry-after",
+)
 
 
 def with_cors(app: ASGIApp, origins: Sequence[str]) -> ASGIApp:
