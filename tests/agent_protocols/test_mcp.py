@@ -20,6 +20,7 @@ from tests.agent_protocols.support import (
     stdio_env,
     turns_in,
 )
+from tests.support.plain_http import PLAIN
 from tests.support.provider import Call, Status, Stream
 
 both_eras = pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
@@ -28,7 +29,7 @@ both_eras = pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
 @asynccontextmanager
 async def connect(server, mode="auto", key=None, **options):
     headers = {"authorization": f"Bearer {key or server.key}"}
-    async with httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False) as http:
+    async with httpx2.AsyncClient(headers=headers, **PLAIN) as http:
         transport = streamable_http_client(f"{server.url}/v1/retinue/mcp", http_client=http)
         async with Client(transport, mode=mode, **options) as client:
             yield client
@@ -236,11 +237,14 @@ async def test_no_other_key_has_the_session_or_the_connection(server, model):
             assert response.status_code == status
 
 
-async def test_on_stdio_a_turn_outlasts_its_process(provider, tmp_path):
-    provider.script(Call("add", {"a": 1, "b": 2}), Stream("Lost", end="stall"), BOOK, repeat_result)
+async def test_on_stdio_a_turn_outlasts_a_kill_and_then_a_closed_client(provider, tmp_path):
+    """The second client is written out, to see that what `add` prints is not in its way."""
+    add = Call("add", {"a": 1, "b": 2})
+    provider.script(BOOK, repeat_result, Stream("Lost", end="stall"), add, BOOK)
     database, user = tmp_path / "retinue.db", User({"approved": True})
     before = set(psutil.Process().children())
-    async with on_stdio(provider, database, mode="legacy") as client:
+    async with on_stdio(provider, database, elicitation_callback=user.fill) as client:
+        assert texts(await client.call_tool("clerk", {"prompt": "Book"}))[0] == "Booked in Oslo."
         call = client.call_tool("clerk", {"prompt": "Go"}, progress_callback=user.see)
         calling = asyncio.create_task(call)
         id = await user.session
@@ -249,29 +253,17 @@ async def test_on_stdio_a_turn_outlasts_its_process(provider, tmp_path):
         process.kill()
         with pytest.raises(MCPError):
             await calling
-    async with on_stdio(provider, database, elicitation_callback=user.fill) as client:
-        result = await client.call_tool("clerk", {"prompt": "", "session_id": id})
-    assert texts(result)[0] == "Booked in Oslo."
-    assert await turns_in(database, id) == ["succeeded"]
 
-
-def test_on_stdio_the_output_is_only_the_protocols_and_closing_stops_no_turn(provider, tmp_path):
-    provider.script(Call("add", {"a": 1, "b": 2}), BOOK)
     hello = rpc("initialize", **HELLO["params"] | {"capabilities": {"elicitation": {}}})
     ready = {"jsonrpc": "2.0", "method": "notifications/initialized"}
-    call = rpc("tools/call", name="clerk", arguments={"prompt": "Go"}) | {"id": 2}
-    command = stdio_command("mcp", "clerk", tmp_path / "retinue.db")
+    wait = rpc("tools/call", name="clerk", arguments={"prompt": "", "session_id": id}) | {"id": 2}
+    command = stdio_command("mcp", "clerk", database)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     with subprocess.Popen(command, env=stdio_env(provider), **pipes) as process:
-        print(*map(json.dumps, (rpc(7), hello, ready, call)), sep="\n", file=process.stdin)
+        print(*map(json.dumps, (rpc(7), hello, ready, wait)), sep="\n", file=process.stdin)
         refusal, _, question = (json.loads(process.stdout.readline()) for _ in range(3))
         process.stdin.close()
         assert process.wait() == 0
     assert refusal["error"]["code"] == types.INVALID_REQUEST
     assert question["method"] == "elicitation/create"
-
-    async def open_tickets():
-        async with App(str(tmp_path / "retinue.db"), drive=False) as app:
-            return [ticket.tool for ticket in await app.list_tickets()]
-
-    assert asyncio.run(open_tickets()) == ["book"]
+    assert await turns_in(database, id) == ["awaiting"]
