@@ -22,6 +22,7 @@ def running(tmp_path_factory):
     """Its key is of the tenant that the library sees. A test that kills it starts it again."""
     folder = tmp_path_factory.mktemp("agent-protocols")
     settings = {"model": MODEL, "api_key": KEY, "allow_addresses": '["127.0.0.1"]'}
+    settings["heartbeat_timeout"] = 2  # for which a killed server keeps the posting of pushes
     database = str(folder / "retinue.db")
     with (
         Provider() as provider,
