@@ -27,7 +27,8 @@ async def site(database):
         api = FastAPI()
         api.mount("/ai", router(app, authorize=authorize))
         async with serving(api, "/ai") as client:
-            yield SimpleNamespace(url=str(client().base_url).rstrip("/"), users=users, app=app)
+            url = str(client().base_url).rstrip("/")
+            yield SimpleNamespace(url=url, client=client, users=users, app=app)
 
 
 async def test_over_a2a(site):
@@ -48,8 +49,9 @@ async def test_over_a2a(site):
         assert not (await bob.list_tasks(listing)).tasks
         with pytest.raises(a2a.InvalidParamsError, match="may not approve"):
             await send(bob, "approve", task=his)
+        config = a2a.TaskPushNotificationConfig(task_id=his.id, url=site.url)
         with pytest.raises(a2a.PushNotificationNotSupportedError):
-            await send(bob, "Hi", task_push_notification_config={"url": site.url})
+            await bob.create_task_push_notification_config(config)
         assert state(await get(bob, his)) == "INPUT_REQUIRED"
         assert answer(await send(ann, "approve", task=hers)) == "Booked for ann."
 
@@ -84,6 +86,55 @@ async def test_a_user_who_is_signed_out_meanwhile_gets_no_answer_over_mcp(site):
         result = await ann.call_tool("clerk", {"prompt": "Book"})
         site.users["ann"] = Access("ann")
     assert test_mcp.texts(result) == ["You are not signed in."]
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("why", ["no session", "may not approve"])
+async def test_a_form_counts_only_if_its_user_may_still_answer(site, why):
+    async def approve_late(context, form):
+        [ticket] = await site.app.list_tickets()
+        if why == "no session":
+            await (await site.app.get_session(ticket.session_id)).update(metadata={"user": "bob"})
+        else:
+            site.users["ann"] = Access("ann", may_approve=False)
+        return await test_mcp.User({"approved": True}).fill(context, form)
+
+    async with test_mcp.connect(site, "legacy", "ann", elicitation_callback=approve_late) as ann:
+        result = await ann.call_tool("clerk", {"prompt": "Book"})
+    assert len(await site.app.list_tickets()) == 1 and why in test_mcp.texts(result)[0]
+
+
+@pytest.mark.sqlite
+async def test_a_cancel_stops_no_turn_of_a_session_that_is_now_anothers(site):
+    site.users["boss"], asked = Access("boss", admin=True), asyncio.Event()
+
+    async def linger(context, form):
+        asked.set()
+        await asyncio.Future()
+
+    async with test_mcp.connect(site, "legacy", "ann", elicitation_callback=linger) as ann:
+        calling = asyncio.create_task(ann.call_tool("clerk", {"prompt": "Book"}))
+        await asked.wait()
+        [ticket] = await site.app.list_tickets()
+        await (await site.app.get_session(ticket.session_id)).update(metadata={"user": "bob"})
+        calling.cancel()
+        boss = site.client(authorization="Bearer boss")
+        while "retinue_open_streams 0" not in (await boss.get("/metrics")).text:
+            await asyncio.sleep(0.02)
+    assert len(await site.app.list_tickets()) == 1
+
+
+@pytest.mark.sqlite
+async def test_a_message_whose_push_config_is_refused_begins_no_session(site):
+    site.users["boss"] = Access("boss", admin=True)
+    for user, url, refusal in (
+        ("ann", site.url, a2a.PushNotificationNotSupportedError),
+        ("boss", "no address", a2a.InvalidParamsError),
+    ):
+        async with a2a_client.connect(site, key=user) as client:
+            with pytest.raises(refusal):
+                await send(client, "Hi", task_push_notification_config={"url": url})
+    assert not await site.app.list_sessions()
 
 
 async def test_an_admins_push_config_is_deleted_with_its_session(site):

@@ -119,11 +119,13 @@ class Call:
         self._opened.add(id)
         return session
 
-    async def check_again(self) -> None:
-        """Raises if the caller would no longer be let in, or at the sessions that they opened."""
-        if self.identify and (now := Call(self.server, *await self.identify())).confinement:
+    async def check_again(self) -> "Call":
+        """The caller as of now. Raises if they would not be let in, or at a session they opened."""
+        now = Call(self.server, *await self.identify()) if self.identify else self
+        if now.confinement:
             for id in self._opened:
                 await now.tenancy.record(id)
+        return now
 
     async def details(self, session: SessionService) -> Details:
         return Details.decode(await self.directory.details(session.id))

@@ -12,6 +12,7 @@ from mcp import MCPError, types
 from mcp.server import ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
+from starlette.exceptions import HTTPException
 
 from retinue.core.acceptance import accept_name, accept_prompt
 from retinue.core.commands import Interrupt
@@ -60,8 +61,7 @@ class AgentCall:
             return encode.refusal(translate(error).detail, session.id)
         except anyio.get_cancelled_exc_class():
             if self._is_cancelled():
-                with anyio.move_on_after(STOP_GRACE, shield=True), suppress(RetinueError):
-                    await session.submit([Interrupt(turn_id)])
+                await self._stop(session, turn_id)
             raise
         finally:
             beating.cancel()
@@ -119,7 +119,9 @@ class AgentCall:
                 filled = await watch.answer_to(tickets[0], self._elicit(tickets[0]))
             except MCPError:  # It could not show the form after all.
                 return encode.awaiting(session.id, tickets)
-            await self._take(session, {tickets[0].id: filled} if filled else {})
+            if filled:  # The form may have been open for long, and its user have lost the right.
+                now = await self._call.check_again()
+                await self._take(await now.session(session.id), {tickets[0].id: filled})
 
     async def _elicit(self, ticket: Ticket) -> types.ElicitResult:
         form, context = form_for(ticket), self._context
@@ -132,6 +134,11 @@ class AgentCall:
             if isinstance(filled := forms.get(ticket.id), types.ElicitResult):
                 with suppress(TicketError):  # It has closed meanwhile, and the turn has gone on.
                     await session.submit([answer_in(self._call, ticket, filled)])
+
+    async def _stop(self, session: SessionService, turn_id: str) -> None:
+        with anyio.move_on_after(STOP_GRACE, shield=True), suppress(RetinueError, HTTPException):
+            await self._call.check_again()
+            await session.submit([Interrupt(turn_id)])
 
     async def _beat(self) -> None:
         with suppress(MCPError, anyio.BrokenResourceError, anyio.ClosedResourceError):
