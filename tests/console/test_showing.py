@@ -71,8 +71,10 @@ def test_a_session_says_why_it_failed_or_waits(user, server):
 
 def test_a_session_at_its_budget_says_so(user):
     budget = {"type": "limit", "max_list_cost": {"amount": "0", "currency": "USD"}}
-    user.open(user.start("Hello", budget=budget))
-    expect(user.page.locator("#why")).to_contain_text("of its budget")
+    user.open(user.start("Hello", budget=budget, until="awaiting"))
+    user.sees(".why", "Waits for a higher budget")
+    user.page.goto("/console")
+    user.sees(".why", "Waits for a higher budget")
 
 
 def test_a_deleted_file_leaves_the_list(user, server):

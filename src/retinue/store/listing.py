@@ -21,7 +21,8 @@ _ONLY_AMONG = {
     "running": "AND key IN (SELECT key FROM sessions WHERE wake_at >= 0)",
     "awaiting": "AND key IN (SELECT session FROM tickets WHERE closed IS NULL AND key > 0)",
 }
-"""Few sessions are in these phases, which have no index. Each of them is in one that is."""
+"""Few sessions are in these phases, which have no index. Each is in one that is, but for one that
+awaits only a higher budget, which is left out."""
 
 
 class Criterion(NamedTuple):

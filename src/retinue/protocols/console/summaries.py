@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
+from retinue.core.budget import reached
 from retinue.core.content import text_of
 from retinue.core.errors import RetinueError, SessionNotFound
 from retinue.core.facts import Failure, Ticket
@@ -23,6 +24,8 @@ from retinue.service.session import SessionService
 
 LONGEST_REPLAY = 200
 """Facts. The list does not say why a session waits if it would have to read more."""
+
+_BUDGET = "a higher budget"
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Summary:
     def at(self, state: State, lacks: str | None = None) -> "Summary":
         """As of a state with its turns. It `lacks` something if no process drives it."""
         info, wait = structs.replace(self.info, status=session_phase(state)), parked(state)
+        if any(run.paused for run in state.active()):
+            lacks = _BUDGET
         if wait and not lacks:
             return replace(self, info=info, waiting_for=wait.waiting_for, waiting_until=wait.until)
         return replace(self, info=info, waiting_for=lacks, waiting_until=None)
@@ -86,13 +91,19 @@ async def rows_of(call: Call, sessions: Sequence[Listed]) -> list[Summary]:
     rows = await _summarise(call, sessions)
     for n, listed in enumerate(sessions):
         record = listed.record
-        if record.phase == "running" and record.lease.holder is None:
+        if record.phase == "awaiting" and _is_at_its_budget(record.checkpoint):
+            rows[n] = replace(rows[n], waiting_for=_BUDGET)
+        elif record.phase == "running" and record.lease.holder is None:
             rows[n] = replace(rows[n], waiting_for="a process, or a time")
             if record.checkpoint.head - record.floor <= LONGEST_REPLAY:
                 with suppress(RetinueError):
                     state = await call.directory.state(listed)
                     rows[n] = rows[n].at(state, None if parked(state) else "a process")
     return rows
+
+
+def _is_at_its_budget(state: State) -> bool:
+    return bool(state.budget and reached(state.budget, state.usage.total_tokens, state.spent))
 
 
 async def _summarise(call: Call, sessions: Sequence[Listed]) -> list[Summary]:
