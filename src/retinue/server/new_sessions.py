@@ -98,7 +98,8 @@ async def prepare_session(
     stored, own = isinstance(agent, SessionAgent), call.server.declared.session_options
     if budget is not None:
         check_max_budget(call, budget)
-    sandbox = await sandbox_of(environment, secrets)
+    budget = budget or declared_budget(call, agent)
+    sandbox = await sandbox_of(environment, secrets, call.server.settings.package_hosts)
     if isinstance(agent, SessionAgent):
         agent, own = definition_of(agent, call.server.settings, {}), {}
     supplies = Supplies(call, of_file=not stored)
@@ -110,7 +111,7 @@ async def prepare_session(
         else sandbox,
         [*[await supplies.adopt(each) for each in own.get("inputs", ())], *inputs],
         metadata,
-        budget or declared_budget(call, agent),
+        budget,
         retention=own.get("retention"),
         commands=commands,
         adopt=supplies.adopt,
