@@ -42,7 +42,7 @@ def runs_of(client, deployment, **filters):
     return list(client.beta.deployment_runs.list(deployment_id=deployment.id, **filters))
 
 
-def test_a_run_starts_a_session_of_the_pinned_version(server, client):
+def test_a_run_starts_a_session_of_the_pinned_version(server, client, http):
     server.provider.script(lambda request: request.instructions.split()[0])
     agent, deployments = new_agent(client, system="First"), client.beta.deployments
     brief = {"type": "system.message", "content": [{"type": "text", "text": "Be brief."}]}
@@ -61,6 +61,8 @@ def test_a_run_starts_a_session_of_the_pinned_version(server, client):
     assert deployments.update(made.id, agent=agent.id, schedule=None).agent.version == 2
     assert deployments.pause(made.id).paused_reason.type == "manual"
     by_hand = deployments.run(made.id)
+    branch = http.post(f"/v1/retinue/sessions/{by_hand.session_id}/branch").json()["id"]
+    assert client.beta.sessions.retrieve(branch).deployment_id is None
     session = client.beta.sessions.retrieve(by_hand.session_id)
     assert eventually(lambda: said(history(client, session))) == ["Second"]
     assert runs_of(client, made, trigger_type="manual") == [by_hand]

@@ -72,7 +72,7 @@ async def create_branch(call: Caller, session_id: str, body: NewBranch | None = 
     )
     title = body.title or details.title_at(source.state)
     update = UpdateSession(title, details.metadata_at(source.binding, source.state))
-    fresh = {"revision": 0, "archived_at": None, "title": None, "metadata": None}
+    fresh = {"revision": 0} | dict.fromkeys(["archived_at", "title", "metadata", "deployment_id"])
     also = [details.model_copy(update=fresh).saving(branch.id), *call.receipt(branch, branch.id)]
     await call.tenancy.branch(source, body.after_turn, branch.id, None, also)
     if update != UpdateSession(None, source.binding.metadata_at(source.state)):
