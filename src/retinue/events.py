@@ -67,6 +67,7 @@ from retinue.core.facts import (
     TicketOpened,
     TurnBriefed,
     UsageMetered,
+    WorkspaceSaved,
 )
 from retinue.core.facts import Fact as Event
 
@@ -135,4 +136,5 @@ __all__ = [
     "TicketOpened",
     "TurnBriefed",
     "UsageMetered",
+    "WorkspaceSaved",
 ]

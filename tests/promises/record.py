@@ -38,6 +38,8 @@ from retinue import (
     workspace_tools,
 )
 from retinue.app.edge import wiring_of
+from retinue.core.commands import SaveWorkspace
+from retinue.core.facts import Snapshot
 from retinue.testing import Crash, ScriptedModel, call
 from tests.promises import cast
 from tests.promises.reading import read_library
@@ -189,6 +191,13 @@ async def crash(database, session_id):
         await crashed.wait()
 
 
+async def name_a_snapshot(app):
+    """Only the fact, since these databases have no storage."""
+    session = await app.create_session(cast.reader, session_id="snapshot")
+    live = await wiring_of(app).engine.session(session.id)
+    await live.commit(SaveWorkspace(Snapshot("1-0123456789abcdef", "0" * 64)))
+
+
 async def use_the_library(database, scratch):
     await crash(database, "recovered")
     async with App(database, heartbeat_timeout=1) as app:
@@ -200,6 +209,7 @@ async def use_the_library(database, scratch):
         await take_control(app)
         await automate(app)
         await compute(app)
+        await name_a_snapshot(app)
     await suffer(database)
     await crash(database, "crashed")
 

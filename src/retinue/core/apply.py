@@ -71,6 +71,8 @@ def apply(state: State, fact: Fact) -> State:
             return replace(state, title=fact.title, metadata=fact.metadata)
         case f.ManifestRevised():
             return replace(state, revision=fact.revision)
+        case f.WorkspaceSaved():
+            return replace(state, snapshot=fact.snapshot)
         case f.InstructionsAdded():
             return replace(state, added_instructions=(*state.added_instructions, fact.text))
         case f.ThreadArchived():

@@ -18,6 +18,7 @@ from retinue.core.facts import (
     Operation,
     OutcomeDefined,
     RequestSpec,
+    Snapshot,
     Summarised,
     SummaryDrafted,
     Thread,
@@ -127,6 +128,12 @@ class ArchiveThread(Struct, frozen=True):
 
 class Revise(Struct, frozen=True):
     """The manifest's next revision is stored in the same commit."""
+
+
+class SaveWorkspace(Struct, frozen=True):
+    """The snapshot is durable already."""
+
+    snapshot: Snapshot
 
 
 class Observe(Struct, frozen=True):
@@ -385,5 +392,6 @@ Command = (
     | Unpark
     | ThreadCommand
     | SessionCommand
+    | SaveWorkspace
     | DriverCommand
 )

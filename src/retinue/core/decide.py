@@ -4,7 +4,7 @@ from retinue.core import commands as c
 from retinue.core import facts as f
 from retinue.core.commands import Command
 from retinue.core.decision import Decision, Moment
-from retinue.core.errors import SessionClosed
+from retinue.core.errors import Refused, SessionClosed
 from retinue.core.facts import Failure
 from retinue.core.rules import (
     calls,
@@ -88,6 +88,8 @@ def _decide(d: Decision, command: Command) -> None:
         case c.Revise():
             _check_open(state)
             d.emit_at("", state.root.id, "", f.ManifestRevised(state.revision + 1))
+        case c.SaveWorkspace():
+            _save_workspace(d, command.snapshot)
         case c.Observe():
             if not state.closed:
                 d.emit_at(command.turn_id, command.thread_id, command.run_id, command.fact)
@@ -110,6 +112,15 @@ def _decide(d: Decision, command: Command) -> None:
 def _check_open(state: State) -> None:
     if state.closed:
         raise SessionClosed(f"Session {state.session_id} is closed. Branch it, or start another.")
+
+
+def _save_workspace(d: Decision, snapshot: f.Snapshot) -> None:
+    """Only onto the one that it was taken from, which is what makes collecting garbage safe."""
+    if snapshot == (last := d.state.snapshot) or d.state.closed:
+        return
+    if snapshot.number != (last.number + 1 if last else 1):
+        raise Refused("The workspace was changed meanwhile. Try again.", code="workspace_changed")
+    d.emit_at("", d.state.root.id, "", f.WorkspaceSaved(snapshot))
 
 
 def _fail(d: Decision, run: Run, fail: c.Fail) -> None:

@@ -685,6 +685,24 @@ class HostRefused(_Fact, frozen=True, tag="workspace.host_refused"):
     reason: str
 
 
+class Snapshot(Struct, frozen=True):
+    """A state of a session's files, in storage. Its id begins with its number in the session."""
+
+    id: str
+    sha256: str
+
+    @property
+    def number(self) -> int:
+        return int(self.id.partition("-")[0])
+
+
+class WorkspaceSaved(_Fact, frozen=True, tag="workspace.saved"):
+    """The workspace has changed, and whoever drives the session next starts from this snapshot."""
+
+    type: ClassVar[Literal["workspace.saved"]]
+    snapshot: Snapshot
+
+
 class AttachmentMoved(_Fact, frozen=True, tag="mcp.attachment_moved"):
     """The connection to an MCP server changes its state."""
 
@@ -757,6 +775,7 @@ Fact = (
     | UsageMetered
     | SessionUpdated
     | ManifestRevised
+    | WorkspaceSaved
     | Observation
     | SessionEnded
 )

@@ -14,6 +14,7 @@ from retinue.core.facts import (
     Failure,
     OutcomeDefined,
     RunParked,
+    Snapshot,
     SteerAccepted,
     Thread,
     Ticket,
@@ -238,6 +239,7 @@ class State(Struct, frozen=True, omit_defaults=True):
     head: int = 0
     closed: bool = False
     revision: int = 0  # of the manifest
+    snapshot: Snapshot | None = None
     usage: Usage = Usage()
     spent: Decimal = Decimal(0)  # the sum of the costs that are known
     context_tokens: int = 0  # in the root thread's last request and the reply to that
