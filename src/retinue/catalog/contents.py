@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import IO
 
 from retinue.core.errors import LimitExceeded
-from retinue.store.blobs import sync_folder
 from retinue.store.sqlite_file import explain
+from retinue.store.storage.folder import sync_folder
 
 CHUNK = 2**20
 

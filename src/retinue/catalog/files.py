@@ -3,7 +3,7 @@
 import io
 import mimetypes
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -12,10 +12,11 @@ from retinue.catalog.contents import discard, keep, too_large
 from retinue.catalog.records import Also, Record, RecordStore, TenantScope
 from retinue.core.acceptance import accept_name
 from retinue.core.content import storable
-from retinue.core.errors import InvalidInput, NotFound
+from retinue.core.errors import InvalidInput, NotFound, StorageError
 from retinue.store.database import Conflict
-from retinue.store.deletion import FILES
 from retinue.store.ids import new_id
+from retinue.store.storage.contents import Contents
+from retinue.store.storage.objects import FILES
 from retinue.threads import to_thread
 
 Source = str | os.PathLike[str] | bytes | IO[bytes]
@@ -33,7 +34,8 @@ class StoredFile(Record, frozen=True, kw_only=True):
 
 
 class FileCatalog:
-    def __init__(self, tenancy: TenantScope) -> None:
+    def __init__(self, tenancy: TenantScope, contents: Contents) -> None:
+        self._contents = contents
         self._tenancy = tenancy
         self.records = RecordStore(tenancy, StoredFile)
 
@@ -56,6 +58,7 @@ class FileCatalog:
         media_type = media_type or mimetypes.guess_type(name)[0] or "application/octet-stream"
         accept_name(media_type, "media type")
         size, digest = await to_thread(self._keep, source, id, name)
+        await self._contents.share(_key(id))
         now = self._tenancy.now()
         file = StoredFile(
             id=id,
@@ -72,7 +75,7 @@ class FileCatalog:
         try:
             return await self.records.add(file, handle=handle, also=also)
         except Conflict:
-            await to_thread(discard, self.path(id))
+            await self._contents.discard([_key(id)])
             if handle and (same := await self.records.by_handle(handle)):
                 return same
             raise
@@ -89,12 +92,23 @@ class FileCatalog:
         return file.expires_at is None or file.expires_at > self._tenancy.now()
 
     def path(self, id: str) -> Path:
-        """Where the bytes are, for the id of a file that `get` has returned."""
-        return self._tenancy.folder / FILES / id
+        """Where the bytes are after `fetch`, for the id of a file that `get` has returned."""
+        return self._contents.path(_key(id))
+
+    async def fetch(self, ids: Iterable[str]) -> None:
+        await self._contents.fetch(map(_key, ids))
+
+    async def open(self, file: StoredFile) -> IO[bytes]:
+        return await self._contents.open(_key(file.id), file.name)
+
+    async def read(self, file: StoredFile) -> bytes:
+        with await self.open(file) as content:
+            return await to_thread(content.read)
 
     async def delete(self, id: str, *, also: Also[StoredFile] = ()) -> StoredFile:
         file = await self.records.delete(id, also=also)
-        await to_thread(discard, self.path(id))
+        with suppress(StorageError):  # It is deleted, and its bytes are garbage to collect.
+            await self._contents.discard([_key(id)])
         return file
 
     async def delete_expired(self) -> None:
@@ -130,6 +144,10 @@ def opened(source: Source) -> Iterator[IO[bytes]]:
         yield source
     else:
         raise InvalidInput(f"Expected a path, bytes or a binary file, not {type(source).__name__}.")
+
+
+def _key(id: str) -> str:
+    return f"{FILES}/{id}"
 
 
 def _known_size(stream: IO[bytes]) -> int:

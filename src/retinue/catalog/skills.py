@@ -1,19 +1,23 @@
 """Skills and their versions. A version never changes, and its number is never used again."""
 
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from sys import maxsize
+from typing import IO
 
 from msgspec.structs import replace
 
 from retinue.catalog.bundles import SkillSource, pack
-from retinue.catalog.contents import discard, keep
+from retinue.catalog.contents import keep
 from retinue.catalog.records import Also, Record, RecordStore, TenantScope, extras
 from retinue.core.content import storable
-from retinue.core.errors import InvalidInput, NotFound, Refused
+from retinue.core.errors import InvalidInput, NotFound, Refused, StorageError
 from retinue.store.database import Conflict, Statement
 from retinue.store.ids import new_id
+from retinue.store.storage.contents import Contents
+from retinue.store.storage.objects import SKILLS
 from retinue.threads import to_thread
 
 
@@ -42,7 +46,8 @@ class SkillVersion(Record, frozen=True, kw_only=True):
 
 
 class SkillCatalog:
-    def __init__(self, tenancy: TenantScope) -> None:
+    def __init__(self, tenancy: TenantScope, contents: Contents) -> None:
+        self._contents = contents
         self._tenancy = tenancy
         self.records = RecordStore(tenancy, StoredSkill)
         self.versions = RecordStore(tenancy, SkillVersion)
@@ -51,7 +56,7 @@ class SkillCatalog:
         self, source: SkillSource, *, display_name: str | None = None, also: Also[StoredSkill] = ()
     ) -> StoredSkill:
         """A new skill, whatever its name."""
-        draft = await to_thread(self._keep, source)
+        draft = await self._draft(source)
         try:
             return await self._first(draft, display_name, None, also)
         except Conflict:
@@ -62,7 +67,7 @@ class SkillCatalog:
         self, id: str, source: SkillSource, *, also: Also[SkillVersion] = ()
     ) -> SkillVersion:
         skill = await self.records.get(id)
-        draft = await to_thread(self._keep, source)
+        draft = await self._draft(source)
         try:
             if draft.name != skill.name:
                 raise InvalidInput(
@@ -77,7 +82,7 @@ class SkillCatalog:
         self, source: SkillSource, *, if_changed: bool = False, supplied_as: str | None = None
     ) -> StoredSkill:
         """A new version of the skill that was added under the same name, or else a new skill."""
-        draft = await to_thread(self._keep, source)
+        draft = await self._draft(source)
         handle = f"\n{supplied_as}" if supplied_as else draft.name
         while (skill := await self.records.by_handle(handle)) is None:
             with suppress(Conflict):
@@ -100,8 +105,14 @@ class SkillCatalog:
         return found
 
     def path(self, version_id: str) -> Path:
-        """Where a version's bundle is: a zip, with one top folder that has the skill's name."""
-        return self._tenancy.folder / "skills" / f"{version_id}.zip"
+        """Where a version's bundle is after `fetch`: a zip, whose one top folder has its name."""
+        return self._contents.path(_key(version_id))
+
+    async def fetch(self, version_ids: Iterable[str]) -> None:
+        await self._contents.fetch(map(_key, version_ids))
+
+    async def open(self, version: SkillVersion) -> IO[bytes]:
+        return await self._contents.open(_key(version.id), version.name)
 
     async def delete(self, id: str, *, also: Also[StoredSkill] = ()) -> StoredSkill:
         versions = await self.versions.children(id)
@@ -169,6 +180,11 @@ class SkillCatalog:
     def _insertion(self, version: SkillVersion) -> Statement:
         return self.versions.insertion(version, f"{version.parent}/{version.number}")
 
+    async def _draft(self, source: SkillSource) -> SkillVersion:
+        draft = await to_thread(self._keep, source)
+        await self._contents.share(_key(draft.id))
+        return draft
+
     def _keep(self, source: SkillSource) -> SkillVersion:
         id, now = new_id("skillver", 24), self._tenancy.now()
         with tempfile.TemporaryFile(dir=self._tenancy.folder) as bundle:
@@ -186,7 +202,12 @@ class SkillCatalog:
         )
 
     async def _discard(self, version: SkillVersion) -> None:
-        await to_thread(discard, self.path(version.id))
+        with suppress(StorageError):  # No record names it, so it is garbage to collect.
+            await self._contents.discard([_key(version.id)])
+
+
+def _key(version_id: str) -> str:
+    return f"{SKILLS}/{version_id}.zip"
 
 
 def _as_latest(draft: SkillVersion, skill: StoredSkill) -> SkillVersion:

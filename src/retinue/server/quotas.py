@@ -1,6 +1,5 @@
-"""How much of one server each key may use."""
+"""How much each key may use: requests of all servers, and streams of this one."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,21 +8,20 @@ from math import ceil
 from retinue.catalog.keys import Key
 from retinue.server.errors import ApiError
 from retinue.server.settings import Settings
+from retinue.service.host import Host
 
 
 class Quotas:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, host: Host) -> None:
         self._settings = settings
-        self._paid_until: dict[str, float] = {}
+        self._host = host
         self.streams: Counter[str] = Counter()
 
-    def count_request(self, key: Key) -> None:
+    async def count_request(self, key: Key) -> None:
         """Each request books a share of a minute, and a key may book one minute ahead."""
-        rate, now = key.requests_per_minute or self._settings.requests_per_minute, time.monotonic()
-        booked = max(self._paid_until.get(key.id, now) - now, 0) + 60 / rate
-        if booked > 60:
-            raise _over(f"{rate:,} requests a minute", wait=booked - 60)
-        self._paid_until[key.id] = now + booked
+        rate = key.requests_per_minute or self._settings.requests_per_minute
+        if (wait := await self._host.book_request(key.id, 60 / rate, 60)) is not None:
+            raise _over(f"{rate:,} requests a minute", wait)
 
     @contextmanager
     def open_stream(self, key: Key) -> Iterator[None]:
@@ -38,4 +36,6 @@ class Quotas:
 
 
 def _over(limit: str, wait: float) -> ApiError:
-    return ApiError(429, f"This key is limited to {limit}.", {"retry-after": str(ceil(wait))})
+    return ApiError(
+        429, f"This key is limited to {limit}.", {"retry-after": str(max(ceil(wait), 1))}
+    )

@@ -1,11 +1,18 @@
 """Where a database and its files are, from what a user wrote."""
 
 import os
+import re
 from importlib import import_module
 from pathlib import Path
+from urllib.parse import unquote
 
 from retinue.core.errors import InvalidInput
+from retinue.store.storage.folder import Folder
+from retinue.store.storage.objects import Storage
 from retinue.threads import to_thread
+
+BUCKETS = ("s3", "gs", "az")
+_PLACE = re.compile(r"[\w.-]+(/[^?#]*)?")
 
 
 def is_postgres(database: str) -> bool:
@@ -28,13 +35,36 @@ def shared_folder(given: str | os.PathLike[str] | None = None) -> Path | None:
     return Path(named).expanduser().resolve() if named else None
 
 
+def storage_at(given: str | None = None) -> Storage | None:
+    """A URL may hold a password, so no message repeats one that is refused."""
+    if not (url := (given or os.environ.get("RETINUE_STORAGE", "")).strip()):
+        return None
+    scheme, _, rest = url.partition("://")
+    scheme = scheme.lower()
+    if scheme == "file" and rest.startswith("/") and "%00" not in rest and "\0" not in rest:
+        return Folder(Path(unquote(rest)))
+    if scheme not in BUCKETS or not _PLACE.fullmatch(rest) or not rest.isprintable():
+        raise InvalidInput(
+            "The storage must be s3://bucket/prefix, gs://bucket/prefix, az://container/prefix or "
+            "file:///folder. Give its endpoint and credentials in variables, such as AWS_ENDPOINT."
+        )
+    try:
+        from retinue.store.storage.bucket import Bucket
+    except ModuleNotFoundError as error:
+        raise _needs_extra("A bucket") from error
+
+    return Bucket(f"{scheme}://{rest}")
+
+
 async def require_cluster_extra() -> None:
     """Imports it off the event loop, since that takes most of a second."""
     try:
         for package in ("asyncpg", "pgqueuer"):
             await to_thread(import_module, package)
     except ModuleNotFoundError as error:
-        raise InvalidInput(
-            "PostgreSQL needs the cluster extra. In Retinue's clone: pip install '.[cluster]'",
-            code="extra_missing",
-        ) from error
+        raise _needs_extra("PostgreSQL") from error
+
+
+def _needs_extra(what: str) -> InvalidInput:
+    message = f"{what} needs the cluster extra. In Retinue's clone: pip install '.[cluster]'"
+    return InvalidInput(message, code="extra_missing")

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
+from retinue.store.rates import Rates
+
 Row = tuple[Any, ...]
 
 
@@ -30,6 +32,7 @@ class Database(Protocol):
     """
 
     dialect: Literal["sqlite", "postgres"]  # Only the derived indexes need to know.
+    rates: Rates
 
     async def read(self, sql: str, *parameters: object) -> list[Row]: ...
 

@@ -5,16 +5,15 @@ follows can be repeated, by any process, so the sweep finishes what a crash has 
 The derived indexes, which a database may lack, drop the session by a trigger (`derived.py`).
 """
 
-from pathlib import Path
-
 from retinue.core.errors import StorageError
 from retinue.store import idempotency
-from retinue.store.blobs import Blobs, remove
+from retinue.store.blobs import Blobs
 from retinue.store.database import Database, Statement
 from retinue.store.facts import SESSION_KEY
+from retinue.store.storage.contents import Contents
+from retinue.store.storage.objects import FILES
 from retinue.store.versions import READER
 
-FILES = "files"  # the catalog's folder
 FACTS_AT_A_TIME = 50  # on a full disk
 
 # A session's id is its creator's choice, and so may equal that of a vault, which has children too.
@@ -48,16 +47,10 @@ _FIRST_FACT = f"SELECT position FROM facts WHERE {ROWS['facts']} ORDER BY positi
 
 
 class Deletions:
-    def __init__(self, db: Database, blobs: Blobs, folder: Path) -> None:
+    def __init__(self, db: Database, blobs: Blobs, contents: Contents) -> None:
         self._db = db
         self._blobs = blobs
-        self._folder = folder
-
-    async def paths(self, session_id: str) -> list[Path]:
-        """Its folder of blobs, workspace and harnesses' homes, and the copies of its outputs."""
-        sql = f"SELECT id FROM records WHERE kind = 'file' AND {_ITS_RECORDS}"
-        rows = await self._db.read(sql, *_about(session_id, sql).parameters)
-        return [self._blobs.folder_of(session_id), *(self._folder / FILES / id for (id,) in rows)]
+        self._contents = contents
 
     async def begin(self, session_id: str, burial: Statement, *, scrub: bool) -> None:
         """Raises `Conflict` if the burial's condition fails. A session with a retention of its own
@@ -67,7 +60,10 @@ class Deletions:
 
     async def erase(self, session_id: str) -> None:
         """Remove the rows and files of a session that has its tombstone."""
-        await remove(await self.paths(session_id))
+        outputs = f"SELECT id FROM records WHERE kind = 'file' AND {_ITS_RECORDS}"
+        rows = await self._db.read(outputs, *_about(session_id, outputs).parameters)
+        await self._blobs.erase(session_id)
+        await self._contents.discard(f"{FILES}/{id}" for (id,) in rows)
         ending = [
             *_removals(session_id),
             _about(session_id, "DELETE FROM deletions WHERE session_id = ? AND scrub = 0"),

@@ -1,6 +1,6 @@
 """Session records: one row each, which every commit compares and swaps."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from hashlib import sha256
 from sys import maxsize
 from typing import Any
@@ -122,6 +122,10 @@ def swap(
     return Statement(_SWAP, parameters, guard=True, makes_room=state.closed)
 
 
+def touch(session_id: str) -> Statement:
+    return Statement("UPDATE sessions SET epoch = epoch WHERE id = ?", (session_id,))
+
+
 def burial(session_id: str, condition: str = "TRUE", *parameters: object) -> Statement:
     """Leaves a tombstone, whose raised epoch fences every later commit."""
     sql = f"{_BURY} AND {condition}"
@@ -191,6 +195,14 @@ class Sessions:
     async def is_deleted(self, session_id: str) -> bool:
         sql = f"SELECT 1 FROM sessions WHERE id = ? AND phase = 'deleted' AND reader <= {READER}"
         return is_name(session_id) and bool(await self._db.read(sql, session_id))
+
+    async def every(self) -> AsyncIterator[tuple[str, bool]]:
+        """Each id that there has been, and whether its session is deleted."""
+        sql, after = "SELECT key, id, phase FROM sessions WHERE key > ? ORDER BY key LIMIT 1000", 0
+        while rows := await self._db.read(sql, after):
+            after = rows[-1][0]
+            for _, id, phase in rows:
+                yield id, phase == "deleted"
 
     async def versions(self, session_ids: list[str]) -> dict[str, tuple[int, int]]:
         """The head and the epoch of each session."""

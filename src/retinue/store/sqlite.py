@@ -11,6 +11,7 @@ from retinue.core.errors import AppClosed, StorageError
 from retinue.store.database import Row, Statement
 from retinue.store.forks import Origin, OwnedConnection
 from retinue.store.job_thread import JobThread, settle
+from retinue.store.rates import LocalRates, Rates
 from retinue.store.sqlite_file import connect, explain
 from retinue.store.sqlite_writer import Writer
 from retinue.threads import to_thread
@@ -25,6 +26,7 @@ class SQLite:
     dialect: Literal["sqlite", "postgres"] = "sqlite"
 
     def __init__(self, path: Path, writer: Writer) -> None:
+        self.rates: Rates = LocalRates()
         self._path = path
         self._origin = Origin()
         self._reader = OwnedConnection(path, lambda: connect(path))

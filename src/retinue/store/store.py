@@ -15,13 +15,16 @@ from retinue.core.errors import SessionExists, StorageError
 from retinue.core.facts import Fact, MessageInherited
 from retinue.core.state import State, TurnState
 from retinue.store import index, sessions
-from retinue.store.blobs import Blobs, remove
+from retinue.store.blobs import Blobs
 from retinue.store.database import Conflict, Database, Statement
 from retinue.store.deletion import Deletions
 from retinue.store.facts import Facts
 from retinue.store.room import probe
 from retinue.store.sessions import SessionRecord
+from retinue.store.snapshots.working_copies import WorkingCopies
 from retinue.store.sqlite_file import explain
+from retinue.store.storage.contents import Contents
+from retinue.store.storage.objects import Storage
 from retinue.store.tallies import Tallies
 from retinue.store.text_index import TextIndex
 from retinue.store.versions import Version
@@ -55,16 +58,21 @@ class LogCommit(Struct, frozen=True):
 
 
 class Store:
-    def __init__(self, db: Database, folder: Path) -> None:
+    """Files last in the `folder` or else in a `storage`, of which the folder is then a cache."""
+
+    def __init__(self, db: Database, folder: Path, storage: Storage | None = None) -> None:
         self.db = db
         self.folder = folder
-        self.blobs = Blobs(folder)
+        self.storage = storage
+        self.blobs = Blobs(folder, storage)
+        self.contents = Contents(db, folder, storage)
+        self.copies = WorkingCopies(storage, folder) if storage else None
         self.sessions = sessions.Sessions(db)
         self.facts = Facts(db, self.blobs)
         self.index = index.Index(db, self.facts)
-        self.deletions = Deletions(db, self.blobs, folder)
         self.text_index = TextIndex(db, self.facts)
         self.tallies = Tallies(db, self.facts)
+        self.deletions = Deletions(db, self.blobs, self.contents)
 
     async def create(self, tenant: str, binding: Binding, commit: LogCommit) -> None:
         id = commit.state.session_id
@@ -76,7 +84,7 @@ class Store:
             await self._send(insertion, commit)
         except Conflict:
             if inherits and not await self.sessions.is_taken(id):  # It was `also` that conflicted.
-                await remove([self.blobs.folder_of(id)])
+                await self.blobs.erase(id)
             raise _taken(id) from None
 
     async def append(self, commit: LogCommit) -> None:
@@ -153,7 +161,9 @@ class Store:
                 return await self.db.write(statements)
             except Conflict:
                 if sent > 1 and await self.facts.commit_at(session_id, first) == commit.id:
-                    return None  # It conflicted with itself: an earlier send had landed.
+                    # It conflicted with itself: an earlier send had landed. A standby may not have
+                    # that one yet, and has it by the time that it has a later write.
+                    return await self.db.write([sessions.touch(session_id)])
                 raise
             except StorageError:
                 if sent == SENDS:

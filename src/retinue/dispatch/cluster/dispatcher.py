@@ -1,7 +1,7 @@
 """Among many machines, a runnable session is held by a job, and driven by whoever has the job."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from math import inf
@@ -21,6 +21,7 @@ from retinue.store.postgres.database import Postgres
 from retinue.store.postgres.listener import listen
 from retinue.store.postgres.pool import Pool
 
+POLL_INTERVAL = 0.25
 TRIM_INTERVAL = 60.0
 FAREWELL_TIMEOUT = 2.0
 
@@ -31,7 +32,8 @@ class Cluster:
         self._concurrency = concurrency
         self._jobs = jobs.Jobs(db, heartbeat_timeout)
         self._broadcast = broadcast.Broadcast(db.pool)
-        self._listening = Pool(db.pool.url, 1, heartbeat_timeout)
+        listen_at = db.pool.pooling.listen
+        self._listening = Pool(listen_at, 1, heartbeat_timeout) if listen_at else None
         self._drives = False
         self._trimmed_at = -inf
 
@@ -46,7 +48,9 @@ class Cluster:
             if self._drives:
                 channels[jobs.CHANNEL] = lambda _: self._worker.wake()
                 tasks.create_task(self._worker.run())
-            listener = partial(listen, self._listening, channels, self._listening_again)
+            listener: Callable[[], Awaitable[None]] = self._poll
+            if self._listening is not None:
+                listener = partial(listen, self._listening, channels, self._listening_again)
             tasks.create_task(supervise("sender of notices", self._broadcast.run))
             tasks.create_task(supervise("listener", listener))
 
@@ -56,7 +60,8 @@ class Cluster:
                 await self._broadcast.flush()
                 if self._drives:
                     await self._jobs.release()
-        await self._listening.close()
+        if self._listening is not None:
+            await self._listening.close()
         await self._jobs.close()
 
     def holder_for(self, held: Lease) -> str | None:
@@ -117,6 +122,12 @@ class Cluster:
         lease = await self._host.lease_of(session_id)
         if lease.holder == holder:
             await self._host.claim(session_id, "free", lease)
+
+    async def _poll(self) -> None:
+        """Where there is nothing to listen on."""
+        while True:
+            self._listening_again()
+            await asyncio.sleep(POLL_INTERVAL)
 
     def _listening_again(self) -> None:
         self._host.nudge()

@@ -40,6 +40,31 @@ class Address:
     tls: ssl.SSLContext | None
 
 
+@dataclass(frozen=True)
+class Pooling:
+    """What a URL says of a pooler in transaction mode. `listen` is a URL that goes around it."""
+
+    by_transaction: bool
+    listen: str | None
+
+
+def pooling_of(url: str) -> Pooling:
+    place, _, query = url.partition("?")
+    given = dict(parse_qsl(query))
+    mode = given.pop("pool_mode", "session").lower()
+    _check_choice("pool_mode", mode, ("session", "transaction"))
+    if not (listen := given.pop("listen", None)):
+        return Pooling(mode == "transaction", url if mode == "session" else None)
+    scheme, _, rest = place.partition("://")
+    authority, _, database = rest.partition("/")
+    hosts, _, other = listen.partition("/")
+    user = "".join(authority.rpartition("@")[:2])
+    for name in "host", "hostaddr", "port":
+        given.pop(name, None)
+    around = f"{scheme}://{user}{hosts}/{other or database}?{urlencode(given)}"
+    return Pooling(mode == "transaction", around)
+
+
 def parse(url: str) -> Address:
     """Raises `InvalidInput`, or a `ValueError` whose message may quote the password."""
     scheme, _, rest = url.partition("://")
@@ -48,7 +73,7 @@ def parse(url: str) -> Address:
     user, at, hosts = authority.rpartition("@")
     parts = urlsplit(f"{scheme}://host{rest[len(authority) :]}")
     given = dict(parse_qsl(parts.query, strict_parsing=True))
-    for name in _NEEDLESS:
+    for name in (*_NEEDLESS, "pool_mode", "listen"):
         given.pop(name, None)
     for name, harmless in _UNSUPPORTED.items():
         if given.pop(name, None) not in (None, *harmless):

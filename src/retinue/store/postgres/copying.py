@@ -13,7 +13,7 @@ from retinue.store.database import Row
 from retinue.store.postgres.database import Postgres
 from retinue.store.postgres.pool import Connection
 from retinue.store.room import RESERVE_FILE
-from retinue.store.sqlite_file import explain, open_writer
+from retinue.store.sqlite_file import connect, explain, open_writer
 from retinue.threads import to_thread
 
 PAGE = 200
@@ -29,7 +29,7 @@ async def copy_database(path: Path, source: Path, db: Postgres, target: Path) ->
     """Every row, in one transaction that commits once the files are there. Counts by table."""
     try:
         with closing(await to_thread(open_writer, path, source)) as writer:
-            writer.execute("BEGIN IMMEDIATE")  # Nothing is committed behind the copy's back.
+            await to_thread(_keep_others_out, writer, path)
             tables = [name for (name,) in writer.execute(_TABLES)]
             async with db.pool.connection() as connection, connection.transaction():
                 await connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
@@ -40,6 +40,29 @@ async def copy_database(path: Path, source: Path, db: Postgres, target: Path) ->
     except (sqlite3.Error, OSError) as error:
         raise explain(path, error) from error
     return counts
+
+
+def check_unused(path: Path) -> None:
+    """Ask before a migration, which would stop an older process from committing."""
+    try:
+        with closing(connect(path)) as db:
+            _keep_others_out(db, path)
+    except sqlite3.Error as error:
+        raise explain(path, error) from error
+
+
+def _keep_others_out(db: sqlite3.Connection, path: Path) -> None:
+    """In WAL mode, every connection that has read holds a shared lock for as long as it is open."""
+    try:
+        db.executescript("PRAGMA busy_timeout = 0; PRAGMA locking_mode = EXCLUSIVE")
+        db.execute("BEGIN EXCLUSIVE")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+            raise
+        raise Refused(
+            f"A process has {path} open. Stop it first, or its later work would be left behind.",
+            code="database_in_use",
+        ) from None
 
 
 async def _claim(connection: Connection, tables: list[str]) -> None:

@@ -11,6 +11,8 @@ from retinue.core.errors import InvalidInput, StorageError
 from retinue.store.database import Conflict, Row, Statement
 from retinue.store.postgres.dialect import numbered
 from retinue.store.postgres.pool import Connection, Pool
+from retinue.store.postgres.rates import SharedRates
+from retinue.store.rates import Rates
 
 POOL_SIZE = 8
 
@@ -20,6 +22,7 @@ class Postgres:
 
     def __init__(self, url: str, patience: float) -> None:
         self.pool = Pool(url, POOL_SIZE, patience)
+        self.rates: Rates = SharedRates(self.pool)
 
     async def read(self, sql: str, *parameters: object) -> list[Row]:
         with suppress(StorageError):  # A connection is found broken only by using it.

@@ -24,8 +24,7 @@ from pgqueuer.queries import EntrypointExecutionParameter, Queries
 
 from retinue.store.database import Row, Statement
 from retinue.store.postgres.database import Postgres
-from retinue.store.postgres.installation import exclusively
-from retinue.store.postgres.pool import Connection, Pool
+from retinue.store.postgres.pool import Connection, Pool, exclusively
 from retinue.store.versions import FIRST_READER, READER
 
 CHANNEL = "retinue_jobs"

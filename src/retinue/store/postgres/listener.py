@@ -11,6 +11,7 @@ from retinue.store.postgres.pool import Connection, Pool
 
 log = logging.getLogger(__name__)
 
+PROBE = "SELECT -- Retinue is listening."
 PROBE_INTERVAL = 10.0
 RETRY_PAUSE = 0.25
 
@@ -53,7 +54,7 @@ async def _listen(
                 async with asyncio.timeout(PROBE_INTERVAL):
                     await lost.wait()
                     return
-            await connection.execute("SELECT", timeout=CONNECT_TIMEOUT)
+            await connection.execute(PROBE, timeout=CONNECT_TIMEOUT)
     finally:
         if not lost.is_set():
             connection.terminate()  # It must not go back to the pool with its listeners.

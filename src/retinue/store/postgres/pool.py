@@ -9,7 +9,9 @@ import asyncpg
 
 from retinue.core.errors import AppClosed, StorageError
 from retinue.store.forks import Origin
+from retinue.store.postgres.address import pooling_of
 from retinue.store.postgres.hosts import Hosts
+from retinue.store.sqlite_file import APPLICATION_ID
 
 if TYPE_CHECKING:
     Connection = asyncpg.Connection[asyncpg.Record]
@@ -20,6 +22,7 @@ SCHEMA = "retinue"
 STATEMENT_TIMEOUT = 60.0
 
 _NotPrimary = asyncpg.TargetServerAttributeNotMatched
+_SIGNS_OF_POOLING = (asyncpg.DuplicatePreparedStatementError, asyncpg.InvalidSQLStatementNameError)
 _FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 
 
@@ -28,11 +31,15 @@ class Pool:
 
     The server ends a transaction that has been silent for `patience` seconds, so a frozen process
     keeps its row locks no longer than it keeps its sessions.
+
+    Behind a pooler in transaction mode nothing lasts from one transaction to the next, so each use
+    of a connection is one transaction, which makes its own settings and names no statement.
     """
 
     def __init__(self, url: str, size: int, patience: float) -> None:
         self.url = url
         self.patience = patience
+        self.pooling = pooling_of(url)
         self._origin = Origin()
         self._closed = False
         self._pool = asyncpg.create_pool(
@@ -42,6 +49,7 @@ class Pool:
             init=self._prepare,
             reset=_keep,
             command_timeout=STATEMENT_TIMEOUT,
+            statement_cache_size=0 if self.pooling.by_transaction else 100,
         )
 
     @asynccontextmanager
@@ -52,7 +60,11 @@ class Pool:
             pool = await self._pool
             async with pool.acquire() as connection:
                 try:
-                    yield cast(Connection, connection)
+                    if self.pooling.by_transaction:
+                        async with self._transaction(cast(Connection, connection)):
+                            yield cast(Connection, connection)
+                    else:
+                        yield cast(Connection, connection)
                 except TimeoutError:
                     with suppress(asyncpg.InterfaceError):
                         connection.terminate()  # Giving it back would wait on the silent server.
@@ -74,17 +86,37 @@ class Pool:
         if self._closed:
             raise AppClosed("The app is closed. Open another on the same database.")
 
-    async def _prepare(self, connection: Connection) -> None:
+    @asynccontextmanager
+    async def _transaction(self, connection: Connection) -> AsyncIterator[None]:
+        async with connection.transaction(isolation="read_committed"):
+            try:
+                await connection.execute(self._settings("SET LOCAL"))
+                yield
+            except TimeoutError:
+                connection.terminate()  # Rolling back would wait on the silent server.
+                raise
+
+    def _settings(self, verb: str) -> str:
         # These are not startup parameters, because poolers refuse those.
-        await connection.execute(
-            f"""SET search_path = {SCHEMA}; SET jit = off;
-            SET default_transaction_isolation = 'read committed';
-            SET idle_in_transaction_session_timeout = {min(self.patience, 3600) * 1000:.0f}"""
-        )
+        return f"""{verb} search_path = {SCHEMA}; {verb} jit = off;
+            {verb} default_transaction_isolation = 'read committed';
+            {verb} idle_in_transaction_session_timeout = {min(self.patience, 3600) * 1000:.0f}"""
+
+    async def _prepare(self, connection: Connection) -> None:
+        if not self.pooling.by_transaction:
+            await connection.execute(self._settings("SET"))
         # A sum of integers is an integer, as in SQLite.
         await connection.set_type_codec(
             "numeric", schema="pg_catalog", encoder=str, decoder=_number, format="text"
         )
+
+
+@asynccontextmanager
+async def exclusively(connection: Connection) -> AsyncIterator[None]:
+    """A transaction that processes which start together take turns at."""
+    async with connection.transaction():
+        await connection.execute(f"SELECT pg_advisory_xact_lock({APPLICATION_ID})")
+        yield
 
 
 async def _keep(connection: Connection) -> None:
@@ -104,6 +136,11 @@ def _explain(error: Exception) -> StorageError:
         return StorageError(
             "PostgreSQL takes no writes: the server is a standby, or read-only. Work will go on "
             "once a host in the database URL is the primary."
+        )
+    if isinstance(error, _SIGNS_OF_POOLING):
+        return StorageError(
+            f"Cannot use PostgreSQL: {str(error).splitlines()[0]}. If the database URL leads to a "
+            "pooler in transaction mode, add pool_mode=transaction to it."
         )
     if isinstance(error, ssl.SSLCertVerificationError):
         return StorageError(

@@ -1,0 +1,1 @@
+"""Workspaces in storage: each change is a snapshot, which a fact names."""

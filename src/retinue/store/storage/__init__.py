@@ -1,0 +1,1 @@
+"""Where files last: a folder, or a bucket."""
