@@ -240,15 +240,19 @@ class Session(Generic[Output]):
         """
         await self._submit(commands.result(id, content, is_error, by, self._limits))
 
-    async def branch(self, *, after_turn: str | Turn[Any] | None = None) -> "Session[Output]":
+    async def branch(
+        self, *, after_turn: str | Turn[Any] | None = None, workspace: bool = False
+    ) -> "Session[Output]":
         """A new session with the root thread's messages as of an ended turn: by default, the last.
 
-        It has the same expert, metadata, budget and manifest, a fresh workspace, none of the
-        members, and no usage.
+        It has the same expert, metadata, budget and manifest, none of the members, and no usage.
+        Its workspace is fresh or, with `workspace` in an app that has `storage`, as it was then.
         """
         tenancy, turn_id = self._tenancy, None if after_turn is None else _id_of(after_turn)
         source = await self._current()
-        live = await tenancy.branch(source, turn_id, session_id_from(None), self._team)
+        live = await tenancy.branch(
+            source, turn_id, session_id_from(None), self._team, workspace=workspace
+        )
         return Session(tenancy, live, self._team, await tenancy.inputs.manifest(live))
 
     async def close(self) -> None:

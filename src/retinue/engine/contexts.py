@@ -14,6 +14,7 @@ from retinue.core.state import Run
 from retinue.definitions.tools import ToolContext
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.live import LiveSession
+from retinue.engine.snapshots import restored
 from retinue.tools.bound import RunContext
 
 _NO_TRANSCRIPT = Transcript()  # No model reads a flow's thread.
@@ -56,6 +57,7 @@ async def run_context(
         new_thread=team.member_thread,
         record=partial(_record, session, run),
         driven=lambda: session.holding,
+        restored=partial(restored, session),
     )
 
 

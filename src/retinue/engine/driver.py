@@ -21,6 +21,7 @@ from retinue.engine.experts.loaded import LoadedExpert
 from retinue.engine.experts.registry import ExpertRegistry
 from retinue.engine.limiter.limiter import ModelLimiter
 from retinue.engine.live import Fenced, LiveSession
+from retinue.engine.snapshots import commit_with_snapshot, needs_snapshot
 from retinue.engine.tracing.traces import traces_for
 from retinue.tools.bound import RunContext
 
@@ -57,12 +58,16 @@ class Driver:
     async def commit(self, command: Command) -> None:
         """Commit a command, however long storage is out, or drop it if the session is lost."""
         with suppress(Fenced, SessionNotFound, AppClosed):
-            await self.persist(lambda: self.session.commit(command, epoch=self._epoch))
+            session = self.session
+            if needs_snapshot(session, command):
+                await commit_with_snapshot(session, command, self._epoch, self.persist)
+            else:
+                await self.persist(lambda: session.commit(command, epoch=self._epoch))
 
     async def conclude(self, outcome: Command) -> None:
         """As `commit`, for the last thing that a piece of work does. Quicker, if it is the only
         one: otherwise those that became due with it are to begin before it commits."""
-        if len(self.under_way) > 1:
+        if len(self.under_way) > 1 or needs_snapshot(self.session, outcome):
             return await self.commit(outcome)
         self.concluding.add(task := asyncio.current_task())
         try:

@@ -322,8 +322,7 @@ class Engine:
         except Exception:
             log.exception("Driving session %s failed; it will be recovered", driver.session.id)
             if driver.holds:
-                driver.session.epoch = None
-                driver.session.feed.wake()
+                driver.session.abandon()
         finally:
             self.release(driver.session)
 

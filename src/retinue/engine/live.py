@@ -235,7 +235,15 @@ class LiveSession:
         self.gone = why
         self.feed.wake()
 
+    def abandon(self) -> None:
+        """Stop driving it as a crash would, so that it is recovered."""
+        self._distrust_files()
+        self.epoch = None
+        self.feed.wake()
+
     def publish(self, facts: Sequence[Fact], state: State, lease: Lease) -> None:
+        if self.holding and lease.epoch != self.epoch:  # It has been fenced.
+            self._distrust_files()
         before, self.state, self.lease = self.state, state, lease
         self._in_doubt.clear()
         ended = None
@@ -344,7 +352,8 @@ class LiveSession:
             if taking:
                 self._in_doubt.add(commit.id)
             raise
-        self.epoch = commit.lease.epoch if keeping else None
+        was_abandoned = not taking and self.epoch is None  # while this was on its way
+        self.epoch = commit.lease.epoch if keeping and not was_abandoned else None
         self.version = commit.version
         self.publish(commit.facts, commit.state, commit.lease)
         self._process.committed(self, taken=taking)
@@ -421,6 +430,10 @@ class LiveSession:
         if not self._in_doubt or lease.epoch != self.lease.epoch + 1:
             return False
         return await self.store.facts.commit_at(self.id, self.state.head + 1) in self._in_doubt
+
+    def _distrust_files(self) -> None:
+        if self.store.copies is not None:
+            self.store.copies.distrust(self.id)
 
     def _begins_transcript(self, fact: f.ThreadOpened) -> bool:
         return self.holding and not fact.restored and fact.thread.runtime != f.FLOW

@@ -85,6 +85,8 @@ class Inputs:
 
     async def outputs(self, live: LiveSession) -> Outputs:
         folder = live.store.blobs.folder_of(live.id)
+        if live.store.copies is not None:
+            folder = await live.store.copies.outputs(live.id, live.state.snapshot)
         layout = Layout(folder, (await self.manifest(live)).environment)
         return Outputs(layout, self.wiring.options.limits)
 

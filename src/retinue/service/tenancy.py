@@ -42,6 +42,7 @@ from retinue.definitions.inputs import Input
 from retinue.definitions.tools import ToolContext
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.live import LiveSession
+from retinue.service.branching import inherited_workspace
 from retinue.service.history import inheritance
 from retinue.service.inputs import Adopt, Inputs
 from retinue.service.listing import (
@@ -238,7 +239,10 @@ class Tenancy:
         id: str,
         team: LoadedTeam | None,
         also: Sequence[Statement] = (),
+        *,
+        workspace: bool = False,
     ) -> LiveSession:
+        """With `workspace`, the id must be one that no session has had."""
         state, until = source.state, source.state.head
         if state.root.stateful:
             why = f"The {state.root.runtime} runtime keeps its own conversation, which cannot"
@@ -258,6 +262,7 @@ class Tenancy:
         opening += [HooksRequired(state.input_hooks)] if state.input_hooks else []
         opening += [BudgetSet(state.budget)] if state.budget else []
         manifest = replace(await self.inputs.manifest(source.live), revision=0)
+        opening += await inherited_workspace(source.live, until, manifest, id) if workspace else []
         root = replace(state.root, id=new_id("thr"))
         return await self.create(id, binding, root, team, opening, also, manifest)
 

@@ -1,5 +1,6 @@
 """A session's workspace, as the application reaches it."""
 
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
 from retinue.catalog.contents import too_large
@@ -9,6 +10,7 @@ from retinue.core.errors import InvalidInput, NotFound, Refused, SessionClosed
 from retinue.core.facts import Observation
 from retinue.definitions.workspace_tools import WorkspaceTool
 from retinue.engine.live import LiveSession
+from retinue.engine.snapshots import restored, saving
 from retinue.store.store import Store
 from retinue.threads import to_tool_thread
 from retinue.tools.workspace.access import Access
@@ -27,6 +29,9 @@ class _Application:
     async def record(self, fact: Observation) -> None:
         await self.live.commit(Observe("", self.live.state.root.id, "", fact))
 
+    def restored(self) -> AbstractAsyncContextManager[None]:
+        return restored(self.live)
+
 
 class WorkspaceService:
     def __init__(self, access: Access, live: LiveSession) -> None:
@@ -36,7 +41,7 @@ class WorkspaceService:
     async def run(self, command: str, seconds: float) -> Outcome:
         await self._check()
         access, caller = self._access, self._caller
-        async with access.working(caller) as (workspace, changes):
+        async with saving(caller.live), access.working(caller) as (workspace, changes):
             done = await run_command(access, caller, workspace, APPLICATION, command, seconds)
         return Outcome(done.status, done.output, (*done.notes, *changes.refused))
 
@@ -66,7 +71,10 @@ class WorkspaceService:
             raise too_large(path, limit, "file_bytes")
         await self._check()
         try:
-            async with self._access.working(self._caller) as (workspace, changes):
+            async with (
+                saving(self._caller.live),
+                self._access.working(self._caller) as (workspace, changes),
+            ):
                 await to_tool_thread(write, workspace.tree)
         except (OSError, UnicodeError) as error:
             raise _failed("write", path, error) from None

@@ -125,10 +125,10 @@ class Session(Mirror, Generic[Output], of=AsyncSession):
         """Every turn, oldest first."""
         return cast(list[Turn[Output]], self._call(AsyncSession.list_turns))
 
-    def branch(self, *, after_turn: str | Turn[Any] | None = None) -> Self:
+    def branch(self, *, after_turn: str | Turn[Any] | None = None, workspace: bool = False) -> Self:
         """A new session with the root thread's messages as of an ended turn."""
         turn_id = after_turn.id if isinstance(after_turn, Turn) else after_turn
-        return cast(Self, self._call(AsyncSession.branch, after_turn=turn_id))
+        return cast(Self, self._call(AsyncSession.branch, after_turn=turn_id, workspace=workspace))
 
 
 def _opening(

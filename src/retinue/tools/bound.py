@@ -1,6 +1,7 @@
 """What every kind of tool has in common."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 
@@ -38,6 +39,7 @@ class RunContext(Struct, frozen=True):
     new_thread: Callable[[str], Thread]
     record: Callable[[Observation], Awaitable[None]]
     driven: Callable[[], bool]  # whether this process holds the session just now
+    restored: Callable[[], AbstractAsyncContextManager[None]] = nullcontext  # its folder is current
     approved: dict[str, Any] | None = None  # what the ticket of the call being run showed
 
     @property

@@ -78,7 +78,8 @@ class WorkspaceBuilder:
 
     async def _found(self) -> Ledger:
         """Make the empty workspace, unless there has been one before."""
-        if await manifests.has_workspace(self.catalog.tenancy.db, self.session_id):
+        db, is_cache = self.catalog.tenancy.db, self.catalog.folder_is_cache
+        if not is_cache and await manifests.has_workspace(db, self.session_id):
             raise Refused(
                 f"The session's workspace at {self.layout.root} is missing. Restore it, or branch "
                 "the session to go on in a fresh one.",

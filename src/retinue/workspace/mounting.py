@@ -11,8 +11,8 @@ from pathlib import Path
 from retinue.catalog.contents import copy, discard
 from retinue.core.errors import Refused
 from retinue.core.manifest import PinnedFile, PinnedSkill
-from retinue.store.blobs import unlock
 from retinue.store.ids import new_id
+from retinue.store.storage.folder import unlock
 from retinue.workspace.layout import Layout, Mounted
 from retinue.workspace.tree import MOVED, PathRefused, Spot
 

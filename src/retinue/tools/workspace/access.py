@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from copy import copy
 from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakValueDictionary
 
 from retinue.catalog.catalog import Catalog
 from retinue.catalog.manifests import Manifests
-from retinue.catalog.pinning import check_permitted
+from retinue.catalog.pinning import check_permitted, fetch_inputs
 from retinue.core.facts import Observation
 from retinue.core.limits import Limits
 from retinue.core.manifest import Manifest, Sandboxed
@@ -42,6 +42,8 @@ class Caller(Protocol):
     def store(self) -> Store: ...
     @property
     def record(self) -> Callable[[Observation], Awaitable[None]]: ...
+    @property
+    def restored(self) -> Callable[[], AbstractAsyncContextManager[None]]: ...
 
 
 class Access:
@@ -77,13 +79,19 @@ class Access:
 
     async def workspace(self, context: Caller) -> Workspace:
         """Built, if need be, as far as the run's revision."""
+        async with context.restored():
+            return await self._built(context)
+
+    async def _built(self, context: Caller) -> Workspace:
         session_id, catalog = context.session_id, self.catalog(context)
         manifest = await self.manifest(context)
         layout = Layout(context.store.blobs.folder_of(session_id), manifest.environment)
         builder = WorkspaceBuilder(session_id, layout, catalog, self.guard, context.record)
+        await fetch_inputs(catalog, manifest)
         ledger = await builder.build(manifest)
         if ledger.revision > manifest.revision:
             manifest = await self.manifests.get(context.store.db, session_id, ledger.revision)
+            await fetch_inputs(catalog, manifest)
         workspace = Workspace(layout, ledger, manifest, catalog, self.tool.persistent)
         if workspace.has_more and not ledger.is_lasting:
             await builder.make_lasting()
@@ -111,6 +119,7 @@ class Access:
         manifest = await self.manifest(context)
         if manifest.inputs or manifest.skills:
             await check_permitted(self.catalog(context), manifest)
+            await self.catalog(context).skills.fetch(s.version_id for s in manifest.skills)
         names = {tool.name for tool in expert.tools if isinstance(tool, WorkspaceTool)}
         environment = manifest.environment
         sandboxed = environment if "bash" in names and isinstance(environment, Sandboxed) else None

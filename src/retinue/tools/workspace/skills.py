@@ -32,7 +32,8 @@ class ReadSkill(Action, frozen=True):
         skills = (await access.manifest(context)).skills
         if (skill := next((s for s in skills if s.name == self.name), None)) is None:
             return await self._of_a_repository(access, context)
-        source = access.catalog(context).skills.path(skill.version_id)
+        await (stored := access.catalog(context).skills).fetch([skill.version_id])
+        source = stored.path(skill.version_id)
         return await to_tool_thread(self._read, skill, source, access.limits.workspace_text_bytes)
 
     async def _of_a_repository(self, access: Access, context: RunContext) -> object:
