@@ -61,7 +61,10 @@ class App:
         drive: If false, it only commits and reads.
         drain_timeout: How many seconds started tools and streaming replies get when it closes.
         heartbeat_timeout: On PostgreSQL, the seconds of silence after which a driver is replaced.
-        folder: On PostgreSQL, the folder that every process shares. Default: `RETINUE_FOLDER`.
+        folder: On PostgreSQL, the folder that every process shares or, with `storage`, where this
+            one keeps its cache. Default: `RETINUE_FOLDER`.
+        storage: On PostgreSQL, where files and workspaces are kept, such as `s3://bucket/prefix`.
+            Default: `RETINUE_STORAGE`.
         allow_addresses: Private hosts, addresses and networks that untrusted URLs may lead to.
         limits: Other limits than the defaults.
         clock: Another clock than the system's, such as `retinue.testing.ManualClock`.
@@ -87,6 +90,7 @@ class App:
         drain_timeout: float = 30,
         heartbeat_timeout: float = 15,
         folder: str | os.PathLike[str] | None = None,
+        storage: str | None = None,
         allow_addresses: Sequence[str] = (),
         limits: Limits | None = None,
         clock: Clock | None = None,
@@ -106,6 +110,7 @@ class App:
             drain_timeout=drain_timeout,
             heartbeat_timeout=heartbeat_timeout,
             folder=folder,
+            storage=storage,
             allow_addresses=allow_addresses,
             limits=limits or default_limits(),
             clock=clock or SystemClock(),

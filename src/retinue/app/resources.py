@@ -6,7 +6,7 @@ Lists are newest first. An id that does not exist, or no longer does, raises `No
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from shutil import copyfile
+from shutil import copyfileobj
 from typing import IO, Any, TypeVar
 
 from retinue.catalog.catalog import Catalog
@@ -57,7 +57,8 @@ class Files:
 
     async def save(self, id: str, path: str | os.PathLike[str]) -> None:
         """Copy its content to a path."""
-        await to_thread(copyfile, self._files.path((await self.get(id)).id), Path(path))
+        with await self._files.open(await self.get(id)) as content, Path(path).open("wb") as copy:
+            await to_thread(copyfileobj, content, copy)
 
     async def delete(self, id: str) -> None:
         """A session that has it attached fails its next run, until it is detached."""

@@ -27,8 +27,9 @@ class Catalog:
         now: Callable[[], float] = time.time,
     ) -> None:
         self.tenancy = TenantScope(store.db, store.folder, limits or Limits(), now, tenant)
-        self.files = FileCatalog(self.tenancy)
-        self.skills = SkillCatalog(self.tenancy)
+        self.folder_is_cache = store.storage is not None
+        self.files = FileCatalog(self.tenancy, store.contents)
+        self.skills = SkillCatalog(self.tenancy, store.contents)
         self.memories = MemoryCatalog(self.tenancy)
         self.credentials = CredentialCatalog(self.tenancy)
         self.vaults = Vaults(self.tenancy)

@@ -5,8 +5,9 @@ from math import inf
 
 from msgspec.structs import replace
 
-from retinue.catalog.files import FileCatalog, StoredFile
-from retinue.catalog.records import Record, RecordStore, TenantScope
+from retinue.catalog.catalog import Catalog
+from retinue.catalog.files import StoredFile
+from retinue.catalog.records import Record, RecordStore
 from retinue.core.errors import NotFound
 from retinue.store.database import Database, Statement
 from retinue.store.ids import new_id
@@ -19,8 +20,8 @@ class _Mount(Record, frozen=True, kw_only=True):
 
 
 class MountedFiles:
-    def __init__(self, scope: TenantScope) -> None:
-        self._scope, self._files = scope, FileCatalog(scope)
+    def __init__(self, catalog: Catalog) -> None:
+        self._scope, self._files = catalog.tenancy, catalog.files
 
     def mounting(self, file_id: str, session_id: str) -> list[Statement]:
         """They conflict if the file has just been deleted."""

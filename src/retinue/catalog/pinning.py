@@ -193,3 +193,9 @@ async def _repository(catalog: Catalog, declared: Repository) -> PinnedRepositor
 
 def _or(mount: str | None, default: str) -> str:
     return default if mount is None else mount
+
+
+async def fetch_inputs(catalog: Catalog, manifest: Manifest) -> None:
+    """Bring its files and skills to this machine, if they are in storage."""
+    await catalog.files.fetch(e.file_id for e in manifest.inputs if isinstance(e, PinnedFile))
+    await catalog.skills.fetch(skill.version_id for skill in manifest.skills)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from retinue.core.errors import InvalidInput, Refused
-from retinue.store.blobs import sync_folder
+from retinue.store.storage.folder import sync_folder
 
 if TYPE_CHECKING:
     from cryptography.fernet import MultiFernet
@@ -53,6 +53,22 @@ def unseal_all(folder: Path, sealed: Iterable[bytes]) -> list[str]:
 def keyed_digests(folder: Path, data: bytes) -> list[str]:
     """One for each key, the one that encrypts first."""
     return [hmac.digest(b"digest" + key, data, "sha256").hex() for key in _keys(folder)]
+
+
+def require_key_variable(former: Path | None = None) -> None:
+    """Processes that share no folder share no key file. `former` is a folder that they leave."""
+    keys = os.environ.get(KEY_VARIABLE, "").replace(",", " ").split()
+    if former and (file := former / KEY_FILE).exists():
+        if not set(file.read_text(encoding="utf-8-sig").split()) <= set(keys):
+            raise InvalidInput(
+                f"Secrets may be encrypted under the key in {file}, which storage does not keep. "
+                f"Add it to {KEY_VARIABLE}, here and in every process, after a comma."
+            )
+    elif not keys:
+        raise InvalidInput(
+            f"With storage, every process needs the same {KEY_VARIABLE}. "
+            "Make one with `openssl rand -hex 32`."
+        )
 
 
 def _cipher(folder: Path) -> "MultiFernet":

@@ -41,7 +41,7 @@ async def admit(request: Request, by_secret: Identify | None = None) -> Call:
     server = server_of(request)
     identify = partial(server.authorize or by_secret or _by_header, request)
     key, confinement = await identify()
-    server.quotas.count_request(key)
+    await server.quotas.count_request(key)
     if "anthropic-workspace-id" in request.headers:
         raise unsupported("workspaces (anthropic-workspace-id)", "The key chooses the tenant.")
     call = Call(server, key, confinement, identify)
@@ -69,7 +69,7 @@ async def _by_header(request: Request) -> Identity:
 
 async def admit_key(server: Server, secret: str | None) -> Call:
     key = await server.authenticate(secret)
-    server.quotas.count_request(key)
+    await server.quotas.count_request(key)
     return Call(server, key)
 
 

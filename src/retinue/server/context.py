@@ -59,7 +59,7 @@ class Server:
         self.keys = host.keys
         self.sign_ins = SignIns(host.sealed_keys)
         self.session_tokens = SessionTokens(host.sealed_keys, host.keys)
-        self.quotas = Quotas(settings)
+        self.quotas = Quotas(settings, host)
         self.idempotency = Idempotency(host.receipts, settings.idempotency_hours)
         self.metrics = Metrics()
 

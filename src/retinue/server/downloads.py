@@ -3,7 +3,6 @@
 import os
 import re
 from functools import partial
-from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote
 
@@ -11,8 +10,6 @@ from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from retinue.catalog.contents import CHUNK
-from retinue.core.errors import NotFound
-from retinue.threads import to_thread
 
 BINARY = "application/octet-stream"
 MEDIA_TYPE = re.compile(r"[\w.+-]{1,100}/[\w.+-]{1,100}( ?;[ -~]{0,99}[!-~])?", re.ASCII)
@@ -30,12 +27,8 @@ class _Download(StreamingResponse):
             await super().__call__(scope, receive, send)
 
 
-async def download(path: Path, name: str, media_type: str) -> StreamingResponse:
-    """The file is opened first, so deleting it meanwhile cannot cut the response short."""
-    try:
-        file = await to_thread(lambda: path.open("rb"))
-    except FileNotFoundError:
-        raise NotFound(f"The content of {name!r:.200} has been deleted.") from None
+def download(file: IO[bytes], name: str, media_type: str) -> StreamingResponse:
+    """The file is open already, so deleting it meanwhile cannot cut the response short."""
     headers = {
         "content-type": media_type if MEDIA_TYPE.fullmatch(media_type) else BINARY,
         "content-length": str(os.fstat(file.fileno()).st_size),

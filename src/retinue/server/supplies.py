@@ -72,12 +72,14 @@ class Supplies:
         match declared:
             case File():
                 file = await source.files.get(declared.id)
-                path, type = source.files.path(file.id), file.media_type
-                copy = await own.files.add(path, name=file.name, media_type=type, reuse=True)
+                name, type = file.name, file.media_type
+                with await source.files.open(file) as content:
+                    copy = await own.files.add(content, name=name, media_type=type, reuse=True)
                 return replace(declared, id=copy.id)
             case Skill():
                 version = await source.skills.version(declared.id, declared.version)
-                skill = await own.skills.add(source.skills.path(version.id), if_changed=True)
+                with await source.skills.open(version) as bundle:
+                    skill = await own.skills.add(bundle, if_changed=True)
                 return Skill(skill.id, version=skill.version_id)
             case Memory():
                 store = await source.memories.records.get(declared.id)

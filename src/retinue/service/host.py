@@ -9,7 +9,7 @@ from retinue.catalog.keys import Keys
 from retinue.catalog.mounted_files import MountedFiles, unused
 from retinue.catalog.work import WorkItem, item_of
 from retinue.core.binding import STORED
-from retinue.core.errors import StorageError
+from retinue.core.errors import InvalidInput, StorageError
 from retinue.core.facts import Fact
 from retinue.core.status import SessionPhase
 from retinue.definitions.listeners import Listener
@@ -27,6 +27,8 @@ from retinue.service.receipts import Receipts
 from retinue.service.sealed_keys import SealedKeys
 from retinue.service.tenancy import Tenancy
 from retinue.service.wiring import Wiring
+from retinue.store.garbage import Collected, Collector
+from retinue.store.rates import LocalRates
 from retinue.store.sessions import DEFAULT_TENANT as DEFAULT_TENANT
 from retinue.store.sqlite_file import explain
 
@@ -39,6 +41,7 @@ class Host:
         self._store = store = wiring.store
         self.options = wiring.options
         self.folder = store.folder
+        self._own_rates = LocalRates()
         self.keys = Keys(store.db)
         self.sealed_keys = SealedKeys(store.db)
         self.receipts = Receipts(store.db)
@@ -95,7 +98,7 @@ class Host:
 
         async def erase() -> None:
             for tenant, id in await unused(self._store.db):
-                await MountedFiles(self.tenancy(tenant).inputs.catalog.tenancy).erase_if_unused(id)
+                await MountedFiles(self.tenancy(tenant).inputs.catalog).erase_if_unused(id)
 
         passes = Reconciler(self.options.clock, erase, "erase deleted files")
         self._wiring.engine.keep_running("deleted files", passes.run)
@@ -114,6 +117,19 @@ class Host:
     async def check_writable(self) -> None:
         """Raises `StorageError` unless the database takes writes, and the folder has room."""
         await self._store.check_writable()
+
+    async def book_request(self, key_id: str, seconds: float, ahead: float) -> float | None:
+        """How long to wait, if the key cannot book so many more seconds. While a database takes
+        no writes, each server counts alone."""
+        try:
+            return await self._store.db.rates.book(key_id, seconds, ahead)
+        except StorageError:
+            return await self._own_rates.book(key_id, seconds, ahead)
+
+    async def collect_garbage(self) -> Collected:
+        if self._store.storage is None:
+            raise InvalidInput("This database has no storage, and so no garbage there to collect.")
+        return await Collector(self._store).run()
 
     async def count_sessions(self, *phases: SessionPhase) -> dict[SessionPhase, int]:
         """Of every tenant."""

@@ -50,6 +50,7 @@ class Options:
     clock: Clock
     heartbeat_timeout: float
     folder: str | os.PathLike[str] | None
+    storage: str | None
     hooks: Sequence[Hook]
     retention: timedelta | None
     model_limits: Mapping[str, ModelLimit]
@@ -70,6 +71,8 @@ class Options:
             raise InvalidInput(f"heartbeat_timeout must be 1 to 3600 seconds, not {timeout!r:.80}.")
         if not isinstance(self.folder, str | os.PathLike | None):
             raise InvalidInput(f"folder must be a path, not {self.folder!r:.80}.")
+        if not isinstance(self.storage, str | None):
+            raise InvalidInput(f"storage must be a URL, not {self.storage!r:.80}.")
         if not isinstance(self.limits, Limits):
             raise InvalidInput(f"limits must be a Limits(...), not {self.limits!r:.80}.")
         if isinstance(self.clock, type) or not hasattr(self.clock, "call_at"):

@@ -34,7 +34,7 @@ Cursor = Annotated[int, Path(ge=1, lt=2**62)]
 @router.get("/files/{file_id}")
 async def file(call: Caller, file_id: str) -> Response:
     stored = await call.catalog.files.get(file_id)
-    return await download(call.catalog.files.path(stored.id), stored.name, stored.media_type)
+    return download(await call.catalog.files.open(stored), stored.name, stored.media_type)
 
 
 @router.get(_EVENT)

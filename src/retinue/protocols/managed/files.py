@@ -101,13 +101,13 @@ async def get_file(call: Caller, file_id: str) -> FileMetadata:
 @router.get("/{file_id}/content", response_class=Response, responses=DESCRIBED)
 async def download_file(call: Caller, file_id: str) -> Response:
     file = await call.catalog.files.get(file_id)
-    return await download(call.catalog.files.path(file.id), file.name, file.media_type)
+    return download(await call.catalog.files.open(file), file.name, file.media_type)
 
 
 @router.delete("/{file_id}")
 async def delete_file(call: Caller, file_id: str) -> DeletedFile:
     """Sessions that have mounted it keep it. A confined caller can have mounted none."""
-    files = call.catalog.files if call.confinement else MountedFiles(call.catalog.tenancy)
+    files = call.catalog.files if call.confinement else MountedFiles(call.catalog)
     await files.delete(file_id)
     return DeletedFile(id=file_id)
 

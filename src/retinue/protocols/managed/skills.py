@@ -105,8 +105,7 @@ async def get_skill_version(call: Caller, shape: Shaped, skill_id: str, version:
 @router.get("/{skill_id}/versions/{version}/content", response_class=Response, responses=DESCRIBED)
 async def download_skill_version(call: Caller, skill_id: str, version: str) -> Response:
     found = await _version(call, skill_id, version)
-    path = call.catalog.skills.path(found.id)
-    return await download(path, f"{found.name}.zip", "application/zip")
+    return download(await call.catalog.skills.open(found), f"{found.name}.zip", "application/zip")
 
 
 @router.delete("/{skill_id}/versions/{version}")

@@ -12,7 +12,6 @@ from retinue.core.errors import InvalidInput, LimitExceeded
 from retinue.server.context import Call
 from retinue.server.errors import unsupported
 from retinue.server.wire import Id, Wire, released_in
-from retinue.threads import to_thread
 
 Json = dict[str, Any]
 
@@ -119,7 +118,7 @@ class BlockReader:
                         f"With {file.id}, the files in this request are over Limits.prompt_bytes. "
                         "Mount it as a resource of the session instead."
                     )
-                return await to_thread(self._files.path(file.id).read_bytes), file.media_type
+                return await self._files.read(file), file.media_type
         raise unsupported("the url source", "Send it as base64, or upload it as a file.")
 
 

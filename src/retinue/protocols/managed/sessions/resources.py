@@ -30,7 +30,7 @@ async def add_resource(call: Caller, session_id: str, body: NewFile) -> Resource
         return shown_resource(revised.inputs[-1])
 
     def also(revised: Manifest) -> Writes:
-        mounting = MountedFiles(call.catalog.tenancy).mounting(body.file_id, session_id)
+        mounting = MountedFiles(call.catalog).mounting(body.file_id, session_id)
         return [*mounting, *call.receipt(show(revised))]
 
     return show(await call.tenancy.inputs.attach(session.live, input_of(body), also))

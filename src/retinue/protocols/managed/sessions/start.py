@@ -55,7 +55,7 @@ async def start_session(
         writes = [details.saving(id), *also(shown)]
         for resource in body.resources:
             if isinstance(resource, NewFile):
-                writes += MountedFiles(call.catalog.tenancy).mounting(resource.file_id, id)
+                writes += MountedFiles(call.catalog).mounting(resource.file_id, id)
         if details.self_hosted:
             writes.append(queue_of(call, details.environment_id).insertion(id, opening.state.head))
         await call.tenancy.begin(opening, None, writes)
