@@ -17,6 +17,7 @@ class Process:
     def __init__(self, *arguments, log, **settings):
         self.command = arguments[0]
         self.url = None  # a server's, while it is up
+        self.folder = settings.get("folder")
         self._arguments = [str(argument) for argument in arguments]
         self._log = log
         self._settings = {f"RETINUE_{name.upper()}": str(v) for name, v in settings.items()}

@@ -1,4 +1,4 @@
-"""A loopback proxy in front of the tests' own PostgreSQL, which loses connections to order."""
+"""A loopback proxy in front of one of the tests' own servers, which loses connections to order."""
 
 import asyncio
 import threading
@@ -43,6 +43,10 @@ class Proxy:
     def fall_silent(self):
         """Keep every connection, and hold back what is sent on it."""
         self._loop.call_soon_threadsafe(self._passing.clear)
+
+    def lead_to(self, port):
+        """As a failover moves an address."""
+        self._port = port
 
     def come_back(self):
         self._away = False

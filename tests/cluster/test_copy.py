@@ -32,7 +32,7 @@ def source(tmp_path):
 async def copy(source, target):
     from typer.testing import CliRunner
 
-    return await asyncio.to_thread(CliRunner().invoke, db.commands, [source, target])
+    return await asyncio.to_thread(CliRunner().invoke, db.commands, ["copy", source, target])
 
 
 async def test_everything_comes_across_and_work_goes_on(source, blank):
@@ -118,8 +118,9 @@ async def test_files_are_copied_as_they_are_over_an_earlier_attempt(
     assert {path.stat().st_mode & 0o777 for path in (work, work / "script")} == {0o555}
 
 
-async def test_a_database_that_is_in_use_is_not_copied(source, blank):
-    async with App(source):
+@pytest.mark.parametrize("drive", [True, False])
+async def test_a_database_that_is_in_use_is_not_copied(source, blank, drive):
+    async with App(source, drive=drive):
         refused = await copy(source, blank)
     assert (refused.exit_code, "Stop it first" in refused.stderr) == (2, True)
 

@@ -3,9 +3,11 @@
 import asyncio
 from contextlib import aclosing
 
+import httpx2
+
 from retinue import App
 from retinue.core import facts as f
-from tests.cluster.customer import SERVER_SETTINGS, Customer, ends_turn
+from tests.cluster.customer import KEY, SERVER_SETTINGS, Customer, ends_turn
 from tests.cluster.processes import Process
 from tests.cluster.waiting import until
 
@@ -44,3 +46,13 @@ async def test_two_servers_keep_one_order_and_a_client_may_move_between_them(url
     assert bounds == [id for id in queued for _ in ("started", "ended")]
     builders = [pid for site in sites for pid in (site / "begun").read_text().split()]
     assert (len(builders), len(set(builders))) == (10, 1)
+
+
+async def test_a_keys_rate_is_counted_across_servers(url, tmp_path):
+    settings = SERVER_SETTINGS | {"requests_per_minute": 3}
+    command = ["serve", "--db", url, "--port", 0, "--no-drive"]
+    one, two = (Process(*command, log=tmp_path / "log", **settings) for _ in range(2))
+    async with one, two, httpx2.AsyncClient(headers={"x-api-key": KEY}, trust_env=False) as http:
+        answers = await asyncio.gather(*(http.get(f"{s.url}/v1/agents") for s in [one, two] * 4))
+    assert sorted(answer.status_code for answer in answers) == [200] * 3 + [429] * 5
+    assert all(1 <= int(a.headers["retry-after"]) <= 20 for a in answers if not a.is_success)

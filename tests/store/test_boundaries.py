@@ -25,6 +25,7 @@ WITHOUT_SESSION_CONTENT = {
 }
 
 TASK_OWNERS = {
+    "store/snapshots/disk.py": "`to_the_end` awaits it, even when cancelled",
     "engine/tasks.py": "logs a failure, and the reconciler makes up for it",
     "dispatch/supervision.py": "starts it again",
     "dispatch/cluster/worker.py": "logs a failure, and the job comes again",

@@ -131,7 +131,7 @@ async def test_letting_go_conflicts_with_newer_facts(store):
 async def test_a_commit_whose_answer_was_lost_is_resent_and_lands_once(store):
     sends = lose_answers(store, SENDS - 1)
     state = await create(store)
-    assert len(sends) == SENDS
+    assert len(sends) == SENDS + 1  # The last is an empty write, which waits for any standby.
     lose_answers(store, SENDS - 1)
     await store.append(prompt(state, "a", lease=Lease("driver", 1)))
     assert len(await log(store)) == 2

@@ -1,8 +1,5 @@
 import asyncio
-import shutil
 import socket
-import subprocess
-from contextlib import contextmanager
 from urllib.parse import unquote
 
 import pytest
@@ -11,7 +8,7 @@ from retinue import App, InvalidInput, StorageError
 from retinue.app.edge import wiring_of
 from retinue.store.postgres.address import parse
 from tests.app.support import ECHO, ask
-from tests.support.postgres import Server, programs
+from tests.support.postgres import Server
 
 pytestmark = pytest.mark.postgres
 
@@ -81,25 +78,10 @@ async def test_connections_that_have_become_read_only_are_replaced(database):
             assert await ask(session, "hi") == "HI"
 
 
-@contextmanager
-def standby_of(primary):
-    standby = Server()
-    with standby:
-        standby.stop(crash=True)
-        data = standby._folder / "data"
-        shutil.rmtree(data)
-        backup = [programs() / "pg_basebackup", "-d", primary.url(), "-D", data, "-RN", "-cfast"]
-        subprocess.run(backup, check=True, cwd=standby._folder, **standby._user)
-        standby.start()
-        while primary.sql("SELECT state FROM pg_stat_replication") != "streaming":
-            assert standby.sql("SELECT pg_is_in_recovery()") == "t"
-        yield standby
-
-
 async def test_work_moves_to_a_standby_once_it_is_promoted(tmp_path):
     with Server() as primary:
         await (await App.open(primary.url(), folder=tmp_path)).aclose()
-        with standby_of(primary) as standby:
+        with primary.standby() as standby:
             both = primary.url().replace("@", f"@127.0.0.1:{standby.port},")
             async with App(both, folder=tmp_path) as app:
                 session = await app.create_session(ECHO)

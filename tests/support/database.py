@@ -11,6 +11,7 @@ import pytest
 
 from retinue import App
 from tests.support.postgres import Server
+from tests.support.s3 import SECRET_KEY, S3Server
 
 ENGINES = ("sqlite", "postgres")
 
@@ -55,8 +56,31 @@ def postgres(tmp_path_factory):
     """One server for each test process. Each of its databases gets a folder of its own."""
     with Server() as server, pytest.MonkeyPatch.context() as patch:
         patch.delenv("RETINUE_FOLDER", raising=False)
+        patch.delenv("RETINUE_STORAGE", raising=False)
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         yield server
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    with S3Server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """What to pass as `storage`, with this process and its children pointed at the server."""
+    for name, value in s3_server.env.items():
+        monkeypatch.setenv(name, value)
+    return s3_server.new_url()
+
+
+@pytest.fixture(params=["s3", "folder"])
+def storage(request, tmp_path, monkeypatch):
+    """The test runs on a bucket, and on a folder."""
+    monkeypatch.setenv("RETINUE_SECRET_KEY", SECRET_KEY)
+    is_s3 = request.param == "s3"
+    return request.getfixturevalue("bucket") if is_s3 else (tmp_path / "the storage").as_uri()
 
 
 @pytest.fixture(scope="session")

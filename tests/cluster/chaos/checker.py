@@ -11,6 +11,7 @@ from retinue.core.state import State
 
 IDEMPOTENT = {"reserve"}
 EFFECTS = {"reserve", "ship", "charge"}
+IN_WORKSPACE = {"bash"}
 
 
 @dataclass(frozen=True)
@@ -23,13 +24,15 @@ class Evidence:
     listed: list[dict]
     facts: list[f.Fact]
     stored: State
+    files: dict[str, list[str]]  # the lines of each, on a machine that had none
+    posted: set[int]  # the cursors that the webhook was told of
 
     def of(self, kind):
         return [fact for fact in self.facts if isinstance(fact, kind)]
 
 
 def violations(evidence):
-    checks = _prompts, _effects, _log, _events
+    checks = _prompts, _effects, _log, _events, _workspace, _webhook
     return [f"{evidence.stored.session_id}: {v}" for check in checks for v in check(evidence)]
 
 
@@ -59,8 +62,10 @@ def _effects(e):
     if sorted(calls) != sorted(result.call_id for result in results):
         yield "a call does not have exactly one result"
     entered = {id for id, _, _ in e.ledger}
+    isolated = {fact.call_id for fact in e.of(f.CallIsolated)}  # A third crash gives one up.
     for result in results:
-        excused = result.outcome == "indeterminate" and result.name in EFFECTS - IDEMPOTENT
+        once = result.name in (EFFECTS | IN_WORKSPACE) - IDEMPOTENT or result.call_id in isolated
+        excused = once and result.outcome == "indeterminate"
         happened = result.call_id in entered or result.name not in EFFECTS
         if not excused and not (result.outcome == "ok" and happened):
             yield f"{result.name} is recorded as {result.outcome}, and that is not what happened"
@@ -76,3 +81,53 @@ def _log(e):
 def _events(e):
     if e.seen != e.listed or len({event["id"] for event in e.seen}) != len(e.seen):
         yield "the client did not see every event once"
+
+
+def _workspace(e):
+    """Each call adds its order to one file, copies that, and prints it."""
+    calls = [c for reply in e.of(f.ModelReplied) for c in reply.calls if c.name == "bash"]
+    began = {fact.call_id: fact.cursor for fact in e.of(f.CallStarted)}
+    ends = {fact.result.call_id: fact for fact in e.of(f.CallFinished)}
+    saved = [fact.cursor for fact in e.of(f.WorkspaceSaved)]
+    lines, expected = e.files.get("outputs/orders", []), []
+    for order, call in zip(e.acknowledged, calls, strict=False):
+        if (end := ends.get(call.id)) and end.result.outcome == "ok":
+            expected.append(order)
+            if not text_of(end.result.content).split() == e.files.get(order) == expected:
+                yield f"the files are not what the model was told for {order}"
+        elif end and order in lines and any(began[call.id] < at < end.cursor for at in saved):
+            expected.append(order)  # Its outcome is unknown, and another call's snapshot had it.
+    if lines != expected:
+        yield "the workspace does not agree with the log"
+
+
+def _webhook(e):
+    if {fact.cursor for fact in e.of(f.RunEnded)} != e.posted:
+        yield "the webhook was not told of exactly the runs that ended"
+
+
+@dataclass(frozen=True)
+class Stocktakes:
+    """The schedule's runs, and all the sessions of its flow."""
+
+    runs: list
+    sessions: list[Evidence]
+
+
+def schedule_violations(stocktakes):
+    runs, sessions = stocktakes.runs, stocktakes.sessions
+    started = [run.session_id for run in runs if run.outcome == "started"]
+    if len({run.due_at for run in runs}) != len(runs) or len(started) != len(runs):
+        yield "an instant of the schedule did not start exactly one run"
+    if sorted(started) != sorted(e.stored.session_id for e in sessions):
+        yield "the schedule's runs are not its sessions"
+    for e in sessions:
+        found = [*_log(e), *_webhook(e)]
+        if [end.status for end in e.of(f.RunEnded)] != ["succeeded"] * 2:
+            found.append("the flow and its clerk did not each succeed once")
+        effects = Counter(tool for _, tool, _ in e.ledger)
+        unknown = any(fact.result.outcome == "indeterminate" for fact in e.of(f.CallFinished))
+        reserved = effects["reserve"] or (unknown and e.of(f.CallIsolated))
+        if not reserved or effects["ship"] not in ((0, 1) if unknown else (1,)):
+            found.append(f"the flow's effects were {dict(effects)}")
+        yield from (f"{e.stored.session_id}: {violation}" for violation in found)
