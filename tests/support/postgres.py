@@ -8,7 +8,10 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from tests.support.programs import require
 
@@ -62,8 +65,12 @@ class Server:
             "listen_addresses": "127.0.0.1",
             "unix_socket_directories": "",
             "max_connections": 200,
+            "dynamic_shared_memory_type": "mmap",  # In its folder, so a kill leaves none behind.
+            "wal_retrieve_retry_interval": "100ms",
         }
-        if not self._durable:
+        if self._durable:
+            settings["wal_keep_size"] = "256MB"  # for a standby that is catching up
+        else:
             settings |= {"fsync": "off", "full_page_writes": "off", "max_wal_size": "128MB"}
         flags = [f"--{name}={value}" for name, value in settings.items()]
         log = self._folder / "log"
@@ -71,6 +78,8 @@ class Server:
             self._process = subprocess.Popen(
                 [self._programs / "postgres", "-D", "data", *flags],
                 cwd=self._folder,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
                 stderr=output,
                 **self._user,
             )
@@ -82,6 +91,45 @@ class Server:
     def stop(self, *, crash=False):
         """With `crash` there is no checkpoint, and the next start recovers from the log."""
         self._process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
+        self._process.wait()
+
+    @contextmanager
+    def standby(self, *, synchronous=False):
+        with Server(durable=self._durable) as standby:
+            standby.follow(self, synchronous=synchronous)
+            yield standby
+
+    def follow(self, primary, *, synchronous):
+        """Become its standby, from a base backup."""
+        self.stop(crash=True)
+        shutil.rmtree(data := self._folder / "data")
+        backup = [
+            self._programs / "pg_basebackup",
+            "-d",
+            primary.url(),
+            "-D",
+            data,
+            "-RN",
+            "-cfast",
+        ]
+        subprocess.run(backup, check=True, cwd=self._folder, **self._user)
+        with (data / "postgresql.auto.conf").open("a") as settings:
+            settings.write("synchronous_standby_names = ''\n")  # Once promoted, it is alone.
+        self.start()
+        if synchronous:
+            primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
+            primary.sql("SELECT pg_reload_conf()")
+        wanted = f"streaming|{'sync' if synchronous else 'async'}"
+        while primary.sql("SELECT state, sync_state FROM pg_stat_replication") != wanted:
+            assert self.sql("SELECT pg_is_in_recovery()") == "t"
+
+    def kill(self):
+        """SIGKILL to every one of its processes, as when its machine is lost."""
+        self._process.send_signal(signal.SIGSTOP)
+        for process in psutil.Process(self._process.pid).children():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        self._process.kill()
         self._process.wait()
 
     def url(self, name="postgres"):
