@@ -43,6 +43,7 @@ from retinue.definitions.inputs import Input
 from retinue.definitions.tools import ToolContext
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.live import LiveSession
+from retinue.service.branching import inherited_workspace
 from retinue.service.history import inheritance
 from retinue.service.inputs import Adopt, Inputs
 from retinue.service.listing import (
@@ -241,7 +242,10 @@ class Tenancy:
         id: str,
         team: LoadedTeam | None,
         also: Sequence[Statement] = (),
+        *,
+        workspace: bool = False,
     ) -> LiveSession:
+        """With `workspace`, the id must be one that no session has had."""
         state, until = source.state, source.state.head
         if state.root.stateful:
             why = f"The {state.root.runtime} runtime keeps its own conversation, which cannot"
@@ -262,6 +266,7 @@ class Tenancy:
         opening += [BudgetSet(cap)] if (cap := capped(state.budget, self.max_budget)) else []
         opening += [AsyncToolsEnabled()] if state.async_tools else []
         manifest = replace(await self.inputs.manifest(source.live), revision=0)
+        opening += await inherited_workspace(source.live, until, manifest, id) if workspace else []
         scope = Inputs(self.wiring, self.owner).catalog.tenancy
         if manifest.inputs:
             also = [*also, *await MountedFiles(scope).branching(source.id, id)]
