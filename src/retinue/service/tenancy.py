@@ -267,11 +267,11 @@ class Tenancy:
         opening += [AsyncToolsEnabled()] if state.async_tools else []
         manifest = replace(await self.inputs.manifest(source.live), revision=0)
         opening += await inherited_workspace(source.live, until, manifest, id) if workspace else []
-        scope = Inputs(self.wiring, self.owner).catalog.tenancy
+        catalog = Inputs(self.wiring, self.owner).catalog
         if manifest.inputs:
-            also = [*also, *await MountedFiles(scope).branching(source.id, id)]
+            also = [*also, *await MountedFiles(catalog).branching(source.id, id)]
         if binding.stored:
-            also = [*also, *await work.branching(scope, source.id, id)]
+            also = [*also, *await work.branching(catalog.tenancy, source.id, id)]
         root = replace(state.root, id=new_id("thr"))
         return await self.create(id, binding, root, team, opening, also, manifest)
 
