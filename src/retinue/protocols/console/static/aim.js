@@ -7,9 +7,13 @@ const REACTION_TIME = 800;
 
 let before = [];
 let vacated = [];
+let pointer, pointedAt, arrival;
 
 export function guardAim() {
+  document.addEventListener("pointermove", (event) => (pointer = event));
+
   document.addEventListener("updating", () => {
+    pointedAt = buttonUnderThePointer();
     before = [...document.querySelectorAll("[data-aim]")].map((each) => [each, boxOf(each)]);
   });
 
@@ -17,6 +21,8 @@ export function guardAim() {
     const at = performance.now();
     const moved = before.filter(([each, box]) => boxOf(each).top !== box.top);
     vacated = [...vacated.filter(isRecent), ...moved.map(([was, box]) => ({ was, box, at }))];
+    const button = buttonUnderThePointer();
+    if (button && button !== pointedAt) arrival = { button, at };
   });
 
   document.addEventListener("click", (event) => {
@@ -25,11 +31,16 @@ export function guardAim() {
     if (event.detail > 1) return event.preventDefault();
     const aim = button.closest("[data-aim]");
     const another = ({ was, box }) => was !== aim && holds(box, event);
-    if (aim && vacated.filter(isRecent).some(another)) {
+    const hasJustCome = arrival?.button === button && isRecent(arrival);
+    if (aim && (hasJustCome || vacated.filter(isRecent).some(another))) {
       event.preventDefault();
       tell(button.form, "Something else had just moved under the pointer, so nothing was done.");
     }
   });
+}
+
+function buttonUnderThePointer() {
+  return pointer && document.elementFromPoint(pointer.clientX, pointer.clientY)?.closest("button");
 }
 
 function boxOf(element) {
