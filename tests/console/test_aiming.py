@@ -93,6 +93,36 @@ def test_the_notice_that_someone_else_answered_first_stays(user, server, verdict
     user.sees("[role=alert]")
 
 
+def test_a_ticket_that_arrives_under_the_pointer_is_not_approved_unseen(user, server):
+    server.provider.script(booking)
+    user.start("Oslo", until="awaiting")
+    user.page.goto("/console/inbox")
+    box = user.page.get_by_role("button", name="Approve").bounding_box()
+    user.answer(user.tickets()[0], "deny")
+    user.page.reload()
+    user.page.evaluate("performance.now = () => 0")  # However slow the machine, no time passes.
+    user.page.mouse.move(box["x"] + 5, box["y"] + 5)
+    user.start("Rome", until="awaiting")
+    user.refreshes()
+    user.sees(f"{OPEN} .string", "Rome")
+    click(user)
+    expect(user.page.get_by_role("alert")).to_contain_text("nothing was done")
+    assert cities(user) == ["Rome"]
+
+
+def test_approve_does_not_run_the_arguments_that_were_just_corrected(user, server):
+    server.provider.script(booking)
+    user.open(user.start("Oslo", until="awaiting"))
+    user.page.get_by_text("Change the arguments").click()
+    user.page.get_by_label("Arguments, as JSON").fill('{"city": "Rome"}')
+    asked = []
+    user.page.once("dialog", lambda dialog: (asked.append(dialog.message), dialog.dismiss()))
+    user.press("Approve")
+    assert "without your changes" in "".join(asked)
+    user.press("Run with these")
+    expect(user.page.locator(".reply")).to_contain_text("Booked in Rome.")
+
+
 def test_a_long_ticket_opens_at_its_top_and_not_at_its_buttons(user, server):
     server.provider.script(Call("book", {"city": "Far\n" * 60}))
     user.open(user.start("Book", until="awaiting"))

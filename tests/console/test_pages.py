@@ -10,7 +10,12 @@ import pytest
 from retinue import Budget, Expert
 from retinue.app.edge import as_tenant, host_of, wiring_of
 from retinue.cli.setup.hosting import open_app
+from retinue.core import facts as f
+from retinue.core.content import Citation, Message, ProviderToolUse, Text
+from retinue.core.manifest import Manifest, PinnedSecret, Sandboxed
+from retinue.core.usage import Usage
 from retinue.protocols.console import lists, session_pages, windows
+from retinue.protocols.console.conversation import Conversation
 from retinue.protocols.routes import ROUTERS
 from retinue.server import sign_ins
 from retinue.server.context import Server
@@ -19,6 +24,7 @@ from retinue.server.factory import create_api
 from retinue.server.settings import Settings
 from retinue.service import indexing
 from retinue.testing import ScriptedModel
+from retinue.views.fold import Fold
 
 parrot = Expert("parrot", model=ScriptedModel(lambda request: f"On {request.prompt}"))
 
@@ -189,3 +195,52 @@ async def test_a_sign_in_stores_no_secret_and_ends_when_asked_or_old(app, served
     monkeypatch.setattr(sign_ins, "SIGN_IN_SECONDS", -1)
     old = await served.sign_ins.begin("own-key")
     assert (await web.get("/v1/agents", headers={"x-api-key": old})).status_code == 401
+
+
+@pytest.mark.sqlite
+async def test_the_manifest_tells_all_that_a_sandbox_has_and_reaches(app, web, monkeypatch):
+    secret = PinnedSecret("TOKEN", "cred_1", ("api.example.org",), headers=True, body=False)
+    packages = (("pip", ("numpy<3", "rich")),)
+    box = Sandboxed(False, "python:3.13", ("*.example.org",), (secret,), packages, 2**31, 64)
+
+    async def pinned(*_):
+        return Manifest(environment=box)
+
+    monkeypatch.setattr("retinue.server.context.Call.manifest", pinned)
+    html = (await web.get(f"/console/sessions/{(await talk(app)).id}/manifest")).text
+    facts = " ".join(re.sub("<.*?>", " ", html.partition("The manifest as JSON")[0]).split())
+    for shown in (
+        "A container of python:3.13 Network Only *.example.org",
+        "TOKEN is the credential cred_1, for api.example.org",
+        "pip numpy&lt;3, rich",
+        "Memory 2.0 GiB Processes 64 Revision",
+    ):
+        assert shown in facts
+
+
+@pytest.mark.sqlite
+async def test_a_providers_search_links_to_its_whole_result_and_to_what_is_cited(app, web):
+    cited = Citation("https://example.org/a", "<b>A</b>"), Citation("javascript:go()")
+    found = (
+        ProviderToolUse("call", "s1", "web_search", '{"query": "a"}'),
+        ProviderToolUse("result", "s1", "web_search", "x" * 9000),
+        Text("It is first.", citations=cited),
+    )
+    history = [Message("user", (Text("Which?"),)), Message("assistant", found)]
+    html = (await web.get(f"/console/sessions/{(await talk(app, history=history)).id}")).text
+    assert re.findall(r'href="([^"]*)" target="_blank" rel', html) == ["https://example.org/a"]
+    assert "&lt;b&gt;A&lt;/b&gt;" in html
+    assert html.count("<code>web_search</code>") == 1
+    [whole] = re.findall(r'href="([^"]*)"[^>]*>Open all', html)
+    assert (await web.get(whole)).text == "x" * 9000
+
+
+def test_a_providers_search_in_a_reply_is_one_call_with_its_result():
+    found = ProviderToolUse("call", "s", "find", "{}"), ProviderToolUse("error", "s", "find", "No")
+    place, conversation = {"turn_id": "t", "run_id": "t"}, Conversation()
+    facts = f.RunQueued("e", (), **place), f.ModelReplied(found, Usage(), "m", **place)
+    for event in Fold().commit(facts):
+        conversation.add(event)
+    [run] = conversation.take()
+    _, call = run.entries.values()
+    assert (call.result.text, call.result.outcome, call.result_index) == ("No", "error", 1)

@@ -13,6 +13,7 @@ from retinue.core.content import (
     Image,
     Message,
     Part,
+    ProviderToolUse,
     Text,
     Thinking,
     ToolCall,
@@ -47,7 +48,7 @@ async def part(call: Caller, session_id: str, cursor: Cursor, index: int) -> Res
     """A browser is let to show only plain text, and the image formats that a prompt may hold."""
     parts = dict(enumerate(_parts_of(await _fact(call, session_id, cursor))))
     match found := parts.get(index):
-        case Text() | Thinking():
+        case Text() | Thinking() | ProviderToolUse():
             return Response(found.text, media_type="text/plain")
         case ToolCall():
             return Response(found.arguments_json, media_type="text/plain")
@@ -61,9 +62,16 @@ async def part(call: Caller, session_id: str, cursor: Cursor, index: int) -> Res
 
 
 @router.get("/sessions/{session_id}/tickets/{ticket_id}")
-async def ticket(call: Caller, session_id: str, ticket_id: str) -> Response:
-    """How it was closed, or null. `/v1` takes a repeat of another's verdict in silence."""
-    closing = await (await call.session(session_id)).ticket_closing(ticket_id)
+async def ticket(call: Caller, session_id: str, ticket_id: str, kind: str = "") -> Response:
+    """How it was closed, or null. `/v1` takes a repeat of another's verdict in silence.
+
+    Once an external call is approved, the ticket for its result takes the id over.
+    """
+    session = await call.session(session_id)
+    closing = await session.ticket_closing(ticket_id)
+    results = [each.id for each in session.state.tickets() if each.kind == "result"]
+    if kind == "approval" and ticket_id in results:
+        closing = f.TicketClosed(ticket_id, "approved")
     shown = {"outcome": closing.outcome, "by": closing.by} if closing else None
     return Response(json(shown), media_type="application/json")
 
@@ -77,7 +85,7 @@ async def _fact(call: Call, session_id: str, cursor: int) -> f.Fact:
 
 def _parts_of(fact: f.Fact) -> Sequence[Part]:
     match fact:
-        case f.RunQueued():
+        case f.RunQueued() | f.SteerAccepted():
             return fact.content
         case f.ModelReplied():
             return fact.parts

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from retinue.core.content import Part, Text, Thinking, ToolCall, ToolResult
-from retinue.core.facts import Failure, Operation
+from retinue.core.content import Part, ProviderToolUse, Text, Thinking, ToolCall, ToolResult
+from retinue.core.facts import Failure, Operation, OutcomeDefined
 from retinue.core.status import Status
 from retinue.views import events as e
 
@@ -33,7 +33,7 @@ class TextEntry:
 
 @dataclass(frozen=True)
 class CallEntry:
-    """`cursor` and `index` say where the call is stored, and `result_cursor` its result.
+    """`cursor` and `index` say where the call is stored, and the `result_` pair its result.
 
     `key` is what a flow calls it.
     """
@@ -48,6 +48,7 @@ class CallEntry:
     answer: e.TicketSettled | None = None
     result: ToolResult | None = None
     result_cursor: int = 0
+    result_index: int = 0
 
     @property
     def member_thread(self) -> str | None:
@@ -62,7 +63,7 @@ class CallEntry:
 class SteerEntry:
     id: str
     cursor: int
-    instruction: str
+    parts: Sequence[Part]
     fate: Literal["pending", "delivered", "undelivered"] = "pending"
 
 
@@ -101,7 +102,7 @@ class ShownRun:
 
     id: str
     queued_at: float | None = None  # None for the messages that a branch inherited
-    has_prompt: bool = False
+    is_editable: bool = False
     status: Status = Status.QUEUED
     error: Failure | None = None
     speaker: str = ""
@@ -121,7 +122,8 @@ class Conversation:
 
     def add(self, event: e.Event) -> None:
         if isinstance(event, e.Prompted):
-            self._runs[event.run_id] = ShownRun(event.run_id, event.at, bool(event.content))
+            is_editable = bool(event.content) and not event.outcome  # Its rubric would be lost.
+            self._runs[event.run_id] = ShownRun(event.run_id, event.at, is_editable)
         elif isinstance(event, e.Inherited):
             self._runs.setdefault(event.run_id, ShownRun(f"inherited-{event.cursor}"))
         elif isinstance(event, e.TurnsHidden):
@@ -162,6 +164,9 @@ class Conversation:
     def _entries(self, run: ShownRun, event: e.Event) -> Sequence[Entry]:
         id, cursor = f"evt_{event.cursor}", event.cursor
         match event:
+            case e.Prompted(outcome=OutcomeDefined(rubric=rubric, cursor=at)) if event.content:
+                graded = NoticeEntry(f"evt_{at}", at, "To be graded against a rubric", rubric)
+                return [PromptEntry(id, cursor, event.content), graded]
             case e.Prompted():
                 return [PromptEntry(id, cursor, event.content)] if event.content else ()
             case e.Inherited(message=message) if message.role == "user":
@@ -174,7 +179,7 @@ class Conversation:
                 return [CutEntry(id, cursor, event.text)]
             case e.CallMade(operation=Operation(key=key)):
                 return self._revise(event.call.id, key=key)
-            case e.CallReturned():
+            case e.CallReturned() if event.result.call_id in self._open_calls:
                 return self._parts(cursor, [event.result])
             case e.Progressed():
                 return self._revise(event.call_id, progress=event.text)
@@ -185,7 +190,7 @@ class Conversation:
             case e.TicketSettled():
                 return self._revise(event.ticket_id, stage="running", answer=event)
             case e.Steered():
-                run.steers[cursor] = SteerEntry(id, cursor, event.text)
+                run.steers[cursor] = SteerEntry(id, cursor, event.content)
             case e.SteerSettled():
                 steer = run.steers.pop(event.steer)
                 return [replace(steer, fate="delivered" if event.delivered else "undelivered")]
@@ -200,7 +205,7 @@ class Conversation:
 
     def _parts(self, cursor: int, parts: Sequence[Part]) -> Sequence[Entry]:
         entries: list[Entry] = []
-        for index, part in enumerate(parts):
+        for index, part in enumerate(map(_as_any_other, parts)):
             id = f"evt_{cursor}-{index}"
             match part:
                 case Text() | Thinking() if part.text.strip():
@@ -211,7 +216,8 @@ class Conversation:
                 case ToolResult():  # A page may begin between an inherited call and its result.
                     unseen = CallEntry(id, cursor, index, ToolCall(part.call_id, part.name, ""))
                     call = self._open_calls.pop(part.call_id, unseen)
-                    entries.append(replace(call, result=part, result_cursor=cursor))
+                    done = replace(call, result=part, result_cursor=cursor, result_index=index)
+                    entries.append(done)
         return entries
 
     def _revise(self, call_id: str, **changes: Any) -> Sequence[Entry]:
@@ -219,6 +225,16 @@ class Conversation:
             return ()
         call = self._open_calls[call_id] = replace(self._open_calls[call_id], **changes)
         return [call]
+
+
+def _as_any_other(part: Part) -> Part:
+    """A provider's calls of its own tools, and their results, lie within a reply."""
+    if not isinstance(part, ProviderToolUse):
+        return part
+    if part.step == "call":
+        return ToolCall(part.call_id, part.name, part.text)
+    said = (Text(part.text),)
+    return ToolResult(part.call_id, part.name, said, "error" if part.step == "error" else "ok")
 
 
 def _move(run: ShownRun, event: e.Event) -> None:

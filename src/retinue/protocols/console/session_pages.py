@@ -148,7 +148,8 @@ async def usage(session: Opened) -> Response:
 @router.get("/manifest")
 async def manifest(session: Opened) -> Response:
     pinned = await session.call.manifest(session.state)
-    return await session.page("manifest", manifest=pinned)
+    details = await session.call.details(session.reader)
+    return await session.page("manifest", manifest=pinned, details=details)
 
 
 @router.get("/files")

@@ -39,7 +39,7 @@ async def read_runs(
 ) -> tuple[list[ShownRun], int | None]:
     """A thread's last runs, and the `before` that gives earlier ones."""
     window = await _window(session, state, thread_id, before, RUNS)
-    if not window.has_earlier and session.binding.branched_from and thread_id == state.root.id:
+    if not window.has_earlier and thread_id == state.root.id:  # It may be a branch, or imported.
         start = max(window.start - INHERITED_MESSAGES, 0)
         window = LogWindow(start, window.before, window.end, has_earlier=start > 1)
     conversation = Conversation()

@@ -17,6 +17,12 @@ const ACTIONS = {
 
   answer: (url, form) => answer(form, () => postFields(url, form)),
 
+  approve(url, form) {
+    const box = form.closest(".ticket").querySelector("[name=arguments]");
+    const question = "Approve the call as it was made, without your changes to its arguments?";
+    if (box?.value === box?.defaultValue || confirm(question)) return ACTIONS.answer(url, form);
+  },
+
   result(url, form) {
     const question = "The result is empty. Send it all the same?";
     if (form.elements.content.value.trim() || confirm(question)) return ACTIONS.answer(url, form);
