@@ -5,8 +5,9 @@ from math import inf
 
 from msgspec.structs import replace
 
-from retinue.catalog.files import FileCatalog, StoredFile
-from retinue.catalog.records import Record, RecordStore, TenantScope
+from retinue.catalog.catalog import Catalog
+from retinue.catalog.files import StoredFile
+from retinue.catalog.records import Record, RecordStore
 from retinue.core.errors import NotFound
 from retinue.store.database import Database, Statement
 from retinue.store.ids import new_id
@@ -19,14 +20,19 @@ class _Mount(Record, frozen=True, kw_only=True):
 
 
 class MountedFiles:
-    def __init__(self, scope: TenantScope) -> None:
-        self._scope, self._files = scope, FileCatalog(scope)
+    def __init__(self, catalog: Catalog) -> None:
+        self._scope, self._files = catalog.tenancy, catalog.files
 
     def mounting(self, file_id: str, session_id: str) -> list[Statement]:
         """They conflict if the file has just been deleted."""
-        id, now = new_id("mnt", 24), self._scope.now()
-        mount = _Mount(id=id, parent=session_id, created_at=now, updated_at=now)
-        return [self._files.records.unarchived(file_id), self._mounts(file_id).insertion(mount)]
+        return [self._files.records.unarchived(file_id), self._insertion(file_id, session_id)]
+
+    async def branching(self, source_id: str, branch_id: str) -> list[Statement]:
+        """A branch holds the files that its source does, deleted ones too."""
+        sql = """SELECT DISTINCT substr(kind, 7) FROM records
+            WHERE parent = ? AND substr(kind, 1, 6) = 'mount '"""
+        held = await self._scope.db.read(sql, source_id)
+        return [self._insertion(file_id, branch_id) for (file_id,) in held]
 
     async def delete(self, id: str) -> None:
         """It is hidden first, so that no mount can come between the look and the erasure."""
@@ -44,6 +50,11 @@ class MountedFiles:
         if not (await self._mounts(id).page(limit=1)).items:
             with suppress(NotFound):
                 await self._files.delete(id)
+
+    def _insertion(self, file_id: str, session_id: str) -> Statement:
+        id, now = new_id("mnt", 24), self._scope.now()
+        mount = _Mount(id=id, parent=session_id, created_at=now, updated_at=now)
+        return self._mounts(file_id).insertion(mount)
 
     def _mounts(self, file_id: str) -> RecordStore[_Mount]:
         return RecordStore(self._scope, _Mount, file_id)

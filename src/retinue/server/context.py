@@ -59,7 +59,7 @@ class Server:
         self.keys = host.keys
         self.sign_ins = SignIns(host.sealed_keys)
         self.session_tokens = SessionTokens(host.sealed_keys, host.keys)
-        self.quotas = Quotas(settings)
+        self.quotas = Quotas(settings, host)
         self.idempotency = Idempotency(host.receipts, settings.idempotency_hours)
         self.metrics = Metrics()
 
@@ -97,7 +97,7 @@ class Call:
 
     @cached_property
     def tenancy(self) -> Tenancy:
-        whole = self.server.host.tenancy(self.key.tenant)
+        whole = self.server.host.tenancy(self.key.tenant, self.server.settings.max_budget)
         return ConfinedTenancy.within(whole, self.confinement) if self.confinement else whole
 
     @cached_property
