@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +15,9 @@ pytest_plugins = ["tests.support.database", "tests.support.programs"]
 # The tests start hundreds of interpreters, and each would compile every library again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+_STARTUP = str(Path(__file__).parent / "support/startup")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, os.getenv("PYTHONPATH")]))
+gc.set_threshold(50_000)
 
 # A shell starts a background job with SIGINT ignored, which every child would inherit.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:

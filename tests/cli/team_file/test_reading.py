@@ -165,7 +165,7 @@ PAIR = "coordinator: lead\nexperts:\n  lead:\n  scout:\n"
         (f"{TOOL}use: trip_tools:book\n        aproval: true", 6, "Did you mean `approval`?"),
         (f"{TOOL}external: two words", 5, "cannot name a tool"),
         (f"{TOOL}gerp", 5, "Did you mean `grep`?"),
-        (f"{TOOL}{{use: bash, timeout: 5}}", 5, "takes `approval`, not `timeout`"),
+        (f"{TOOL}{{use: bash, timeout: 5}}", 5, "takes `approval`, `persistent`, not `timeout`"),
         (f"{TOOL}mcp: docs", 5, "either a command or a url"),
         (f"{TOOL}{{mcp: d, command: x, pass_env: [NOT_SET]}}", 5, "NOT_SET is not set"),
         (f"{TOOL}{{mcp: d, command: x, token_env: sk-1.2}}", 5, "name of a variable, not its"),

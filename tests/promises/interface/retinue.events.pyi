@@ -1354,3 +1354,17 @@ class UsageMetered:
     turn_id: object
     type: object
     usage: object
+
+class WorkspaceSaved:
+    def __init__(
+        self, snapshot, *, cursor=0, commit_cursor=0, at=0.0, turn_id="", thread_id="", run_id=""
+    ): ...
+    at: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
+    snapshot: object
+    thread_id: object
+    turn_id: object
+    type: object

@@ -25,6 +25,7 @@ class App:
         drain_timeout=30,
         heartbeat_timeout=15,
         folder=None,
+        storage=None,
         allow_addresses=...,
         limits=None,
         clock=None,
@@ -600,7 +601,7 @@ class SentRequest:
 class Session:
     async def approve(self, id, *, by=None, arguments=None): ...
     async def attach(self, input): ...
-    async def branch(self, *, after_turn=None): ...
+    async def branch(self, *, after_turn=None, workspace=False): ...
     async def close(self): ...
     async def deny(self, id, reason="", *, by=None): ...
     async def detach(self, mount): ...
@@ -1644,6 +1645,17 @@ class ManifestRevised:
     id: object
     revision: object
     run_id: object
+    thread_id: object
+    turn_id: object
+    type: object
+
+class WorkspaceSaved:
+    at: object
+    commit_cursor: object
+    cursor: object
+    id: object
+    run_id: object
+    snapshot: object
     thread_id: object
     turn_id: object
     type: object
