@@ -77,6 +77,8 @@ def test_an_open_page_learns_that_its_session_is_closed_or_deleted(user):
     user.http.post(f"/v1/sessions/{closed}/archive").raise_for_status()
     user.sees_status("closed")
     user.sees("#buttons button")
+    user.http.delete(f"/v1/sessions/{closed}").raise_for_status()
+    user.sees(".empty h2", "Not found")
 
     user.open(deleted := user.start("One"))
     user.http.delete(f"/v1/sessions/{deleted}").raise_for_status()

@@ -262,3 +262,18 @@ async def test_changed_arguments_are_checked_first_and_the_ticket_stays_open(
         await session.approve(ticket.id, arguments={"order": "b", "cents": 950})
         await turn.result()
     assert refunds == [("b", 900)]
+
+
+async def test_an_approved_external_call_cannot_be_approved_again_with_other_arguments(database):
+    model = ScriptedModel(call("lookup", order="A"), "Done.")
+    async with App(database) as app:
+        session, turn = await begin(app, Expert("e", model=model, tools=[LOOKUP], hooks=[ASK]))
+        await turn.settled()
+        [ticket] = await session.list_tickets()
+        await session.approve(ticket.id, arguments={"order": "B"})
+        async for event in session.subscribe_events():
+            if event.type == "ticket.opened" and event.ticket.kind == "result":
+                break
+        await session.approve(ticket.id, arguments={"order": "B"})
+        with pytest.raises(TicketError, match="another answer"):
+            await session.approve(ticket.id, arguments={"order": "C"})

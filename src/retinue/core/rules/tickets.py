@@ -50,6 +50,8 @@ def answer(d: Decision, given: Answer) -> None:
         return _check_repeat(given.earlier, closed)
     run, held = holder_of(d.state, id)
     if held.approved and given.outcome == "approved":
+        if given.arguments not in (None, held.ticket.arguments):
+            raise _answered(id, "approved")
         return None
     check_answerable(held.ticket, given, d.now)
     if brings_content(given):
@@ -112,10 +114,12 @@ def _check_repeat(first: f.TicketClosed, second: f.TicketClosed) -> None:
     if first.outcome in ("expired", "revoked"):
         raise _lapsed(first.ticket_id, first.outcome)
     if (first.outcome, first.digest) != (second.outcome, second.digest):
-        raise TicketError(
-            f"Ticket {first.ticket_id} already has another answer ({first.outcome}), which stands.",
-            code="ticket_answered",
-        )
+        raise _answered(first.ticket_id, first.outcome)
+
+
+def _answered(id: str, how: str) -> TicketError:
+    message = f"Ticket {id} already has another answer ({how}), which stands."
+    return TicketError(message, code="ticket_answered")
 
 
 def _lapsed(id: str, how: str) -> TicketError:

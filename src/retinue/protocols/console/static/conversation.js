@@ -18,6 +18,7 @@ export function followConversation(main) {
 /** A browser allows six connections to a server, so only a page that can be seen holds one. */
 function listen(url, after) {
   let stream, retry;
+  let whileClosed = RETRY_AFTER / 2;
 
   function hangUp() {
     clearTimeout(retry);
@@ -33,7 +34,11 @@ function listen(url, after) {
       apply(JSON.parse(event.data));
       after = event.lastEventId;
     });
-    stream.addEventListener("closed", hangUp);
+    // A deletion begins by closing, so the page looks again, ever more seldom.
+    stream.addEventListener("closed", () => {
+      hangUp();
+      retry = setTimeout(connect, (whileClosed *= 2));
+    });
     stream.addEventListener("reload", () => location.reload());
     stream.addEventListener("open", () => setTrouble("stream", null));
     stream.addEventListener("error", async () => {
