@@ -1,4 +1,6 @@
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -20,9 +22,12 @@ def sandbox():
 
 
 @pytest.fixture(scope="module")
-def podman(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("podman")
-    with pytest.MonkeyPatch.context() as patch, containers.serve(folder, patch):
+def podman():
+    with (
+        TemporaryDirectory(dir="/tmp") as folder,  # Podman cannot clean up under a long path.
+        pytest.MonkeyPatch.context() as patch,
+        containers.serve(Path(folder), patch),
+    ):
         yield
 
 
