@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import real_model as llama
+from tests.support.long import is_long
 from tests.support.programs import in_ci
 from tests.support.provider import MODELS, Provider
 
@@ -58,6 +59,8 @@ def real_model(tmp_path_factory):
 def pytest_collection_modifyitems(items):
     """One worker takes all the tests of the real model, so that it starts once."""
     for item in items:
+        if is_long(item):
+            item.add_marker(pytest.mark.long)
         if item.originalname.startswith(IN_A_SANDBOX):
             item.add_marker(pytest.mark.needs("bwrap", "git"))
         if "real_model" in item.fixturenames:

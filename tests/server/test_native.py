@@ -117,7 +117,9 @@ def test_raw_events_page_from_either_end_and_stream_with_deltas(server, client, 
                 server.provider.release()
             else:
                 seen.append(frame["data"])
-            if frame["event"] == "run.ended":
+            if (
+                frame["event"] == "session.usage_metered"
+            ):  # It follows the run's end, in the same commit.
                 break
 
     def page(**params):
