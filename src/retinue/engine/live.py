@@ -125,8 +125,11 @@ class LiveSession:
 
     @property
     def watched(self) -> bool:
-        """Whether this process needs to know of others' commits as they happen."""
-        return self.feed.followers > 0 or self.holding
+        """Whether this process needs to know of others' commits as they happen.
+
+        It does if it may have taken the session unawares: nobody else would let that go.
+        """
+        return self.feed.followers > 0 or self.holding or bool(self._in_doubt)
 
     def due(self, state: State) -> list[Work]:
         """A process that is leaving finishes its calls and its replies, and begins no step."""

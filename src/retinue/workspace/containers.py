@@ -99,7 +99,7 @@ def _limits(quotas: Mapping[str, int]) -> Iterator[str]:
     """The kernel's, which leave the supervisor room to notice first, and say why."""
     if memory := quotas.get("memory"):
         hard = memory + memory // 4
-        yield from (f"--memory={hard}", f"--memory-swap={hard}", f"--shm-size={hard}")
+        yield from (f"--memory={hard}", f"--memory-swap={hard}", f"--shm-size={memory}")
     if processes := quotas.get("processes"):
         yield f"--pids-limit={2 * processes}"
 

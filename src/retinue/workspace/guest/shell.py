@@ -57,6 +57,8 @@ class Shell:
             selector.register(descriptor, selectors.EVENT_READ, read)
         with suppress(OSError):  # So that a runaway starves neither its supervisor nor the app.
             os.setpriority(os.PRIO_PROCESS, self.pid, min(os.nice(0) + 10, 19))
+        with suppress(OSError), open(f"/proc/{self.pid}/oom_score_adj", "w") as score:
+            score.write("1000")  # If memory runs out all the same, the kernel picks neither.
 
     def run(self, command: bytes) -> None:
         assert self._bash.stdin

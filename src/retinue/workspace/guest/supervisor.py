@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import resource
 import selectors
 import signal
 import sys
@@ -147,12 +146,11 @@ def _copy(source: str, target: str) -> None:
 
 def _limit_children(quotas: dict[str, int]) -> None:
     """For what is too quick to be watched: one call can allocate a file of any size."""
+    import resource  # The host may import this package on a system that lacks it.
+
     if "disk" in quotas:
         with suppress(ValueError):  # It is lower already.
             resource.setrlimit(resource.RLIMIT_FSIZE, (2 * quotas["disk"] + 2**21,) * 2)
-    if "memory" in quotas:  # If the machine runs out all the same, the kernel picks us first.
-        with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-            score.write("1000")
 
 
 def _receive() -> tuple[Kind, int, bytes]:
