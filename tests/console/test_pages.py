@@ -168,6 +168,16 @@ async def test_a_request_shows_its_last_messages_and_links_to_the_rest(app, web,
 
 
 @pytest.mark.sqlite
+async def test_in_a_long_session_requests_show_their_turn_and_link_to_the_past(app, web):
+    session = await talk(app, "n1", *["Go on"] * 60)
+    await (turn := await session.prompt("n2")).result()
+    address = f"/console/sessions/{session.id}/turns/{turn.id}/requests"
+    rest = "Show its instructions, tools and earlier messages too"
+    assert await read_on(web, address, r"<pre[^>]*>(n\d)<", rest) == [["n2"], ["n1", "n2"]]
+    assert "Go on" not in (await web.get(address)).text
+
+
+@pytest.mark.sqlite
 async def test_a_tab_is_sent_again_only_once_the_session_has_moved(app, web):
     session = await talk(app, "One")
     address = f"/console/sessions/{session.id}/usage"

@@ -7,7 +7,15 @@ from typing import NamedTuple
 
 from retinue.core.apply import apply_to_turn, apply_to_turns
 from retinue.core.errors import NotFound, TurnNotFound
-from retinue.core.facts import Evaluated, Fact, Thread, ThreadArchived, Ticket, TicketClosed
+from retinue.core.facts import (
+    Evaluated,
+    Fact,
+    Spending,
+    Thread,
+    ThreadArchived,
+    Ticket,
+    TicketClosed,
+)
 from retinue.core.output import Delta, OutputItem
 from retinue.core.rules.scheduling import turn_status
 from retinue.core.rules.tickets import overdue
@@ -34,6 +42,9 @@ class Update(NamedTuple):
     start: int
     end: int
     events: Sequence[Event]
+
+
+SHORT_PAST = 200  # facts
 
 
 class SessionReader:
@@ -200,6 +211,20 @@ class SessionReader:
         until = (await self.find_turn(turn_id)).ended or self.state.head
         facts = [fact async for fact in self.facts(0, until)]
         return await to_thread(requests_of, turn_id, facts)
+
+    async def requests_within(self, turn_id: str) -> list[SentRequest] | None:
+        """With only what the turn itself added to them, at the cost of its own facts.
+
+        None if the whole costs little more, or if it wrote a summary, which is all of the past.
+        """
+        entry = await self.find_turn(turn_id)
+        if entry.opened < SHORT_PAST:
+            return None
+        facts = self.facts(entry.opened - 1, entry.ended or self.state.head)
+        own = [fact async for fact in facts if fact.turn_id == turn_id]
+        if any(isinstance(x, Spending) and x.request and x.request.summary for x in own):
+            return None
+        return await to_thread(requests_of, turn_id, own)
 
     async def evaluations(self, turn_id: str) -> list[Evaluated]:
         entry = await self.find_turn(turn_id)

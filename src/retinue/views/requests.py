@@ -47,7 +47,7 @@ class SentRequest(Struct, Serialisable, frozen=True):
 
 
 def requests_of(turn_id: str, facts: Sequence[Fact]) -> list[SentRequest]:
-    """`facts` are all of a session's, up to the turn's end."""
+    """`facts` are all of a session's, up to the turn's end. Fewer give only part of each."""
     specs = (fact.request for fact in facts if isinstance(fact, f.Spending) and fact.request)
     texts = {digest: text for spec in specs for digest, text in spec.texts.items()}
     threads: defaultdict[str, list[Fact]] = defaultdict(list)

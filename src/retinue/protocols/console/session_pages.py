@@ -122,7 +122,8 @@ async def requests(
     after: Annotated[int, Query(ge=0, lt=2**62)] = 0,
     whole: bool = False,
 ) -> Response:
-    sent, end = await session.reader.requests(turn_id), after + REQUESTS
+    part = None if whole else await session.reader.requests_within(turn_id)
+    sent, end = await session.reader.requests(turn_id) if part is None else part, after + REQUESTS
     shown = []
     for request in sent[after:end]:
         skipped = 0 if whole else max(len(request.messages) - MESSAGES, 0)
@@ -130,7 +131,9 @@ async def requests(
         shown.append((request, list(sections), skipped))
     later = end if end < len(sent) else None
     total = sum((request.usage for request in sent), Usage())
-    return await session.page("requests", requests=shown, first=after, later=later, total=total)
+    return await session.page(
+        "requests", requests=shown, first=after, later=later, total=total, is_part=bool(part)
+    )
 
 
 @router.get("/threads")
