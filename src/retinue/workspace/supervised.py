@@ -75,7 +75,6 @@ class Supervised:
     ) -> None:
         self.settings, self.proxy = settings, proxy
         self.exceeded: str | None = None  # the quota that ended it
-        self.ended = asyncio.Event()
         self.is_ending = False
         self._remove = remove
         self._shells: dict[str, _Shell] = {}
@@ -193,7 +192,6 @@ class Supervised:
                 if shell.report and not shell.report.done():
                     shell.report.set_result(Ran(None, False, False))
             self._started.set()
-            self.ended.set()
 
     async def _note_complaints(self) -> None:
         assert self._process.stderr
