@@ -11,6 +11,7 @@ from time import perf_counter, process_time
 
 import psutil
 
+from benchmarks import paths
 from benchmarks.compared import converse, time_python
 from benchmarks.contenders.retinue import expert_on, grow
 from benchmarks.script import Script, exchange, look_up
@@ -148,3 +149,4 @@ async def children(contender, folder, sizes=(40, 400), samples=7):
 
 
 WORKLOADS = {work.__name__: work for work in (commits, command, cold, awaiting, children)}
+WORKLOADS |= paths.WORKLOADS

@@ -12,6 +12,7 @@ from time import perf_counter
 from urllib.request import urlopen
 
 from benchmarks import provider
+from benchmarks.contenders import TITLES
 from benchmarks.script import Script, exchange
 
 WARM_UP = 20
@@ -33,15 +34,19 @@ async def _session(start, name, turns):
     return await converse(await start(name, 0), name, range(turns))
 
 
+async def turns_a_second(start, sessions, turns):
+    """Of many sessions at once. Creating them is part of the time."""
+    await _session(start, "warm", WARM_UP)
+    began = perf_counter()
+    await asyncio.gather(*(_session(start, f"s{n}", turns) for n in range(sessions)))
+    return sessions * turns / (perf_counter() - began)
+
+
 async def crowd(contender, folder, sessions=100, turns=5):
-    """Many sessions at once. Creating them is part of the time."""
     async with contender.open(folder, script := Script()) as start:
-        await _session(start, "warm", WARM_UP)
-        began = perf_counter()
-        await asyncio.gather(*(_session(start, f"s{n}", turns) for n in range(sessions)))
-        elapsed = perf_counter() - began
+        rate = await turns_a_second(start, sessions, turns)
     script.verify()
-    return {"Turns a second, 100 sessions at once": sessions * turns / elapsed}
+    return {"Turns a second, 100 sessions at once": rate}
 
 
 async def fresh(contender, folder, sessions=200):
@@ -111,8 +116,17 @@ with tempfile.TemporaryDirectory(dir={str(folder)!r}) as folder:
     }
 
 
+async def crowd_over_http(api, contender, folder, sessions=100, turns=5):
+    if api not in contender.apis:
+        return {}
+    async with provider.serving() as verifier, contender.open(folder, api) as start:
+        rate = await turns_a_second(start, sessions, turns)
+        urlopen(verifier).close()
+    return {f"{TITLES[api]} format, 100 sessions at once, turns a second": rate}
+
+
 async def over_http(api, contender, folder, sizes=(4, 400, 4000), turns=5):
-    """Turns through a provider's SDK, on top of a history of some size. The first is not timed."""
+    """Turns in a provider's format, on top of a history of some size. The first is not timed."""
     if api not in contender.apis:
         return {}
     figures = {}
@@ -122,8 +136,7 @@ async def over_http(api, contender, folder, sizes=(4, 400, 4000), turns=5):
             name, past = f"s{size}", size // 4 - 1
             times = await converse(await start(name, past), name, range(past, past + 1 + turns))
             urlopen(verifier).close()
-            title = {"openai": "OpenAI", "anthropic": "Anthropic"}[api]
-            figures[f"{title} format, {size:,} messages, ms"] = median(times[1:])
+            figures[f"{TITLES[api]} format, {size:,} messages, ms"] = median(times[1:])
     return figures
 
 
@@ -134,4 +147,6 @@ WORKLOADS = {
     "startup": startup,
     "openai": partial(over_http, "openai"),
     "anthropic": partial(over_http, "anthropic"),
+    "openai-crowd": partial(crowd_over_http, "openai"),
+    "anthropic-crowd": partial(crowd_over_http, "anthropic"),
 }

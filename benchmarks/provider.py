@@ -1,6 +1,7 @@
-"""The script behind OpenAI's Responses API and Anthropic's Messages API, on loopback.
+"""The script behind OpenAI's two APIs and Anthropic's Messages API, on loopback.
 
-It runs in a process of its own, and prints its port. A streamed reply is one fragment.
+It runs in a process of its own, and prints its port. A streamed reply is one fragment, unless the
+process is told how many chunks to send an answer in.
 """
 
 import asyncio
@@ -24,6 +25,8 @@ def _text_of(item):
         return item
     if isinstance(item, list):
         return _text_of(item[0])
+    if "tool_calls" in item:
+        return _text_of(item["tool_calls"][0]["function"])
     if "arguments" in item:
         return json.decode(item["arguments"])["key"]
     return _text_of(
@@ -83,23 +86,57 @@ def _anthropic(turn, answering, model):
     ]
 
 
+def _chat(turn, answering, model):
+    """Only Retinue asks for it, so there is no whole reply."""
+    function = {"name": "look_up", "arguments": _arguments(turn)}
+    call = {"index": 0, "id": turn.call_id, "type": "function", "function": function}
+    delta, stop = (
+        ({"content": turn.answer}, "stop") if answering else ({"tool_calls": [call]}, "tool_calls")
+    )
+    head = {"id": f"chat_{turn.call_id}", "object": "chat.completion.chunk", "model": model}
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+    return None, [
+        {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
+        {**head, "choices": [{"index": 0, "delta": {}, "finish_reason": stop}]},
+        {**head, "choices": [], "usage": usage},
+    ]
+
+
+_FORMATS = {"responses": _openai, "messages": _anthropic, "completions": _chat}
+
+
+def _frames(events, answer, chunks):
+    """The first event that holds the answer is its delta, which is cut into that many."""
+    whole, size, cut = json.encode(answer), len(answer) // chunks, False
+    for event in events:
+        name = b"event: %b\n" % event["type"].encode() if "type" in event else b""
+        frame = b"%bdata: %b\n\n" % (name, json.encode(event))
+        if cut or whole not in frame:
+            yield frame
+        else:
+            cut, pieces = True, (answer[at : at + size] for at in range(0, len(answer), size))
+            yield from (frame.replace(whole, json.encode(piece)) for piece in pieces)
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     script = Script()
+    chunks = 1
 
     def do_POST(self):
         body = json.decode(self.rfile.read(int(self.headers["content-length"])))
-        write, key = (_openai, "input") if "input" in body else (_anthropic, "messages")
-        history = [item for item in body[key] if item.get("role") not in ("system", "developer")]
-        whole, events = write(*self.script.read(history, _text_of), body["model"])
-        if body.get("stream"):
-            lines = (
-                b"event: %b\ndata: %b\n\n" % (e["type"].encode(), json.encode(e)) for e in events
-            )
-            self._send("text/event-stream", b"".join(lines))
-        else:
+        write = _FORMATS[self.path.partition("?")[0].rpartition("/")[2]]
+        items = body.get("input") or body["messages"]
+        history = [item for item in items if item.get("role") not in ("system", "developer")]
+        turn, answering = self.script.read(history, _text_of)
+        whole, events = write(turn, answering, body["model"])
+        if not body.get("stream"):
             self._send("application/json", json.encode(whole))
+        elif self.chunks == 1:
+            self._send("text/event-stream", b"".join(_frames(events, turn.answer, 1)))
+        else:
+            self._trickle(_frames(events, turn.answer, self.chunks))
 
     def do_GET(self):
         self.script.verify()
@@ -112,11 +149,24 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
+    def _trickle(self, frames):
+        """Each in a write, and an HTTP chunk, of its own."""
+        self.send_response_only(200)
+        self.send_header("content-type", "text/event-stream")
+        self.send_header("transfer-encoding", "chunked")
+        self.end_headers()
+        for frame in [*frames, b""]:
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(frame), frame))
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256  # A hundred sessions connect at once.
+
 
 @asynccontextmanager
-async def serving():
+async def serving(chunks=1):
     """Points both providers' SDKs at the script. Gives the URL that verifies its last request."""
-    command = sys.executable, "-m", __spec__.name
+    command = sys.executable, "-m", __spec__.name, str(chunks)
     process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
     try:
         url = f"http://127.0.0.1:{int(await process.stdout.readline())}"
@@ -128,6 +178,7 @@ async def serving():
 
 
 if __name__ == "__main__":
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+    _Handler.chunks = int(sys.argv[1])
+    with _Server(("127.0.0.1", 0), _Handler) as server:
         print(server.server_port, flush=True)
         server.serve_forever()

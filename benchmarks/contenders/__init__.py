@@ -16,7 +16,8 @@ Ask = Callable[[str], Awaitable[str]]
 Start = Callable[[str, int], Awaitable[Ask]]
 Api = Literal["openai", "anthropic"]
 
-MODELS = {"openai": "gpt-4.1", "anthropic": "claude-haiku-4-5"}
+MODELS = {"openai": "gpt-4.1", "anthropic": "claude-haiku-4-5", "openai-chat": "gpt-4.1"}
+TITLES = {"openai": "OpenAI", "anthropic": "Anthropic", "openai-chat": "Chat Completions"}
 
 
 class Contender(NamedTuple):

@@ -21,11 +21,18 @@ def _scripted(script):
     return ScriptedModel(reply)
 
 
+def _model(model):
+    """A script, an API's name, or a pydantic-ai `Model`."""
+    if isinstance(model, str):
+        return f"{model}:{MODELS[model]}"
+    return _scripted(model) if isinstance(model, Script) else model
+
+
 def expert_on(model, tool=look_up):
     return Expert(
         "clerk",
         instructions=INSTRUCTIONS,
-        model=_scripted(model) if isinstance(model, Script) else f"{model}:{MODELS[model]}",
+        model=_model(model),
         tools=[tool],
         context_window=10**9,  # No summaries: like its peers, it sends the whole history.
     )
