@@ -45,6 +45,7 @@ class Events:
     """A stream of exactly these events. Bytes go as they are, and a function is waited for."""
 
     events: list
+    end: str = "done"
 
 
 @dataclass

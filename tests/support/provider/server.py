@@ -27,6 +27,7 @@ class Provider(ThreadingHTTPServer):
     """Serves on a thread, inside `with`.
 
     `requests` holds the valid requests, and `refusals` why each other one got a 400.
+    `received` has the path, the headers and the body of every one.
     `context_window`, if set, is enforced at four bytes of conversation a token.
     `pages` has the JSON for each path that answers a GET.
     """
@@ -42,7 +43,7 @@ class Provider(ThreadingHTTPServer):
             "ANTHROPIC_BASE_URL": self.url,
             "ANTHROPIC_API_KEY": KEY,
         }
-        self.requests, self.refusals = [], []
+        self.requests, self.refusals, self.received = [], [], []
         self.context_window = None
         self.pages = {}
         self.stalled, self.released = threading.Event(), threading.Event()
@@ -141,6 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         name = _PATHS[self.path.partition("?")[0]]
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.server.received.append((self.path, dict(self.headers), body))
         key = self.headers["x-api-key"] or self.headers["authorization"].removeprefix("Bearer ")
         if key == KEY:
             answer = self.server.answer(name, body)
@@ -163,7 +165,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _stream(self, wire, reply, model):
         if isinstance(reply, Events):
-            events, ending, reply = reply.events, [], Stream([])
+            events, ending, reply = reply.events, [], Stream([], reply.end)
         else:
             events, ending = wire.write(reply, model, self.server.new_id, self.server.sign)
         self.send_response(200)
@@ -185,11 +187,11 @@ class _Handler(BaseHTTPRequestHandler):
             if callable(event):
                 event()
                 continue
-            frame = event if isinstance(event, bytes) else _frame(event)
+            frame = event if isinstance(event, bytes) else frame_of(event)
             self.wfile.write(b"%x\r\n%s\r\n" % (len(frame), frame))
 
 
-def _frame(event):
+def frame_of(event):
     name = f"event: {event['type']}\n" if "type" in event else ""
     data = event if isinstance(event, str) else json.dumps(event)
     return f"{name}data: {data}\n\n".encode()

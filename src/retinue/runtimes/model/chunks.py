@@ -66,10 +66,11 @@ class Chunks:
             for choice in chunk.choices or ():
                 self.finished |= bool(choice.finish_reason)
                 for fragment in (choice.delta and choice.delta.tool_calls) or ():
-                    self._mend(fragment)
+                    self.mend(fragment)
             yield chunk
 
-    def _mend(self, fragment: "ChoiceDeltaToolCall") -> None:
+    def mend(self, fragment: "ChoiceDeltaToolCall") -> None:
+        """Give it its call's number, and take from it what that call has already."""
         function = fragment.function
         name, arguments = (function.name or "", function.arguments or "") if function else ("", "")
         if not isinstance(arguments, str):

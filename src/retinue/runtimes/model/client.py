@@ -1,9 +1,12 @@
 """One streamed request to a loaded model."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, cast
 
+import httpx2
 from msgspec import structs
 from pydantic_ai import messages as ai
 from pydantic_ai.exceptions import ModelConnectionError, ModelContextWindowExceededError
@@ -12,19 +15,45 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 
 from retinue.core.content import storable
-from retinue.core.step import NO_SEARCH, SEARCH_REMEDY, Fault, Host, Reply, Traits, TranscriptView
+from retinue.core.step import (
+    NO_SEARCH,
+    SEARCH_REMEDY,
+    Fault,
+    Host,
+    Reply,
+    ToolSpec,
+    Traits,
+    TranscriptView,
+)
 from retinue.runtimes.model import ollama
 from retinue.runtimes.model.chunks import Chunks
+from retinue.runtimes.model.direct.exchange import Exchange, Shown
+from retinue.runtimes.model.direct.format import Show, Unusual
+from retinue.runtimes.model.direct.interception import answering
+from retinue.runtimes.model.direct.path import DirectPath, Templates
 from retinue.runtimes.model.faults import classify, note_answer
 from retinue.runtimes.model.heartbeat import listening
 from retinue.runtimes.model.history import ProviderHistory
 from retinue.runtimes.model.meter import Meter, has_price
+from retinue.runtimes.model.preparation import Plainness
 from retinue.runtimes.model.replies import reply_from, with_thinking_apart
 from retinue.runtimes.model.schemas import can_be_closed
-from retinue.runtimes.model.servers import adapted, at_vendor, searches, served
+from retinue.runtimes.model.servers import adapted, at_vendor, http_client_of, searches, served
 from retinue.runtimes.model.tool_list import MOST_TOOLS, ToolList
 
 MOST_PAUSES = 10
+
+
+_Answer = tuple[ai.ModelResponse, Chunks | None]
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What stays the same from one of an expert's requests to the next."""
+
+    tools: ToolList
+    settings: ModelSettings
+    templates: Templates = field(default_factory=dict)
 
 
 class Client:
@@ -38,6 +67,9 @@ class Client:
         self._sdk: Any = self._sdks[0]
         self._settings = self._defaults()
         self._unpriced: set[str] = set()
+        self._plainness = Plainness(self._model)
+        http = http_client_of(self._sdk)
+        self._direct = DirectPath.to(self._model, self._sdk, http) if self._owned else None
         self.traits = Traits(self._model.context_window, has_price(self._model))
 
     def _defaults(self) -> dict[str, Any]:
@@ -51,11 +83,10 @@ class Client:
         settled = {*(self._model.settings or ()), *self._model.unsupported_settings}
         return {name: value for name, value in defaults.items() if name not in settled}
 
-    def tool_list(self, host: Host) -> ToolList:
+    def offer(self, specs: Sequence[ToolSpec], settings: Mapping[str, Any]) -> Offer:
         capped = any(m.provider and m.system not in ("anthropic", "bedrock") for m in self._served)
-        return ToolList(
-            host.tools, MOST_TOOLS if capped else None, all(map(searches, self._served))
-        )
+        tools = ToolList(specs, MOST_TOOLS if capped else None, all(map(searches, self._served)))
+        return Offer(tools, cast(ModelSettings, {**self._settings, **settings}))
 
     def can_enforce(self, schema: Mapping[str, Any], beside_tools: bool) -> bool:
         """Other servers than the vendors' hold every reply to a schema, so no tool is called."""
@@ -67,49 +98,89 @@ class Client:
         ) and can_be_closed(schema)
 
     async def request(
-        self,
-        transcript: TranscriptView,
-        host: Host,
-        settings: Mapping[str, Any],
-        tool_list: ToolList,
-        schema: Mapping[str, Any] | None,
+        self, transcript: TranscriptView, host: Host, offer: Offer, schema: Mapping[str, Any] | None
     ) -> Reply | Fault:
         """With a `schema`, the provider is asked to hold the answer to it."""
         model, meter = self._model, Meter(self._unpriced)
-        if tool_list.lacking == "fail":
+        if offer.tools.lacking == "fail":
             why = f"The expert has web_search, and {model.model_id} has no search of its own."
             return Fault("search_unavailable", f"{why} {SEARCH_REMEDY}")
-        merged = cast(ModelSettings, {**self._settings, **settings})
         try:
-            cached = self._served[0].resolve_cache_retention(merged) if host.note else None
-            messages = await ProviderHistory.build(transcript, model, host.note, cached)
-            host.progress(meter.read())
-            parameters = _parameters(host.instructions, tool_list, schema)
-            response, chunks = await self._stream(messages, merged, parameters, host, meter)
-            for _ in range(MOST_PAUSES if tool_list.native else 0):
-                if response.state == "suspended":  # Anthropic pauses a long run of searches.
-                    said = response.parts
-                    again = [*messages, response]
-                    response, chunks = await self._stream(again, merged, parameters, host, meter)
-                    response.parts = [*said, *response.parts]
+            parameters = _parameters(host.instructions, offer.tools, schema)
+            response, chunks = await self._answer(transcript, host, offer, parameters, meter)
             _check_whole(response, chunks)
             if chunks and chunks.fingerprint == ollama.FINGERPRINT:
                 await self._check_ollama(response, transcript, host)
             parts = with_thinking_apart(response) if chunks else response.parts
-            response.parts = [tool_list.meant(part) for part in parts]
+            response.parts = [offer.tools.meant(part) for part in parts]
             return reply_from(response, meter.total())
         except Exception as error:
             key = getattr(self._sdk, "api_key", None)
             return classify(model.model_id, model.base_url, error, meter.read(), key)
 
+    async def _answer(
+        self,
+        transcript: TranscriptView,
+        host: Host,
+        offer: Offer,
+        parameters: ModelRequestParameters,
+        meter: Meter,
+    ) -> _Answer:
+        history, direct, settings = transcript.memo, self._direct, offer.settings
+        if not isinstance(history, ProviderHistory) or history.model is not self._model:
+            history = transcript.memo = ProviderHistory(self._model, self._plainness)
+            history.encoded = direct.new_history() if direct else None
+        await history.catch_up(transcript.messages)
+        cached = self._served[0].resolve_cache_retention(settings) if host.note else None
+        messages, untouched = history.prepared(host.note, cached)
+        host.progress(meter.read())
+
+        stream = partial(self._stream, settings, parameters, host, meter)
+        if direct and history.encoded and untouched:
+            asked = history.encoded, messages, settings, parameters, offer.templates
+            if request := await direct.request(*asked):
+                return await self._send(direct, request, host, meter, partial(stream, messages))
+        response, chunks = await stream(messages, host.show)
+        for _ in range(MOST_PAUSES if offer.tools.native else 0):
+            if response.state == "suspended":  # Anthropic pauses a long run of searches.
+                said = response.parts
+                response, chunks = await stream([*messages, response], host.show)
+                response.parts = [*said, *response.parts]
+        return response, chunks
+
+    async def _send(
+        self,
+        direct: DirectPath,
+        request: httpx2.Request,
+        host: Host,
+        meter: Meter,
+        stream: Callable[[Show], Awaitable[_Answer]],
+    ) -> _Answer:
+        """On the direct path. At anything unusual, pydantic-ai reads the same response anew."""
+        shown = Shown(host.show)
+        reader = direct.format.reader(self._model, shown.first)
+        meter.watch(reader)
+        exchange = Exchange(direct.http, request, lambda: host.progress(meter.news()))
+        try:
+            with suppress(Unusual):
+                response = await exchange.read(reader)
+                note_answer(self._model.base_url)
+                return response, reader.chunks
+            meter.reset()
+            with answering(exchange.again):
+                return await stream(shown.again)
+        finally:
+            await exchange.aclose()
+
     async def _stream(
         self,
-        messages: list[ai.ModelMessage],
         settings: ModelSettings,
         parameters: ModelRequestParameters,
         host: Host,
         meter: Meter,
-    ) -> tuple[ai.ModelResponse, Chunks | None]:
+        messages: list[ai.ModelMessage],
+        show: Show,
+    ) -> _Answer:
         with listening(self._sdks, host.progress):
             async with self._model.request_stream(messages, settings, parameters) as stream:
                 note_answer(self._model.base_url)
@@ -117,7 +188,7 @@ class Client:
                 chunks = Chunks.of(stream)
                 try:
                     async for event in stream:
-                        _show(event, host)
+                        _show(event, show)
                         host.progress(meter.read())
                 finally:  # Usage can arrive without an event, just before a stall.
                     host.progress(meter.read())
@@ -160,18 +231,18 @@ def _parameters(
     )
 
 
-def _show(event: ai.ModelResponseStreamEvent, host: Host) -> None:
+def _show(event: ai.ModelResponseStreamEvent, show: Show) -> None:
     match event:
         case (
             ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text))
             | ai.PartStartEvent(part=ai.TextPart(content=text))
         ) if text:
-            host.show("message", storable(text))
+            show("message", storable(text))
         case (
             ai.PartDeltaEvent(delta=ai.ThinkingPartDelta(content_delta=thought))
             | ai.PartStartEvent(part=ai.ThinkingPart(content=thought))
         ) if thought:
-            host.show("thought", storable(thought))
+            show("thought", storable(thought))
 
 
 def _check_whole(response: ai.ModelResponse, chunks: Chunks | None) -> None:

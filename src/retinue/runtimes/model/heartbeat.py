@@ -10,6 +10,8 @@ from contextvars import ContextVar
 
 import httpx2
 
+from retinue.runtimes.model.servers import http_client_of
+
 _listener: ContextVar[Callable[[], None] | None] = ContextVar("listener", default=None)
 
 
@@ -17,8 +19,7 @@ _listener: ContextVar[Callable[[], None] | None] = ContextVar("listener", defaul
 def listening(sdks: list[object], heard: Callable[[], None]) -> Iterator[None]:
     """Calls `heard` as this task's responses arrive. Others' requests are left as they are."""
     for sdk in sdks:
-        http = getattr(sdk, "_client", None)  # No SDK has a public name for it.
-        if isinstance(http, httpx2.AsyncClient) and _tap not in http.event_hooks["response"]:
+        if (http := http_client_of(sdk)) and _tap not in http.event_hooks["response"]:
             http.event_hooks["response"].append(_tap)
     token = _listener.set(heard)
     try:

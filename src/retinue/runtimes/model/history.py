@@ -7,6 +7,7 @@ files must make room for new ones.
 
 import hashlib
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -25,10 +26,10 @@ from retinue.core.content import (
     ToolCall,
     ToolResult,
 )
-from retinue.core.step import TranscriptView
 from retinue.runtimes.model.attachments import LEFT_OUT, Allowance, Item, attachment
+from retinue.runtimes.model.direct.encoded import EncodedHistory
 from retinue.runtimes.model.opaque import PORTABLE_CALL_ID, Opaque
-from retinue.runtimes.model.preparation import Preparation
+from retinue.runtimes.model.preparation import Plainness, Preparation
 from retinue.runtimes.model.provider_tools import apart, citations_from, native_from
 from retinue.threads import to_tool_thread
 
@@ -42,37 +43,37 @@ _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 class ProviderHistory:
     """The messages converted so far for one model. It lives in the transcript's memo."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._preparation = Preparation(model)
+    def __init__(self, model: Model, plainness: Plainness) -> None:
+        self.model = model
+        self.encoded: EncodedHistory | None = None  # for the direct path
+        self._plainness = plainness
+        self._preparation = Preparation(model, plainness)
         self._converted: list[ai.ModelMessage] = []
         self._count = 0
         self._allowance = Allowance()
         self._call_ids: set[str] = set()
         self._open_calls: dict[str, ai.ToolCallPart] = {}
 
-    @staticmethod
-    async def build(
-        transcript: TranscriptView, model: Model, note: str = "", cached: timedelta | None = None
-    ) -> list[ai.ModelMessage]:
-        """The whole transcript, prepared. Only what is new since the last step is converted.
+    async def catch_up(self, messages: Sequence[Message]) -> None:
+        """Convert what is new since the last step."""
+        for message in messages[self._count :]:
+            if message.role == "assistant":
+                self._converted.append(self._response(message))
+                self._allowance.answered()
+            else:
+                self._add(message, await self._items(message))
+            self._count += 1
+
+    def prepared(self, note: str, cached: timedelta | None) -> tuple[list[ai.ModelMessage], bool]:
+        """A request's messages, and whether they are as they were converted.
 
         `note` ends this request alone. What precedes it is cached for as long as `cached` says.
         """
-        history = transcript.memo
-        if not isinstance(history, ProviderHistory) or history._model is not model:
-            history = transcript.memo = ProviderHistory(model)
-        for message in transcript.messages[history._count :]:
-            if message.role == "assistant":
-                history._converted.append(history._response(message))
-                history._allowance.answered()
-            else:
-                history._add(message, await history._items(message))
-            history._count += 1
-        messages = history._converted.copy()
+        messages = self._converted.copy()
         if note.strip():
             _add_note(messages, note, cached)
-        return history._preparation.of(messages)
+        prepared = self._preparation.of(messages)
+        return prepared, prepared is messages
 
     async def _items(self, message: Message) -> list[Item]:
         """Blank text is left out, because Anthropic refuses it."""
@@ -80,7 +81,7 @@ class ProviderHistory:
         for whole in message.parts:
             for part in whole.content if isinstance(whole, ToolResult) else (whole,):
                 if isinstance(part, (Image, Document)):
-                    items += await to_tool_thread(attachment, part, self._model.profile)
+                    items += await to_tool_thread(attachment, part, self.model.profile)
                 elif isinstance(part, Text) and part.text.strip():
                     items.append(part.text)
         return items
@@ -124,7 +125,7 @@ class ProviderHistory:
             else message
             for message in self._converted
         ]
-        self._preparation = Preparation(self._model)
+        self._preparation = Preparation(self.model, self._plainness)
 
     def _response(self, message: Message) -> ai.ModelResponse:
         origin = Opaque.load(message.opaque)
@@ -171,7 +172,7 @@ class ProviderHistory:
         if (
             theirs is None
             or theirs in self._call_ids
-            or not (provider == self._model.system or PORTABLE_CALL_ID.fullmatch(theirs))
+            or not (provider == self.model.system or PORTABLE_CALL_ID.fullmatch(theirs))
         ):
             theirs = "call_" + hashlib.sha256(ours.encode()).hexdigest()[:24]
         self._call_ids.add(theirs)

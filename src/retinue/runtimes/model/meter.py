@@ -1,14 +1,28 @@
 """What one request has used, and what that costs."""
 
 from decimal import Decimal
+from typing import Protocol
 
 from msgspec.structs import replace
 from pydantic_ai.messages import ModelResponse
-from pydantic_ai.models import Model, StreamedResponse
+from pydantic_ai.models import Model
+from pydantic_ai.usage import RequestUsage
 
 from retinue.core.usage import Usage
 
 _NOTHING_YET = Usage(requests=1)
+
+
+class Stream(Protocol):
+    """As much of pydantic-ai's `StreamedResponse` as a price needs."""
+
+    @property
+    def usage(self) -> RequestUsage: ...
+
+    @property
+    def model_name(self) -> str: ...
+
+    def get(self) -> ModelResponse: ...
 
 
 class Meter:
@@ -16,12 +30,15 @@ class Meter:
 
     def __init__(self, unpriced: set[str]) -> None:
         self._unpriced = unpriced
-        self._stream: StreamedResponse | None = None
+        self.reset()
+
+    def reset(self) -> None:
+        self._stream: Stream | None = None
         self._tokens = (0, 0, 0, 0)
         self._usage = _NOTHING_YET
         self._earlier: Usage | None = None
 
-    def watch(self, stream: StreamedResponse) -> None:
+    def watch(self, stream: Stream) -> None:
         """A reply that was paused goes on in another stream, which is paid for too."""
         if self._stream is not None:
             self._earlier, self._tokens = self.read(), (0, 0, 0, 0)
@@ -45,6 +62,11 @@ class Meter:
                     self._usage = self._earlier + self._usage
         return self._usage
 
+    def news(self) -> Usage | None:
+        """What `read` gives, if that has changed."""
+        before = self._usage
+        return None if self.read() is before else self._usage
+
     def total(self) -> Usage:
         """The usage of a whole reply. If no tokens were reported, its cost is not known."""
         usage = self.read()
@@ -52,7 +74,7 @@ class Meter:
             return usage
         return replace(usage, cost=self._stream.usage.cost)
 
-    def _price(self, stream: StreamedResponse) -> Decimal | None:
+    def _price(self, stream: Stream) -> Decimal | None:
         if stream.model_name and stream.model_name not in self._unpriced:
             try:
                 return stream.get().cost().total_price

@@ -1,20 +1,22 @@
 """The model runtime. Nothing here loads pydantic-ai, which takes seconds, until it is needed."""
 
 import asyncio
+from collections import deque
 from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from retinue.core.step import REJECTED, Fault, Host, Reply, Traits, TranscriptView
+from retinue.core.step import REJECTED, Fault, Host, Reply, ToolSpec, Traits, TranscriptView
 from retinue.threads import to_thread
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
-    from retinue.runtimes.model.client import Client
-    from retinue.runtimes.model.tool_list import ToolList
+    from retinue.runtimes.model.client import Client, Offer
+
+_OFFERS_KEPT = 8  # Sessions of one expert may differ in their tools, and a summary has none.
 
 
 class ModelRuntime:
@@ -32,7 +34,7 @@ class ModelRuntime:
     ) -> None:
         self._connection = model if isinstance(model, ModelConnection) else ModelConnection(model)
         self._settings = dict(settings or {})
-        self._menu: ToolList | None = None
+        self._offers: deque[Offer] = deque(maxlen=_OFFERS_KEPT)
         self._schema_refused = False
 
     @property
@@ -52,9 +54,7 @@ class ModelRuntime:
         client = await self._connection.client()
         if isinstance(client, Fault):
             return client
-        if self._menu is None or self._menu.specs != tuple(host.tools):
-            self._menu = client.tool_list(host)
-        ask = partial(client.request, transcript, host, self._settings, self._menu)
+        ask = partial(client.request, transcript, host, self._offer(client, tuple(host.tools)))
         schema = None if self._schema_refused else host.output_schema
         if schema is None or not client.can_enforce(schema, beside_tools=bool(host.tools)):
             return await ask(None)
@@ -66,7 +66,15 @@ class ModelRuntime:
         self._schema_refused = isinstance(second, Reply)
         return replace(second, usage=first.usage + second.usage)
 
+    def _offer(self, client: "Client", specs: tuple[ToolSpec, ...]) -> "Offer":
+        for offer in self._offers:
+            if offer.tools.specs == specs:
+                return offer
+        self._offers.appendleft(client.offer(specs, self._settings))
+        return self._offers[0]
+
     async def aclose(self) -> None:
+        self._offers.clear()  # They hold the client's key.
         await self._connection.aclose()
 
 

@@ -7,6 +7,7 @@ from copy import copy
 from typing import Any, cast
 from urllib.parse import urlsplit
 
+import httpx2
 from pydantic_ai.models import Model, StreamedResponse
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
@@ -29,6 +30,11 @@ _COMPATIBLE = {
 def at_vendor(model: Model) -> bool:
     """Whether OpenAI or Anthropic serves it."""
     return f".{urlsplit(model.base_url or '').hostname}".endswith(_VENDORS)
+
+
+def http_client_of(sdk: object) -> httpx2.AsyncClient | None:
+    http = getattr(sdk, "_client", None)  # No SDK has a public name for it.
+    return http if isinstance(http, httpx2.AsyncClient) else None
 
 
 def speaks_openai(model: Model) -> bool:
