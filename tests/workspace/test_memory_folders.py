@@ -132,3 +132,18 @@ async def test_what_is_no_entry_is_refused_once_and_a_lost_folder_deletes_nothin
     await session.detach(NOTES)
     assert (await sh(session, "ls memory | wc -l")).endswith("\n0\n")
     assert await contents(app, store) == {"/plan.md": (1, "first\n")}
+
+
+@pytest.mark.sqlite
+async def test_removing_the_folder_deletes_no_entry_and_removing_its_files_does(
+    app, store, isolated
+):
+    session = await opened(app, store, environment=isolated())
+    told = await refused(session, "bash", command="rm -r * 2>/dev/null; true")
+    assert "memory/notes cannot be removed" in told
+    assert await sh(session, f"cat {NOTES}/plan.md") == "first\n"
+    done = await session.workspace.run(f"rm -rf {NOTES}/; printf a >{NOTES}/a.md")
+    assert "cannot be removed" in done.notes[0]
+    assert await contents(app, store) == {"/a.md": (1, "a"), "/plan.md": (1, "first\n")}
+    await sh(session, f"rm -r {NOTES}/*")
+    assert await contents(app, store) == {}

@@ -2,6 +2,7 @@
 
 The store stays the truth. A change to a file becomes a version, unless the entry has changed since
 the session could have seen it: then the change is refused, and the file shows the entry again.
+Removing a store's folder, as `rm -r *` does at the workspace's root, deletes no entry.
 """
 
 import os
@@ -22,6 +23,7 @@ from retinue.workspace.tree import MOVED, Spot, Tree
 from retinue.workspace.workspace import Workspace
 
 _RECORD = "run/memory.json"  # in the session's `system` folder, where no mount can be
+_MARKER = "/.retinue"  # an empty folder, which `rm -r STORE` takes and `rm -r STORE/*` leaves
 _PAGE = 100
 _MOST_TOLD = 20
 
@@ -77,8 +79,7 @@ async def sync_memory(workspace: Workspace, author: str, changes: Changes) -> No
             known, news = folders[store.id].files, folders[store.id].news
             folder = _Sync(tree, store, entries, known, news, author, limit, changes)
             folder.tell()
-            await folder.save()
-            await folder.fetch(quietly=is_new)
+            await folder.sync(quietly=is_new)
     finally:
         if (after := msgspec.json.encode(folders)) != before:
             await to_thread(_write_record, workspace, after)
@@ -105,9 +106,24 @@ class _Sync:
             elif told_in != reply:
                 del self.news[path]
 
-    async def save(self) -> None:
+    async def sync(self, *, quietly: bool) -> None:
+        """The marker comes back last, so that a crash leaves no missing file to be deleted."""
+        changed, removed = await to_thread(self._changed), set[str]()
+        if lacks_marker := await to_thread(self._lacks_marker):
+            removed = {p for p, data in changed.items() if data is None and self.known[p].version}
+        if removed:
+            self.changes.refused.append(
+                f"The memory store {self.store.mount} cannot be removed, so its entries are back. "
+                "To delete one, remove its file."
+            )
+        await self._save_all({path: data for path, data in changed.items() if path not in removed})
+        await self._fetch(removed, quietly=quietly)
+        if lacks_marker:
+            with suppress(PermissionError):
+                await to_thread(_make, self.tree, self.store.mount + _MARKER)
+
+    async def _save_all(self, changed: dict[str, bytes | None]) -> None:
         """Deletions come first, since a file may have taken the place of a folder."""
-        changed = await to_thread(self._changed)
         for path, data in sorted(changed.items(), key=lambda item: item[1] is not None):
             version = known.version if (known := self.known.get(path)) else None
             try:
@@ -120,7 +136,7 @@ class _Sync:
             if data is None:
                 del self.known[path]
 
-    async def fetch(self, *, quietly: bool) -> None:
+    async def _fetch(self, removed: set[str], *, quietly: bool) -> None:
         current = await self._listed()
         gone = [p for p, known in self.known.items() if known.version and p not in current]
         for path in gone:
@@ -128,12 +144,13 @@ class _Sync:
             del self.known[path]
             self._arrive(path)
         for path, listed in current.items():
-            if path not in self.known or self.known[path].version != listed.version:
+            known = self.known[path].version if path in self.known else None
+            if known != listed.version or path in removed:
                 with suppress(*MOVED, IsADirectoryError, NotFound):
                     entry = await self.entries.get(listed.id)
                     await to_thread(self._put, path, (entry.content or "").encode())
                     self.known[path] = _Known(entry.version, entry.sha256 or "")
-                    if not quietly and entry.author != self.author:
+                    if not quietly and entry.version != known and entry.author != self.author:
                         self._arrive(path)
 
     def _arrive(self, path: str) -> None:
@@ -194,6 +211,11 @@ class _Sync:
                     else:
                         self.known[path] = _Known(known.version, known.sha256, stamp)
         return {p: data for p, data in changed.items() if data is not None or self._is_gone(p)}
+
+    def _lacks_marker(self) -> bool:
+        with suppress(*MOVED, PermissionError), self._locate(_MARKER) as spot:
+            return spot.info() is None
+        return False
 
     def _is_gone(self, path: str) -> bool:
         """A listing also passes over `.git`, and over folders that it may not read."""
