@@ -219,8 +219,8 @@ def image_at(url):
         ),
         (
             from_pydantic_ai,
-            ai.ModelResponse([ai.NativeToolCallPart("web_search")]),
-            ".parts[0]: A session cannot keep 'builtin-tool-call'",
+            ai.ModelResponse([ai.NativeToolCallPart("code_execution")]),
+            ".parts[0]: A session cannot keep 'code_execution'",
         ),
         (
             from_pydantic_ai,

@@ -2,6 +2,8 @@ import json
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from pydantic_ai import Agent, WebSearchTool
+from pydantic_ai.capabilities import NativeTool
 
 from retinue import (
     App,
@@ -13,6 +15,7 @@ from retinue import (
     workspace_tools,
 )
 from retinue.definitions.workspace_tools import WorkspaceTool
+from retinue.transcripts import from_pydantic_ai
 from tests.support.provider import MODELS, Call, Events
 from tests.workspace.bench import briefing, ok, refused, worker
 from tests.workspace.servers import serve
@@ -198,3 +201,38 @@ async def test_web_fetch_keeps_to_its_domains_after_a_redirect_too(database, int
                 for each in url, f"{server.url}/to/{url}":
                     assert "not among the domains" in await refused(session, "web_fetch", url=each)
         assert server.paths.count("/") == 1
+
+
+async def test_no_blocked_domains_may_be_given_as_none(database):
+    tools = workspace_tools("web_search", allowed_domains=None, blocked_domains=None)
+    async with App(database, search=lambda query: PAGES) as app:
+        session = await app.create_session(worker(tools))
+        assert json.loads(await ok(session, "web_search", query="a")) == PAGES
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+async def test_a_search_in_pydantic_ais_history_is_imported_and_sent_back(
+    database, vendor, as_json
+):
+    query = SEARCHING, {"type": "input_json_delta", "partial_json": '{"query": "a"}'}
+    vendor.script(message("end_turn", query, [RESULT], text("first", CITED)), "Yes.", "No.")
+    async with Agent(MODELS["anthropic"], capabilities=[NativeTool(WebSearchTool())]).iter(
+        "Which?"
+    ) as run:
+        async for node in run:
+            if Agent.is_model_request_node(node):
+                async with node.stream(run.ctx) as events:
+                    await events.get_output()
+    given = run.result.all_messages_json() if as_json else run.result.all_messages()
+    history = from_pydantic_ai(given)
+    assert history[-1].parts[-1].citations == (Citation(PAGES[0]["url"], "A"),)
+    async with App(database) as app:
+        for format in "anthropic", "chat":
+            session = await app.create_session(
+                Expert(format, model=MODELS[format]), history=history
+            )
+            await (await session.prompt("Sure?")).result()
+    call, result, answer = vendor.requests[1].body["messages"][1]["content"]
+    assert call == {**SEARCHING, "input": {"query": "a"}}
+    assert (result["content"][0]["encrypted_content"], answer["citations"]) == ("sealed", [CITED])
+    assert "sealed" not in json.dumps(vendor.requests[2].body)

@@ -39,6 +39,7 @@ class WorkspaceTool:
             raise DefinitionError(f"Tool {self.name}: approval must be a bool or a function.")
         if not isinstance(self.persistent, bool):
             raise DefinitionError(f"Tool {self.name}: persistent must be True or False.")
+        object.__setattr__(self, "blocked_domains", self.blocked_domains or ())
         for option in ("allowed_domains", "blocked_domains"):
             if (given := getattr(self, option)) is not None:
                 names = (name.removeprefix("*.") for name in accept_hosts(given, option))

@@ -6,9 +6,11 @@ Each function takes a list of that library's objects or of their JSON, or that l
   own. A later one is kept where it stands, as a user message that begins with `[System message]`.
 - A call without a result gets one that says so.
 - Signed or encrypted thinking goes back only to the provider that wrote it.
-- What only describes a message is dropped: usage, times, speakers' names, citations, cache marks.
+- So does a provider's web search in a Pydantic AI history, which keeps its citations.
+- What only describes a message is dropped: usage, times, speakers' names, cache marks, and the
+  other libraries' citations.
 - Whatever else cannot be kept raises `InvalidInput` with its position: a file that is only a URL or
-  an id, audio, a tool that the provider ran, an encrypted summary, a result without a call.
+  an id, audio, any other tool that a provider ran, an encrypted summary, a result without a call.
 """
 
 from retinue.core.content import Message as _Message

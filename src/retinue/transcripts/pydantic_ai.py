@@ -19,6 +19,7 @@ from retinue.core.content import (
 from retinue.core.errors import InvalidInput
 from retinue.core.usage import Usage
 from retinue.runtimes.model.opaque import Opaque
+from retinue.runtimes.model.provider_tools import Native
 from retinue.runtimes.model.replies import reply_from
 from retinue.transcripts import reading
 from retinue.transcripts.conversation import Conversation
@@ -77,6 +78,9 @@ def _check_response(conversation: Conversation, part: ai.ModelResponsePart) -> N
     """A provider's summary stands ahead of the reply that it came with."""
     if isinstance(part, ai.CompactionPart):
         conversation.add(_summary(part))
+    elif isinstance(part, Native):
+        if part.tool_name != "web_search":
+            raise reading.cannot_keep(part.tool_name)
     elif not isinstance(part, ai.TextPart | ai.ThinkingPart | ai.ToolCallPart):
         raise reading.cannot_keep(part.part_kind)
 

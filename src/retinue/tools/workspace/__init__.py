@@ -1,1 +1,1 @@
-"""What a model does with its inputs: the seven workspace tools, memory and skills."""
+"""What a model does with its inputs: the workspace tools, memory and skills."""
