@@ -1,5 +1,6 @@
 """Schedules fire exactly once: through changes of the clocks, downtime, crashes and workers."""
 
+from asyncio import current_task
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -7,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from retinue import App, Budget, Flow, InvalidInput, Local, NotFound, flow, sync
+from retinue import App, Budget, Flow, InvalidInput, Local, NotFound, Repository, flow, sync
 from retinue.app.edge import wiring_of
 from retinue.catalog import schedules
 from retinue.core.errors import AppClosed
@@ -197,3 +198,33 @@ def test_a_mistake_is_refused_when_it_is_set(tmp_path, options, why):
         with pytest.raises(InvalidInput, match=why):
             app.schedules.set("it", DESK, "Hi", **options)
         assert app.schedules.list() == before
+
+
+async def test_a_relative_path_is_from_where_the_schedule_was_set(tmp_path, monkeypatch):
+    (tmp_path / "elsewhere").mkdir()
+    async with App(tmp_path / "r.db") as app:
+        monkeypatch.chdir(tmp_path)
+        options = {"inputs": [Repository("code")], "environment": Local("work")}
+        await app.schedules.set("it", DESK, "Hi", cron="0 3 * * *", **options)
+        monkeypatch.chdir("elsewhere")
+        manifest = (await app.get_session((await app.schedules.run_now("it")).session_id)).manifest
+    assert manifest.environment.path == str(tmp_path / "work")
+    assert manifest.inputs[0].url == str(tmp_path / "code")
+
+
+async def test_looking_for_what_is_due_takes_one_read_while_nothing_is(database):
+    clock = clock_at(2027, 1, 1)
+    async with App(database, clock=clock, experts=[DESK]) as app:
+        wiring, reads = wiring_of(app), []
+
+        async def counted(sql, *parameters, read=wiring.store.db.read):
+            reads.append(current_task())
+            return await read(sql, *parameters)
+
+        wiring.store.db.read = counted
+        assert await fire_due(wiring) is None
+        assert reads.count(current_task()) == 1
+        schedule = await app.schedules.set("it", DESK, "Hi", cron="0 3 * * *")
+        reads.clear()
+        assert await fire_due(wiring) == schedule.next_at
+        assert reads.count(current_task()) == 1

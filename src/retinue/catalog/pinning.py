@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from os import fspath
 from pathlib import Path
 
 from retinue.catalog.catalog import Catalog
@@ -29,7 +28,15 @@ from retinue.definitions.environments import (
     Secret,
     size_in_bytes,
 )
-from retinue.definitions.inputs import File, FileAtTwoMounts, Input, Memory, Repository, Skill
+from retinue.definitions.inputs import (
+    File,
+    FileAtTwoMounts,
+    Input,
+    Memory,
+    Repository,
+    Skill,
+    location_of,
+)
 
 
 async def pin_environment(
@@ -178,9 +185,7 @@ async def _pinned(catalog: Catalog, declared: Input) -> Pinned:
 async def _repository(catalog: Catalog, declared: Repository) -> PinnedRepository:
     if declared.credential is not None:
         await _check_credential(catalog, declared.credential)
-    url = fspath(declared.url).strip()
-    if not re.match("[^/]+:", url):  # To git, anything else is a path.
-        url = str(Path(url).expanduser().resolve())
+    url = location_of(declared)
     name = re.split("[/:]", url.rstrip("/").removesuffix(".git").rstrip("/"))[-1]
     return PinnedRepository(
         mount=_or(declared.mount, name),

@@ -15,13 +15,13 @@ from retinue.core.budget import Budget
 from retinue.core.content import Content
 from retinue.core.facts import Failure
 from retinue.definitions.environments import Container, Environment, Local, Sandbox, Secret
-from retinue.definitions.inputs import File, Input, Memory, Repository
+from retinue.definitions.inputs import File, Input, Memory, Repository, location_of
 from retinue.definitions.timing import Timing
 from retinue.store.database import Database, Statement
 
 RUNS_KEPT = 1000  # of each schedule
 
-Outcome = Literal["pending", "started", "skipped", "failed"]
+RunOutcome = Literal["pending", "started", "skipped", "failed"]
 
 _DECLARED: dict[str, Any] = {
     each.__name__: each for each in (File, Repository, Memory, Sandbox, Container, Local)
@@ -36,9 +36,12 @@ class Declared(Struct, frozen=True):
 
     @classmethod
     def of(cls, given: Input | Environment) -> "Declared":
+        """Paths are made absolute, since another process may have another working folder."""
         fields = msgspec.to_builtins(asdict(given), enc_hook=os.fspath)
-        if isinstance(given, Local):  # Another process may have another working folder.
+        if isinstance(given, Local):
             fields["path"] = str(Path(given.path).expanduser().resolve())
+        elif isinstance(given, Repository):
+            fields["url"] = location_of(given)
         return cls(type(given).__name__, fields)
 
     def build(self) -> Any:
@@ -101,7 +104,7 @@ class StoredRun(Record, frozen=True, kw_only=True):
 
     due_at: float
     request_id: str
-    outcome: Outcome
+    outcome: RunOutcome
     session_id: str | None = None
     turn_id: str | None = None
     error: Failure | None = None
@@ -144,13 +147,22 @@ async def due(db: Database, type: type[R], now: float) -> list[tuple[str, R]]:
     return [(tenant, msgspec.msgpack.decode(body, type=type)) for tenant, body in rows]
 
 
-async def next_instant(db: Database, now: float, kind: str = StoredSchedule.kind) -> float | None:
+async def earliest(db: Database, *types: type[Record]) -> float | None:
+    """When any of these first needs a process, which may be in the past. It takes one read."""
+    first = """(SELECT expires_at FROM records WHERE kind = ? AND expires_at IS NOT NULL
+        ORDER BY expires_at LIMIT 1)"""
+    [row] = await db.read(f"SELECT {', '.join([first] * len(types))}", *(t.kind for t in types))
+    return min((at for at in row if at is not None), default=None)
+
+
+async def next_instant(db: Database, type: type[StoredSchedule], now: float) -> float | None:
     sql = """SELECT expires_at FROM records WHERE kind = ? AND expires_at > ?
         ORDER BY expires_at LIMIT 1"""
-    return next((at for (at,) in await db.read(sql, kind, now)), None)
+    return next((at for (at,) in await db.read(sql, type.kind, now)), None)
 
 
 def pruning(schedule: StoredSchedule) -> Statement:
+    """A deployment keeps all of its runs, since a client may ask for any by its id."""
     runs = "FROM records WHERE parent = ? AND kind = 'schedule_run'"
     sql = f"""DELETE {runs} AND id != ? AND expires_at IS NULL
         AND key <= (SELECT key {runs} ORDER BY key DESC LIMIT 1 OFFSET {RUNS_KEPT})"""

@@ -7,6 +7,7 @@ folders. `replaces` names the mount of an input that is to give way.
 import os
 import re
 from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
 from typing import Literal
 
 from retinue.core.acceptance import is_name
@@ -69,6 +70,17 @@ class Repository:
             raise DefinitionError(f"{self.ref!r:.80} is not a branch, a tag or a commit.")
         if self.credential is not None:
             _check_id(self.credential, "credential=", "app.credentials.add")
+
+
+def is_path(url: str) -> bool:
+    """As git tells a repository's path from its URL."""
+    return not re.match("[^/]+:", url)
+
+
+def location_of(repository: Repository) -> str:
+    """The same from any working folder."""
+    url = os.fspath(repository.url).strip()
+    return str(Path(url).expanduser().resolve()) if is_path(url) else url
 
 
 @dataclass(frozen=True)

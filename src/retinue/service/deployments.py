@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -29,22 +30,9 @@ class DeploymentService(Timetable[StoredDeployment, StoredDeploymentRun]):
     async def write(self, writes: Writes) -> None:
         await self._wiring.store.db.write(writes)
 
-    def _pending(
-        self, schedule: StoredDeployment, due_at: float, occasion: str
-    ) -> StoredDeploymentRun:
-        now = self._now()
-        return StoredDeploymentRun(
-            id=new_id("drun", 24),
-            parent=schedule.id,
-            created_at=now,
-            updated_at=now,
-            expires_at=0.0,
-            due_at=due_at,
-            request_id=f"{schedule.id}@{occasion}",
-            outcome="pending",
-            agent_id=schedule.plan.expert_id,
-            agent_version=schedule.agent_version,
-        )
+    def _own_fields(self, schedule: StoredDeployment) -> dict[str, Any]:
+        agent = {"agent_id": schedule.plan.expert_id, "agent_version": schedule.agent_version}
+        return {"id": new_id("drun", 24), **agent}
 
 
 async def fire(wiring: Wiring, start: Start) -> float | None:
@@ -52,6 +40,9 @@ async def fire(wiring: Wiring, start: Start) -> float | None:
     if wiring.engine.draining:
         return None
     db, now = wiring.store.db, wiring.options.clock.now()
+    first = await schedules.earliest(db, StoredDeployment, StoredDeploymentRun)
+    if first is None or first > now:
+        return first
     await run_jobs(
         [
             partial(DeploymentService(Tenancy(wiring, tenant)).claim, deployment)
@@ -60,4 +51,4 @@ async def fire(wiring: Wiring, start: Start) -> float | None:
     )
     pending = await schedules.due(db, StoredDeploymentRun, now)
     await run_jobs([partial(start, tenant, run) for tenant, run in pending])
-    return await schedules.next_instant(db, now, StoredDeployment.kind)
+    return await schedules.next_instant(db, StoredDeployment, now)

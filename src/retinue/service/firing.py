@@ -38,10 +38,12 @@ async def fire_due(wiring: Wiring) -> float | None:
     """Returns when a schedule is next due."""
     if not wiring.engine.registry.by_route or wiring.engine.draining:
         return None
-    now = wiring.options.clock.now()
+    db, now = wiring.store.db, wiring.options.clock.now()
+    if (first := await schedules.earliest(db, StoredSchedule, StoredRun)) is None or first > now:
+        return first
     for find in _starts, _claims, _starts:  # A run that a crash left counts as unfinished.
         await run_jobs(await find(wiring, now))
-    return await schedules.next_instant(wiring.store.db, now)
+    return await schedules.next_instant(db, StoredSchedule, now)
 
 
 async def run_jobs(jobs: Sequence[Job]) -> None:
@@ -54,7 +56,7 @@ async def next_firing(wiring: Wiring) -> float | None:
     now = wiring.options.clock.now()
     if await _claims(wiring, now) or await _starts(wiring, now):
         return now
-    return await schedules.next_instant(wiring.store.db, now)
+    return await schedules.next_instant(wiring.store.db, StoredSchedule, now)
 
 
 async def start(tenancy: Tenancy, schedule: StoredSchedule, run: StoredRun) -> StoredRun:

@@ -1,13 +1,14 @@
-"""One tenant's schedules: setting them, and turning an instant into a run."""
+"""One tenant's schedules: setting them, pausing them, and what a user is shown of them."""
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from retinue.catalog import schedules
-from retinue.catalog.schedules import Outcome, Plan, StoredRun, StoredSchedule
+from retinue.catalog.schedules import Plan, RunOutcome, StoredRun, StoredSchedule
 from retinue.core.acceptance import is_name
 from retinue.core.content import Content
 from retinue.core.errors import NotFound
@@ -38,7 +39,7 @@ class ScheduleRun(Struct, Serialisable, frozen=True):
     """One firing. If it `started`, its turn says what came of it; `error` says why it did not."""
 
     due_at: float
-    outcome: Outcome
+    outcome: RunOutcome
     session_id: str | None
     turn_id: str | None
     error: Failure | None
@@ -129,16 +130,5 @@ class ScheduleService(Timetable[StoredSchedule, StoredRun]):
     ) -> StoredSchedule:
         return await self.records.change((await self.get(name)).id, edit)
 
-    def _pending(self, schedule: StoredSchedule, due_at: float, occasion: str) -> StoredRun:
-        now = self._now()
-        return StoredRun(
-            id=new_id("firing", 24),
-            parent=schedule.id,
-            created_at=now,
-            updated_at=now,
-            expires_at=0.0,
-            due_at=due_at,
-            request_id=f"{schedule.id}@{occasion}",
-            outcome="pending",
-            session_id=session_id_from(schedule.plan.session_id),
-        )
+    def _own_fields(self, schedule: StoredSchedule) -> dict[str, Any]:
+        return {"id": new_id("firing", 24), "session_id": session_id_from(schedule.plan.session_id)}

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
@@ -23,6 +23,7 @@ class Timetable(ABC, Generic[S, R]):
         scope = tenancy.inputs.catalog.tenancy
         self.records = RecordStore(scope, schedule)
         self.runs = RecordStore(scope, run)
+        self._run_type = run
         self._wiring = tenancy.wiring
         self._now = scope.now
 
@@ -49,7 +50,21 @@ class Timetable(ABC, Generic[S, R]):
         return replace(schedule, expires_at=None if over else first)
 
     @abstractmethod
-    def _pending(self, schedule: S, due_at: float, occasion: str) -> R: ...
+    def _own_fields(self, schedule: S) -> dict[str, Any]:
+        """A new run's id, and what else only its kind has."""
+
+    def _pending(self, schedule: S, due_at: float, occasion: str) -> R:
+        now = self._now()
+        return self._run_type(
+            parent=schedule.id,
+            created_at=now,
+            updated_at=now,
+            expires_at=0.0,
+            due_at=due_at,
+            request_id=f"{schedule.id}@{occasion}",
+            outcome="pending",
+            **self._own_fields(schedule),
+        )
 
     async def _is_busy(self, schedule: S) -> bool:
         if schedule.last_run is None:

@@ -11,7 +11,7 @@ from retinue.core.step import Runtime
 from retinue.definitions.environments import Container, Environment, Local, Sandbox, Secret
 from retinue.definitions.expert import DeclaredTool
 from retinue.definitions.hooks import Hook
-from retinue.definitions.inputs import File, Input, Memory, Repository, Skill
+from retinue.definitions.inputs import File, Input, Memory, Repository, Skill, is_path
 from retinue.definitions.mcp import MCPServer
 from retinue.definitions.mcp_file import read_servers
 from retinue.definitions.placeholders import Placeholders
@@ -185,8 +185,7 @@ class Parts:
                 id = await self._supplier.memory(entry.memory)
                 return Memory(id, access=entry.access, instructions=entry.instructions, **place)
             case workspace.RepositorySection(repository=url):
-                is_path = not re.match("[^/]+:", url)  # As git tells them apart.
-                location = self._source.path(url) if is_path else url
+                location = self._source.path(url) if is_path(url) else url
                 credential = await self._credential(entry.token_env, url)
                 return Repository(location, ref=entry.ref, credential=credential, **place)
 
