@@ -12,7 +12,7 @@ def no_key(monkeypatch):
 async def test_a_secret_is_stored_encrypted_under_a_private_key_file(app, catalog):
     credential = await app.credentials.add("git", "swordfish\n")
     assert await catalog.credentials.secret(credential.id) == "swordfish"
-    rows = await catalog.tenancy.db.read("SELECT * FROM secrets, records")
+    rows = await catalog.scope.db.read("SELECT * FROM secrets, records")
     assert len(rows) == 1
     assert "swordfish" not in repr((rows, credential))
     assert (data_folder(app) / "secret.key").stat().st_mode & 0o777 == 0o600
@@ -26,7 +26,7 @@ async def test_a_secret_is_rotated_and_revoked_under_one_id(app, catalog):
     assert await catalog.credentials.secret(id) == "three"
 
     await app.credentials.revoke(id)
-    assert await catalog.tenancy.db.read("SELECT * FROM secrets") == []
+    assert await catalog.scope.db.read("SELECT * FROM secrets") == []
     for use in (catalog.credentials.secret(id), app.credentials.rotate(id, "four")):
         with pytest.raises(Refused, match=r"git .* was revoked"):
             await use

@@ -57,7 +57,7 @@ async def test_the_first_vault_that_has_a_credential_gives_it_until_it_is_gone(c
         return id, (await catalog.credentials.add("", "s", parent=id, **options)).id
 
     async def secrets():
-        return len(await catalog.tenancy.db.read("SELECT id FROM secrets"))
+        return len(await catalog.scope.db.read("SELECT id FROM secrets"))
 
     vaults, asked = catalog.vaults, "https://MCP.example:443/mcp/"
     (a, first), (b, second) = await stocked(), await stocked()
@@ -114,7 +114,7 @@ async def test_no_secret_goes_to_an_address_that_the_operator_has_not_allowed(ca
     guard = AddressGuard()
     with pytest.raises(Refused, match="could not be reached"):
         await Tokens(catalog, guard.client).current(await expiring(catalog, endpoint))
-    assert (await probe(endpoint.url, "s", guard, catalog.tenancy.limits)).rejection is None
+    assert (await probe(endpoint.url, "s", guard, catalog.scope.limits)).rejection is None
     assert endpoint.requests == []
 
 

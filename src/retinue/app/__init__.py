@@ -1,1 +1,1 @@
-"""App, Session and Turn: the public API, and the only place that wires implementations."""
+"""App, Session and Turn: the public API."""

@@ -202,4 +202,4 @@ class Credentials:
 
     async def reencrypt(self) -> int:
         """Encrypt every secret under the first key, so that the others can go. Returns how many."""
-        return await self._credentials.reseal()
+        return await self._credentials.reencrypt()

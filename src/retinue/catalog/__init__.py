@@ -1,1 +1,1 @@
-"""What outlives sessions: files, skills, memory stores, credentials, stored experts and keys."""
+"""What outlives sessions: files, skills, memory stores, credentials, schedules and their like."""

@@ -7,10 +7,9 @@ from msgspec.structs import replace
 
 from retinue.catalog.listeners import ListenerCatalog
 from retinue.catalog.records import Record, RecordStore, TenantScope
-from retinue.catalog.sealing import seal, unseal
+from retinue.catalog.secrets import Secrets, erasure
 from retinue.core.errors import LimitExceeded
 from retinue.store.database import Statement
-from retinue.threads import to_thread
 
 LISTENER = "retinue.callbacks"
 """A tenant has this listener from its first callback on, and so pays nothing before."""
@@ -36,6 +35,7 @@ class CallbackCatalog:
 
     def __init__(self, scope: TenantScope) -> None:
         self._scope = scope
+        self._secrets = Secrets(scope)
         self._records = RecordStore(scope, Callback)
 
     async def of_turn(self, session_id: str, request_id: str) -> list[Callback]:
@@ -59,17 +59,14 @@ class CallbackCatalog:
             created_at=now,
             updated_at=now,
         )
-        sealed = await to_thread(seal, scope.folder, target)
-        sql = "INSERT INTO secrets (id, part, tenant, sealed) VALUES (?, '', ?, ?)"
-        secret = Statement(sql, (id, scope.tenant, sealed))
+        secret = await self._secrets.insertion(id, target)
         earlier = _removal(id) if name in taken else []
         await scope.db.write([*earlier, self._records.insertion(new), secret])
 
     async def target(self, callback: Callback) -> str:
-        rows = await self._scope.db.read("SELECT sealed FROM secrets WHERE id = ?", callback.id)
-        if not rows:
+        if (target := await self._secrets.get(callback.id, callback.name)) is None:
             raise self._records.not_found(callback.name)
-        return await to_thread(unseal, self._scope.folder, rows[0][0], callback.name)
+        return target
 
     async def mark_told(self, callback: Callback, news: str) -> None:
         await self._records.change(callback.id, lambda old: replace(old, told=news))
@@ -85,6 +82,4 @@ def _ids(session_id: str, request_id: str) -> list[str]:
 
 
 def _removal(id: str) -> list[Statement]:
-    return [
-        Statement(f"DELETE FROM {table} WHERE id = ?", (id,)) for table in ("records", "secrets")
-    ]
+    return [Statement("DELETE FROM records WHERE id = ?", (id,)), erasure(id)]

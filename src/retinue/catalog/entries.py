@@ -73,8 +73,8 @@ _decode = msgspec.msgpack.Decoder(MemoryEntry).decode
 
 
 class Entries:
-    def __init__(self, tenancy: TenantScope, stores: RecordStore[Any], store_id: str) -> None:
-        self._tenancy, self._stores, self._store = tenancy, stores, store_id
+    def __init__(self, scope: TenantScope, stores: RecordStore[Any], store_id: str) -> None:
+        self._scope, self._stores, self._store = scope, stores, store_id
 
     async def get(self, id: str) -> MemoryEntry:
         return await self._one("entry = ? AND latest = 1", id, "entry")
@@ -163,7 +163,7 @@ class Entries:
     async def create(
         self, path: str, content: str, *, author: str | None = None, also: Also[MemoryEntry] = ()
     ) -> MemoryEntry:
-        now = self._tenancy.now()
+        now = self._scope.now()
         entry = MemoryEntry(
             id=new_id("mem", 24),
             store_id=self._store,
@@ -177,7 +177,7 @@ class Entries:
         )
         # Numbers go on from an entry that had this path, or a stale writer's could match anew.
         sql = "SELECT max(number) FROM memory_versions WHERE store = ? AND path = ?"
-        [(last,)] = await self._tenancy.db.read(sql, self._store, clean_path(path).encode())
+        [(last,)] = await self._scope.db.read(sql, self._store, clean_path(path).encode())
         entry = replace(entry, version=(last or 0) + 1)
         return await self._append(None, self._holding(entry, content), also)
 
@@ -214,10 +214,10 @@ class Entries:
             )
         new = replace(old, path=None, content=None, sha256=None, size=None)
         if old.redacted_at is None:
-            new = replace(new, redacted_at=self._tenancy.now(), redacted_by=by)
+            new = replace(new, redacted_at=self._scope.now(), redacted_by=by)
         sql = "UPDATE memory_versions SET path = NULL, content = NULL, body = ? WHERE id = ?"
         erasure = Statement(sql, (msgspec.msgpack.encode(new), version_id))
-        await self._tenancy.db.write([erasure, *extras(also, new)])
+        await self._scope.db.write([erasure, *extras(also, new)])
         return new
 
     def _after(self, old: MemoryEntry, operation: Operation, author: str | None) -> MemoryEntry:
@@ -227,13 +227,13 @@ class Entries:
             version_id=new_id("memver", 24),
             operation=operation,
             author=author,
-            updated_at=self._tenancy.now(),
+            updated_at=self._scope.now(),
         )
 
     def _holding(self, entry: MemoryEntry, content: str) -> MemoryEntry:
         if not isinstance(content, str):
             raise InvalidInput(f"A memory entry holds text, not {type(content).__name__}.")
-        content, limit = storable(content), self._tenancy.limits.memory_entry_bytes
+        content, limit = storable(content), self._scope.limits.memory_entry_bytes
         if len(data := content.encode()) > limit:
             raise too_large(f"The entry {entry.path}", limit, "memory_entry_bytes")
         return replace(entry, content=content, sha256=sha256(data).hexdigest(), size=len(data))
@@ -255,7 +255,7 @@ class Entries:
                 Statement(sql, (new.version_id, self._store, *parameters), guard=True)
             )
         try:
-            await self._tenancy.db.write([*statements, *extras(also, new)])
+            await self._scope.db.write([*statements, *extras(also, new)])
         except Conflict:
             await self._explain(old, new)
             raise
@@ -264,7 +264,7 @@ class Entries:
     def _insertion(self, entry: MemoryEntry) -> Statement:
         row = {
             "id": entry.version_id,
-            "tenant": self._tenancy.tenant,
+            "tenant": self._scope.tenant,
             "store": self._store,
             "entry": entry.id,
             "number": entry.version,
@@ -305,7 +305,7 @@ class Entries:
     async def _select(self, where: str, *parameters: object, content: bool = True) -> list[Row]:
         columns = f"body, {'content' if content else 'NULL'}, key"
         sql = f"SELECT {columns} FROM memory_versions WHERE store = ? AND {where}"
-        return await self._tenancy.db.read(sql, self._store, *parameters)
+        return await self._scope.db.read(sql, self._store, *parameters)
 
 
 def clean_path(given: str) -> str:

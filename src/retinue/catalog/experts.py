@@ -25,10 +25,10 @@ class _Version(Record, frozen=True, kw_only=True):
 
 
 class Experts:
-    def __init__(self, tenancy: TenantScope) -> None:
-        self._now = tenancy.now
-        self._versions = RecordStore(tenancy, _Version)
-        self.records = RecordStore(tenancy, StoredExpert)
+    def __init__(self, scope: TenantScope) -> None:
+        self._now = scope.now
+        self._versions = RecordStore(scope, _Version)
+        self.records = RecordStore(scope, StoredExpert)
 
     async def add(self, id: str, definition: bytes, *, also: Also[StoredExpert]) -> StoredExpert:
         now = self._now()

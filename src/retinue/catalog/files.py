@@ -34,10 +34,10 @@ class StoredFile(Record, frozen=True, kw_only=True):
 
 
 class FileCatalog:
-    def __init__(self, tenancy: TenantScope, contents: Contents) -> None:
+    def __init__(self, scope: TenantScope, contents: Contents) -> None:
         self._contents = contents
-        self._tenancy = tenancy
-        self.records = RecordStore(tenancy, StoredFile)
+        self._scope = scope
+        self.records = RecordStore(scope, StoredFile)
 
     async def add(
         self,
@@ -59,7 +59,7 @@ class FileCatalog:
         accept_name(media_type, "media type")
         size, digest = await to_thread(self._keep, source, id, name)
         await self._contents.share(_key(id))
-        now = self._tenancy.now()
+        now = self._scope.now()
         file = StoredFile(
             id=id,
             created_at=now,
@@ -89,7 +89,7 @@ class FileCatalog:
         return file
 
     def is_live(self, file: StoredFile) -> bool:
-        return file.expires_at is None or file.expires_at > self._tenancy.now()
+        return file.expires_at is None or file.expires_at > self._scope.now()
 
     def path(self, id: str) -> Path:
         """Where the bytes are after `fetch`, for the id of a file that `get` has returned."""
@@ -117,7 +117,7 @@ class FileCatalog:
                 await self.delete(file.id)
 
     def _keep(self, source: Source, id: str, name: str) -> tuple[int, str]:
-        limit = self._tenancy.limits.file_bytes
+        limit = self._scope.limits.file_bytes
         with opened(source) as stream:
             if _known_size(stream) <= limit:
                 size, digest = keep(stream, self.path(id), limit)

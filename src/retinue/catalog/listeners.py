@@ -8,14 +8,12 @@ import msgspec
 from msgspec import Struct
 
 from retinue.catalog.records import Also, Record, RecordStore, TenantScope, extras
-from retinue.catalog.sealing import seal, unseal
-from retinue.core.acceptance import is_name
-from retinue.core.errors import LimitExceeded, NotFound
+from retinue.catalog.secrets import Secrets, erasure
+from retinue.core.errors import LimitExceeded
 from retinue.definitions.listeners import Webhook
 from retinue.store import deliveries
 from retinue.store.database import Conflict, Database, Statement
 from retinue.store.ids import new_id
-from retinue.threads import to_thread
 
 MOST_WEBHOOKS = 20  # of one tenant. Every commit writes a row for each.
 _MANAGED = "wep"  # begins the id of a webhook that takes notices, so that SQL can tell
@@ -55,12 +53,11 @@ class StoredListener(Record, frozen=True, kw_only=True):
 class ListenerCatalog:
     def __init__(self, scope: TenantScope) -> None:
         self._scope = scope
+        self._secrets = Secrets(scope)
         self.records = RecordStore(scope, StoredListener)
 
     async def get(self, name: str) -> StoredListener:
-        if not (is_name(name) and (found := await self.records.by_handle(name))):
-            raise NotFound(f"There is no listener {name!r:.220}. List the listeners.")
-        return found
+        return await self.records.by_name(name)
 
     async def all(self) -> list[StoredListener]:
         return (await self.records.page(limit=1000)).items
@@ -84,17 +81,13 @@ class ListenerCatalog:
         types = None if webhook.types is None else tuple(webhook.types)
         to = Endpoint(webhook.url, tuple(notices) or types, webhook.content, bool(notices))
         new = self._new(None, to)
-        sealed = await to_thread(seal, self._scope.folder, webhook.secret)
-        sql = "INSERT INTO secrets (id, part, tenant, sealed) VALUES (?, '', ?, ?)"
-        secret = Statement(sql, (new.id, self._scope.tenant, sealed))
+        secret = await self._secrets.insertion(new.id, webhook.secret)
         return await self.records.add(new, handle=new.id, also=[secret, *extras(also, new)])
 
     async def webhook_of(self, stored: StoredListener) -> Webhook:
         assert stored.endpoint is not None
-        rows = await self._scope.db.read("SELECT sealed FROM secrets WHERE id = ?", stored.id)
-        if not rows:
+        if (secret := await self._secrets.get(stored.id, stored.id)) is None:
             raise self.records.not_found(stored.id)
-        secret = await to_thread(unseal, self._scope.folder, rows[0][0], stored.id)
         to = stored.endpoint
         types = None if to.managed else to.types
         return Webhook(stored.id, to.url, secret=secret, types=types, content=to.content)
@@ -109,8 +102,7 @@ class ListenerCatalog:
         await self._scope.db.write([self.announcing(type, **ids)])
 
     async def delete(self, id: str) -> None:
-        secret = Statement("DELETE FROM secrets WHERE id = ?", (id,))
-        await self.records.delete(id, also=[secret, deliveries.removal(id)])
+        await self.records.delete(id, also=[erasure(id), deliveries.removal(id)])
 
     def _new(self, name: str | None, endpoint: Endpoint | None) -> StoredListener:
         prefix = "lsn" if endpoint is None else _MANAGED if endpoint.managed else "whk"

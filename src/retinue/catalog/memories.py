@@ -26,9 +26,9 @@ class MemoryStore(Record, frozen=True, kw_only=True):
 
 
 class MemoryCatalog:
-    def __init__(self, tenancy: TenantScope) -> None:
-        self._tenancy = tenancy
-        self.records = RecordStore(tenancy, MemoryStore)
+    def __init__(self, scope: TenantScope) -> None:
+        self._scope = scope
+        self.records = RecordStore(scope, MemoryStore)
 
     async def create(
         self,
@@ -41,7 +41,7 @@ class MemoryCatalog:
     ) -> MemoryStore:
         if not isinstance(name, str) or not name.strip() or len(name) > 255:
             raise InvalidInput(f"A memory store's name is 1 to 255 characters, not {name!r:.80}.")
-        now, limits = self._tenancy.now(), self._tenancy.limits
+        now, limits = self._scope.now(), self._scope.limits
         store = MemoryStore(
             id=new_id("memstore", 24),
             created_at=now,
@@ -65,7 +65,7 @@ class MemoryCatalog:
 
     async def entries(self, id: str) -> Entries:
         await self.records.get(id)
-        return Entries(self._tenancy, self.records, id)
+        return Entries(self._scope, self.records, id)
 
     async def delete(self, id: str, *, also: Also[MemoryStore] = ()) -> MemoryStore:
         """With every version of every entry."""

@@ -21,7 +21,7 @@ class _Mount(Record, frozen=True, kw_only=True):
 
 class MountedFiles:
     def __init__(self, catalog: Catalog) -> None:
-        self._scope, self._files = catalog.tenancy, catalog.files
+        self._scope, self._files = catalog.scope, catalog.files
 
     def mounting(self, file_id: str, session_id: str) -> list[Statement]:
         """They conflict if the file has just been deleted."""
@@ -42,8 +42,7 @@ class MountedFiles:
                 raise self._files.records.not_found(id)
             return replace(old, archived_at=self._scope.now(), expires_at=inf)
 
-        release = Statement("UPDATE records SET handle = NULL WHERE id = ?", (id,))
-        await self._files.records.change(id, hidden, also=[release])
+        await self._files.records.change(id, hidden, also=[self._files.records.freeing_handle(id)])
         await self.erase_if_unused(id)
 
     async def erase_if_unused(self, id: str) -> None:

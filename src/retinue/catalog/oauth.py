@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from retinue.catalog.catalog import Catalog
 from retinue.catalog.credentials import Credential
 from retinue.catalog.redaction import redact
+from retinue.catalog.secrets import OWN
 from retinue.core.errors import InvalidInput, Refused
 from retinue.store.database import Conflict
 from retinue.threads import to_thread
@@ -117,12 +118,12 @@ class Tokens:
     """`client` makes an HTTP client that keeps to the addresses that the operator allows."""
 
     def __init__(self, catalog: Catalog, client: Callable[[], httpx2.AsyncClient]) -> None:
-        self._credentials, self._tenancy = catalog.credentials, catalog.tenancy
+        self._credentials, self._scope = catalog.credentials, catalog.scope
         self._client = client
 
     async def current(self, id: str) -> str:
         """The secret of any credential. An access token that is about to expire is renewed."""
-        credential, now = await self._credentials.records.get(id), self._tenancy.now
+        credential, now = await self._credentials.records.get(id), self._scope.now
         ends = credential.expires_at
         if credential.details.get("renewal") and ends is not None and ends - EARLY <= now():
             exchange = await self.renew(credential)
@@ -137,7 +138,7 @@ class Tokens:
 
         A refresh token may work only once, so processes take turns, by a lease in the record.
         """
-        records, now, first = self._credentials.records, self._tenancy.now, sign_in_of(seen)
+        records, now, first = self._credentials.records, self._scope.now, sign_in_of(seen)
         while True:
             old = await records.get(seen.id)
             sign_in = sign_in_of(old)
@@ -148,10 +149,10 @@ class Tokens:
             if sign_in.renewing_until > now():
                 await asyncio.sleep(_POLL)
                 continue
-            leased = amended(old, renewing_until=now() + 2 * self._tenancy.limits.mcp_answer)
+            leased = amended(old, renewing_until=now() + 2 * self._scope.limits.mcp_answer)
             with suppress(Conflict):
                 swap = await records.swap(old, replace(leased, revision=old.revision + 1))
-                await self._tenancy.db.write([swap])
+                await self._scope.db.write([swap])
                 break
         task = asyncio.create_task(self._renew(old.id, sign_in.generation, sign_in.renewal))
         try:
@@ -163,7 +164,7 @@ class Tokens:
         outcome = await self._ask(renewal, await self._credentials.companions(id))
         secrets = {}
         if isinstance(outcome, _Grant):
-            named = {"": outcome.access_token, "refresh_token": outcome.refresh_token}
+            named = {OWN: outcome.access_token, "refresh_token": outcome.refresh_token}
             secrets = {part: secret for part, secret in named.items() if secret}
 
         def edit(old: Credential) -> Credential:
@@ -172,7 +173,7 @@ class Tokens:
             if isinstance(outcome, TokenExchange):
                 return amended(old, renewing_until=0)
             lasts = outcome.expires_in
-            ends = None if lasts is None else self._tenancy.now() + lasts
+            ends = None if lasts is None else self._scope.now() + lasts
             return replace(with_new_secrets(old), expires_at=ends)
 
         with suppress(_Superseded):
@@ -188,7 +189,7 @@ class Tokens:
             headers["authorization"] = f"Basic {basic}"
         try:
             async with (
-                asyncio.timeout(self._tenancy.limits.mcp_answer),
+                asyncio.timeout(self._scope.limits.mcp_answer),
                 await to_thread(self._client) as http,  # It reads the certificates.
                 http.stream(
                     "POST", renewal.token_endpoint, data=form, headers=headers, timeout=None

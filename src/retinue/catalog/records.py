@@ -85,16 +85,19 @@ class RecordStore(Generic[R]):
     With a `group`, it holds those of that group alone, as if they were a kind of their own.
     """
 
-    def __init__(self, tenancy: TenantScope, type: type[R], group: str = "") -> None:
-        self._db, self._now = tenancy.db, tenancy.now
-        self._place = (tenancy.tenant, f"{type.kind} {group}".rstrip())
+    def __init__(self, scope: TenantScope, type: type[R], group: str = "") -> None:
+        self._db, self._now = scope.db, scope.now
+        self._place = (scope.tenant, f"{type.kind} {group}".rstrip())
         self._kind = type.kind
         self._type = type
 
     async def get(self, id: str) -> R:
-        if not is_name(id) or not (found := await self._select("id = ?", id)):
+        if (found := await self.find(id)) is None:
             raise self.not_found(id)
-        return found[0]
+        return found
+
+    async def find(self, id: str) -> R | None:
+        return next(iter(await self._select("id = ?", id)), None) if is_name(id) else None
 
     async def get_many(self, ids: Iterable[str]) -> dict[str, R]:
         """Those that exist."""
@@ -107,6 +110,12 @@ class RecordStore(Generic[R]):
 
     async def by_handle(self, handle: str) -> R | None:
         return next(iter(await self._select("handle = ?", _digest(handle))), None)
+
+    async def by_name(self, name: str) -> R:
+        """For a kind whose handle is a name that a user gave it."""
+        if not (is_name(name) and (found := await self.by_handle(name))):
+            raise NotFound(f"There is no {self._kind} {name!r:.220}. List the {self._kind}s.")
+        return found
 
     async def children(self, parent: str) -> list[R]:
         """Oldest first."""
@@ -221,6 +230,9 @@ class RecordStore(Generic[R]):
             (*_changeable(new, unknown), old.id, old.revision),
             guard=True,
         )
+
+    def freeing_handle(self, id: str) -> Statement:
+        return Statement("UPDATE records SET handle = NULL WHERE id = ?", (id,))
 
     def unarchived(self, id: str) -> Statement:
         """A guard: the transaction stands only while the record exists and is not archived."""

@@ -46,11 +46,11 @@ class SkillVersion(Record, frozen=True, kw_only=True):
 
 
 class SkillCatalog:
-    def __init__(self, tenancy: TenantScope, contents: Contents) -> None:
+    def __init__(self, scope: TenantScope, contents: Contents) -> None:
         self._contents = contents
-        self._tenancy = tenancy
-        self.records = RecordStore(tenancy, StoredSkill)
-        self.versions = RecordStore(tenancy, SkillVersion)
+        self._scope = scope
+        self.records = RecordStore(scope, StoredSkill)
+        self.versions = RecordStore(scope, SkillVersion)
 
     async def create(
         self, source: SkillSource, *, display_name: str | None = None, also: Also[StoredSkill] = ()
@@ -98,8 +98,7 @@ class SkillCatalog:
         if isinstance(version, int):
             found = await self.versions.by_handle(f"{id}/{version}")
         else:
-            wanted = version or skill.version_id
-            found = (await self.versions.get_many([wanted])).get(wanted)
+            found = await self.versions.find(version or skill.version_id)
         if found is None or found.parent != id:
             raise NotFound(f"The skill {skill.name} ({id}) has no version {version!r:.80}.")
         return found
@@ -133,11 +132,11 @@ class SkillCatalog:
                     f"That is the only version of the skill {old.name}. Delete the skill instead.",
                     code="only_version",
                 )
-            new = replace(_led_by(old, others[-1]), updated_at=self._tenancy.now())
+            new = replace(_led_by(old, others[-1]), updated_at=self._scope.now())
             removal = Statement("DELETE FROM records WHERE id = ?", (doomed.id,))
             swap = await self.records.swap(old, replace(new, revision=old.revision + 1))
             try:
-                await self._tenancy.db.write([swap, removal, *extras(also, doomed)])
+                await self._scope.db.write([swap, removal, *extras(also, doomed)])
             except Conflict:
                 if (await self.records.get(id)).revision == old.revision:
                     raise
@@ -186,9 +185,9 @@ class SkillCatalog:
         return draft
 
     def _keep(self, source: SkillSource) -> SkillVersion:
-        id, now = new_id("skillver", 24), self._tenancy.now()
-        with tempfile.TemporaryFile(dir=self._tenancy.folder) as bundle:
-            name, description = pack(source, bundle, self._tenancy.limits)
+        id, now = new_id("skillver", 24), self._scope.now()
+        with tempfile.TemporaryFile(dir=self._scope.folder) as bundle:
+            name, description = pack(source, bundle, self._scope.limits)
             bundle.seek(0)
             _, digest = keep(bundle, self.path(id), maxsize)
         return SkillVersion(

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from retinue.catalog.credentials import Credential
 from retinue.catalog.records import Also, Record, RecordStore, TenantScope, extras
+from retinue.catalog.secrets import erasure_of_children
 from retinue.core.errors import InvalidInput, Refused
 from retinue.definitions.environments import Secret
 from retinue.store.database import Statement
 from retinue.store.ids import new_id
 
 _PORTS = {"http": 80, "https": 443}
-_ERASURE = "DELETE FROM secrets WHERE id IN (SELECT id FROM records WHERE parent = ?)"
 
 
 class StoredVault(Record, frozen=True, kw_only=True):
@@ -47,15 +47,15 @@ def variable_of(credential: Credential) -> Variable | None:
 
 
 class Vaults:
-    def __init__(self, tenancy: TenantScope) -> None:
-        self._tenancy = tenancy
-        self._credentials = RecordStore(tenancy, Credential)
-        self.records = RecordStore(tenancy, StoredVault)
+    def __init__(self, scope: TenantScope) -> None:
+        self._scope = scope
+        self._credentials = RecordStore(scope, Credential)
+        self.records = RecordStore(scope, StoredVault)
 
     async def create(
         self, name: str, metadata: Mapping[str, str], *, also: Also[StoredVault] = ()
     ) -> StoredVault:
-        id, now = new_id("vlt", 24), self._tenancy.now()
+        id, now = new_id("vlt", 24), self._scope.now()
         vault = StoredVault(id=id, created_at=now, updated_at=now, name=name, metadata={**metadata})
         return await self.records.add(vault, also=also)
 
@@ -99,15 +99,14 @@ class Vaults:
             if holder.archived_at is None:
                 message = f"The vault has a credential for that {what}, {holder.id}. Update it."
                 raise Refused(message, code="credential_exists")
-            release = Statement("UPDATE records SET handle = NULL WHERE id = ?", (holder.id,))
-            await self._tenancy.db.write([release])
+            await self._scope.db.write([self._credentials.freeing_handle(holder.id)])
         return handle
 
     async def archive(self, id: str, *, also: Also[StoredVault] = ()) -> StoredVault:
         """Revokes its credentials too. Raises `Conflict` if they change meanwhile."""
         if (vault := await self.records.get(id)).archived_at is not None:
             return vault
-        now = self._tenancy.now()
+        now = self._scope.now()
         statements = [
             await self._credentials.swap(
                 old, replace(old, revision=old.revision + 1, updated_at=now, archived_at=now)
@@ -119,16 +118,16 @@ class Vaults:
             "UPDATE records SET revision = revision WHERE id = ? AND NOT EXISTS "
             "(SELECT 1 FROM records WHERE parent = ? AND archived_at IS NULL)"
         )
-        statements += [Statement(none_left, (id, id), guard=True), Statement(_ERASURE, (id,))]
+        statements += [Statement(none_left, (id, id), guard=True), erasure_of_children(id)]
         return await self.records.archive(id, also=lambda new: [*statements, *extras(also, new)])
 
     async def delete(self, id: str, *, also: Also[StoredVault] = ()) -> None:
         """With its credentials and their secrets."""
         vault = await self.records.get(id)
-        await self._tenancy.db.write(
+        await self._scope.db.write(
             [
                 Statement("DELETE FROM records WHERE id = ?", (id,)),
-                Statement(_ERASURE, (id,)),
+                erasure_of_children(id),
                 Statement("DELETE FROM records WHERE parent = ?", (id,)),
                 *extras(also, vault),
             ]

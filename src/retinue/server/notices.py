@@ -51,7 +51,7 @@ def announced(
     call: Call, type: str, show: Callable[[R], object] | None = None
 ) -> Callable[[R], Writes]:
     """As `call.also(show)`, and the change is owed to webhooks. Archiving again is no change."""
-    began = call.catalog.tenancy.now()
+    began = call.catalog.scope.now()
 
     def writes(record: R) -> Writes:
         receipt = call.also(show)(record) if show else []

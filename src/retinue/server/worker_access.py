@@ -38,7 +38,7 @@ def is_for_workers(secret: str) -> bool:
 
 
 def queue_of(call: Call, environment_id: str) -> WorkQueue:
-    return WorkQueue(call.owners_catalog.tenancy, environment_id, call.server.settings.work_lease)
+    return WorkQueue(call.owners_catalog.scope, environment_id, call.server.settings.work_lease)
 
 
 def lease_moved(item: WorkItem) -> ApiError:

@@ -143,7 +143,7 @@ class _ConfinedInputs(Inputs):
         """It takes only uploads. Whatever else were kept in it, no session would ever use."""
         own, store = super().catalog, self.wiring.store
         unwritable = Store(cast(Database, _Unwritable(store.db)), store.folder)
-        catalog = Catalog(unwritable, self.tenant, own.tenancy.limits, own.tenancy.now)
+        catalog = Catalog(unwritable, self.tenant, own.scope.limits, own.scope.now)
         catalog.files = own.files
         catalog.files.records = _UploadsAndOutputs(own, self.tenancy)
         return catalog
@@ -176,7 +176,7 @@ class _UploadsAndOutputs(RecordStore[StoredFile]):
     """The caller's own files and, to read, the outputs of the sessions that they reach."""
 
     def __init__(self, own: Catalog, tenancy: ConfinedTenancy) -> None:
-        super().__init__(own.tenancy, StoredFile)
+        super().__init__(own.scope, StoredFile)
         self._sessions = tenancy
         self._owners = tenancy.whole.inputs.catalog.files.records
 

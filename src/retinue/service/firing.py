@@ -95,8 +95,9 @@ async def _starts(wiring: Wiring, now: float) -> Sequence[Job]:
     jobs = []
     for tenant, run in await schedules.due(wiring.store.db, StoredRun, now):
         tenancy = Tenancy(wiring, tenant)
-        found = await ScheduleService(tenancy).records.get_many([run.parent])
-        jobs += [partial(job, tenancy, x, run) for x in found.values() if _team_of(wiring, x)]
+        schedule = await ScheduleService(tenancy).records.find(run.parent)
+        if schedule and _team_of(wiring, schedule):
+            jobs.append(partial(job, tenancy, schedule, run))
     return jobs
 
 

@@ -149,10 +149,10 @@ class Inputs:
 
     async def _publish(self, session_id: str, outputs: Outputs, output: OutputFile) -> None:
         catalog, state = self.catalog, f"{session_id}\0{output!r}"
-        marks = RecordStore(catalog.tenancy, _Published)
+        marks = RecordStore(catalog.scope, _Published)
         if await marks.by_handle(state) is not None:
             return
-        now = catalog.tenancy.now()
+        now = catalog.scope.now()
         mark = _Published(id=new_id("pub", 24), created_at=now, updated_at=now, parent=session_id)
         with await to_thread(outputs.open, output.path) as stream:
             also = [marks.insertion(mark, state)]

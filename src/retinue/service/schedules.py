@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from retinue.catalog import schedules
 from retinue.catalog.schedules import Plan, RunOutcome, StoredRun, StoredSchedule
-from retinue.core.acceptance import is_name
 from retinue.core.content import Content
 from retinue.core.errors import NotFound
 from retinue.core.facts import Failure
@@ -71,9 +70,7 @@ class ScheduleService(Timetable[StoredSchedule, StoredRun]):
         super().__init__(tenancy, StoredSchedule, StoredRun)
 
     async def get(self, name: str) -> StoredSchedule:
-        if not (is_name(name) and (found := await self.records.by_handle(name))):
-            raise NotFound(f"There is no schedule {name!r:.220}. List the schedules.")
-        return found
+        return await self.records.by_name(name)
 
     async def set(self, name: str, plan: Plan) -> StoredSchedule:
         """With the same timing it keeps its place, so an instant that a deploy missed fires."""

@@ -271,7 +271,7 @@ class Tenancy:
         if manifest.inputs:
             also = [*also, *await MountedFiles(catalog).branching(source.id, id)]
         if binding.stored:
-            also = [*also, *await work.branching(catalog.tenancy, source.id, id)]
+            also = [*also, *await work.branching(catalog.scope, source.id, id)]
         root = replace(state.root, id=new_id("thr"))
         return await self.create(id, binding, root, team, opening, also, manifest)
 

@@ -20,7 +20,7 @@ R = TypeVar("R", bound=StoredRun)
 
 class Timetable(ABC, Generic[S, R]):
     def __init__(self, tenancy: Tenancy, schedule: type[S], run: type[R]) -> None:
-        scope = tenancy.inputs.catalog.tenancy
+        scope = tenancy.inputs.catalog.scope
         self.records = RecordStore(scope, schedule)
         self.runs = RecordStore(scope, run)
         self._run_type = run
@@ -69,7 +69,7 @@ class Timetable(ABC, Generic[S, R]):
     async def _is_busy(self, schedule: S) -> bool:
         if schedule.last_run is None:
             return False
-        run = (await self.runs.get_many([schedule.last_run])).get(schedule.last_run)
+        run = await self.runs.find(schedule.last_run)
         if run and run.session_id and run.turn_id:
             turn = await self._wiring.store.index.run(run.session_id, run.turn_id)
             return turn is not None and turn.ended is None

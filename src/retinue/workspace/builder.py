@@ -78,7 +78,7 @@ class WorkspaceBuilder:
 
     async def _found(self) -> Ledger:
         """Make the empty workspace, unless there has been one before."""
-        db, is_cache = self.catalog.tenancy.db, self.catalog.folder_is_cache
+        db, is_cache = self.catalog.scope.db, self.catalog.folder_is_cache
         if not is_cache and await manifests.has_workspace(db, self.session_id):
             raise Refused(
                 f"The session's workspace at {self.layout.root} is missing. Restore it, or branch "
@@ -96,7 +96,7 @@ class WorkspaceBuilder:
             (layout.root / name).mkdir(exist_ok=True)
 
     async def _advance(self, manifest: Manifest) -> None:
-        layout, tenancy = self.layout, self.catalog.tenancy
+        layout, scope = self.layout, self.catalog.scope
         inputs = [entry for entry in manifest.inputs if not isinstance(entry, PinnedMemory)]
         mounted: list[Mounted] = [*at_each_mount(inputs), *manifest.skills]
         wanted: dict[str, Mounted] = {entry.id: entry for entry in mounted}
@@ -111,7 +111,7 @@ class WorkspaceBuilder:
             for entry in wanted.values():
                 if entry.id not in present:
                     await self._add(entry)
-            await manifests.note_workspace(tenancy.db, tenancy.tenant, self.session_id)
+            await manifests.note_workspace(scope.db, scope.tenant, self.session_id)
             self._ledger = replace(self._ledger, revision=manifest.revision)
         finally:
             await to_thread(self._settle)
@@ -148,7 +148,7 @@ class WorkspaceBuilder:
 
     async def _check_out(self, entry: PinnedRepository) -> None:
         layout, catalog = self.layout, self.catalog
-        draft, timeout = layout.drafts / entry.id, catalog.tenancy.limits.checkout_time
+        draft, timeout = layout.drafts / entry.id, catalog.scope.limits.checkout_time
         await to_thread(mounting.check_free, layout, entry)
         await to_thread(mounting.clear, draft)
         secret = entry.credential_id and await catalog.credentials.secret(entry.credential_id)

@@ -25,14 +25,14 @@ Guard = Callable[[], "AddressGuard"]
 async def install(workspace: Workspace, guard: Guard) -> Installed:
     environment = workspace.environment
     if isinstance(environment, Sandboxed) and (environment.packages or environment.image):
-        return await Packages(environment, workspace.catalog.tenancy, guard()).installed()
+        return await Packages(environment, workspace.catalog.scope, guard()).installed()
     return Installed(None)
 
 
 async def start_sandbox(workspace: Workspace, guard: Guard) -> Supervised:
-    environment, tenancy = workspace.environment, workspace.catalog.tenancy
+    environment, scope = workspace.environment, workspace.catalog.scope
     if not isinstance(environment, Sandboxed):
-        return await start_unconfined(workspace.tree.root, tenancy.limits)
+        return await start_unconfined(workspace.tree.root, scope.limits)
     installed, policy = await install(workspace, guard), None
     secrets = {_placeholder(workspace, secret): secret for secret in environment.secrets}
     env = _for_installers(workspace)
@@ -44,19 +44,19 @@ async def start_sandbox(workspace: Workspace, guard: Guard) -> Supervised:
         )
     if environment.allow_hosts or environment.network:
         env |= (await to_thread(Indexes.read)).for_shell
-    shares = await to_thread(default_quotas, tenancy.folder) if workspace.is_lasting else {}
+    shares = await to_thread(default_quotas, scope.folder) if workspace.is_lasting else {}
     with workspace.mounts() as mounts:
         plan = Plan(
             replace(environment, image=installed.image),
             [*mounts, *installed.mounts],
-            tenancy.folder.parent,
+            scope.folder.parent,
             shares | declared_quotas(environment),
             policy,
             env | {secret.name: placeholder for placeholder, secret in secrets.items()},
             installed.path,
             installed.user_files,
         )
-        return await start(plan, tenancy.limits)
+        return await start(plan, scope.limits)
 
 
 def _for_installers(workspace: Workspace) -> dict[str, str]:

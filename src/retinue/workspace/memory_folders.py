@@ -75,7 +75,7 @@ async def sync_memory(workspace: Workspace, author: str, changes: Changes) -> No
             is_new = await to_thread(_make, tree, store.mount) or store.id not in folders
             if is_new:
                 folders[store.id] = _Folder(store.mount, {})
-            limit = workspace.catalog.tenancy.limits.memory_entry_bytes
+            limit = workspace.catalog.scope.limits.memory_entry_bytes
             known, news = folders[store.id].files, folders[store.id].news
             folder = _Sync(tree, store, entries, known, news, author, limit, changes)
             folder.tell()

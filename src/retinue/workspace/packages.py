@@ -61,10 +61,10 @@ class Installed:
 
 
 class Packages:
-    def __init__(self, environment: Sandboxed, tenancy: TenantScope, guard: "AddressGuard") -> None:
-        self._environment, self._tenancy, self._guard = environment, tenancy, guard
+    def __init__(self, environment: Sandboxed, scope: TenantScope, guard: "AddressGuard") -> None:
+        self._environment, self._scope, self._guard = environment, scope, guard
         self._lists = dict(environment.packages)
-        self._folder = tenancy.folder / "packages"
+        self._folder = scope.folder / "packages"
 
     async def installed(self) -> Installed:
         """Raises `Refused`, with the code `install_failed`, or `sandbox_unavailable`."""
@@ -85,7 +85,7 @@ class Packages:
         """System packages make another image."""
         if (base := self._environment.image) is None:
             return None
-        engine, seconds = ContainerEngine.find(), self._tenancy.limits.install_time
+        engine, seconds = ContainerEngine.find(), self._scope.limits.install_time
         if "apt" not in self._lists:
             await engine.pull(base, seconds)
             return base
@@ -124,7 +124,7 @@ class Packages:
         """It has nothing of any session's, so it may reach any public host."""
         from retinue.workspace.network.policy import Policy
 
-        tenancy, indexes = self._tenancy, await to_thread(Indexes.read)
+        scope, indexes = self._scope, await to_thread(Indexes.read)
         guard = self._guard.also_allowing(indexes.hosts)
         policy = Policy(["*"], guard, indexes.secrets, indexes.value_of)
         scratch = Path(await to_thread(tempfile.mkdtemp, ".scratch", dir=self._folder))
@@ -132,7 +132,7 @@ class Packages:
             plan = Plan(
                 replace(self._environment, network=False, image=image),
                 [Mount(scratch, WORKSPACE, True), Mount(scratch, "/tmp", True), *mounts],
-                tenancy.folder.parent,
+                scope.folder.parent,
                 await to_thread(default_quotas, scratch),
                 policy,
                 QUIET | indexes.for_installer,
@@ -144,7 +144,7 @@ class Packages:
             await to_thread(clear, scratch)
 
     async def _run(self, manager: str, plan: Plan) -> None:
-        limits, names = self._tenancy.limits, shlex.join(self._lists[manager])
+        limits, names = self._scope.limits, shlex.join(self._lists[manager])
         sandbox = await start(plan, limits)
         try:
             ran = await sandbox.run("", f"{_INSTALL[manager]} {names}", limits.install_time)
@@ -168,7 +168,7 @@ class Packages:
         """What is built for one version of the system's Python suits no other."""
         pythons = (f"{folder}/python3" for folder in ("/usr/local/bin", "/usr/bin"))
         system = image or [os.path.realpath(path) for path in pythons]
-        key = self._tenancy.tenant, system, manager, self._lists[manager]
+        key = self._scope.tenant, system, manager, self._lists[manager]
         return sha256(msgspec.json.encode(key)).hexdigest()[:32]
 
 

@@ -35,7 +35,7 @@ class Workspace:
         self.tree: Tree = replace(
             layout.tree_with([*mounts, *LASTING] if self.has_more else mounts),
             read_only=[SKILLS, *(entry.mount for entry in self._files), *self._locked],
-            hidden=_own_data(layout.root, catalog.tenancy.folder),
+            hidden=_own_data(layout.root, catalog.scope.folder),
         )
 
     @contextmanager
@@ -51,7 +51,7 @@ class Workspace:
                 argv,
                 [*mounts, *more],
                 network=network or self.environment.network,
-                hidden=self.catalog.tenancy.folder.parent,
+                hidden=self.catalog.scope.folder.parent,
             )
 
     @contextmanager

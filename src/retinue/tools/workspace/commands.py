@@ -89,7 +89,7 @@ async def _sandbox(
 
 
 async def _unsupervised(workspace: Workspace, command: str, seconds: float) -> Outcome:
-    limit = workspace.catalog.tenancy.limits.workspace_text_bytes
+    limit = workspace.catalog.scope.limits.workspace_text_bytes
     try:
         with workspace.command(["bash", "-c", command]) as launch:
             done = await run(launch, timeout=seconds, output_bytes=limit)
