@@ -23,7 +23,7 @@ from retinue.server.details import Details
 from retinue.server.loader import mcp_urls
 from retinue.server.sandboxes import sandbox_of
 from retinue.server.supplies import Supplies
-from retinue.service.tenancy import Opening
+from retinue.service.opening import Opening
 
 DEFAULT_ENVIRONMENT = StoredEnvironment(
     id="default",

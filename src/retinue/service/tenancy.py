@@ -6,10 +6,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, TypeVar, get_args
 
-from msgspec.structs import replace
-
-from retinue.catalog import manifests, work
-from retinue.catalog.mounted_files import MountedFiles
+from retinue.catalog import manifests
 from retinue.core.acceptance import accept_metadata, accept_name, is_name
 from retinue.core.binding import Binding
 from retinue.core.budget import Budget, accept_budget, capped
@@ -19,22 +16,17 @@ from retinue.core.decision import Moment
 from retinue.core.errors import (
     BindingMismatch,
     InvalidInput,
-    Refused,
     SessionExists,
     SessionNotFound,
     StorageError,
     is_damage,
 )
 from retinue.core.facts import (
-    FLOW,
-    AsyncToolsEnabled,
     BudgetSet,
     Fact,
     HooksRequired,
-    Thread,
     Ticket,
 )
-from retinue.core.manifest import PLAIN, Manifest
 from retinue.core.rules.tickets import overdue
 from retinue.core.state import State
 from retinue.core.status import SessionPhase
@@ -43,8 +35,7 @@ from retinue.definitions.inputs import Input
 from retinue.definitions.tools import ToolContext
 from retinue.engine.experts.loaded import LoadedTeam
 from retinue.engine.live import LiveSession
-from retinue.service.branching import inherited_workspace
-from retinue.service.history import inheritance
+from retinue.service.branching import prepare_branch
 from retinue.service.inputs import Adopt, Inputs
 from retinue.service.listing import (
     Page,
@@ -54,6 +45,7 @@ from retinue.service.listing import (
     page_of,
     session_info,
 )
+from retinue.service.opening import Opening
 from retinue.service.options import accept_retention
 from retinue.service.screening import screened_first, screened_history
 from retinue.service.session import SessionService
@@ -70,26 +62,6 @@ RACES = 5  # for a key. Each one that is lost means that its session was just ma
 
 def session_id_from(given: str | None) -> str:
     return new_id("sesn", 24) if given is None else accept_name(given, "session id")
-
-
-@dataclass(frozen=True)
-class Opening:
-    """A session that is checked and resolved, and not yet stored. `state` is how it will begin."""
-
-    binding: Binding
-    manifest: Manifest
-    facts: Sequence[Fact]
-    state: State
-    command: Command | None = None
-
-    def with_async_tools(self) -> "Opening":
-        root = self.state.root
-        if root.stateful or root.runtime == FLOW:
-            why = f"The {root.runtime} runtime runs its own calls, so it cannot have async tools."
-            raise InvalidInput(why, code="runtime_unsupported")
-        state = replace(self.state, head=self.state.head + 1, async_tools=True)
-        facts = [*self.facts, AsyncToolsEnabled()]
-        return Opening(self.binding, self.manifest, facts, state, self.command)
 
 
 @dataclass(frozen=True)
@@ -161,26 +133,14 @@ class Tenancy:
     async def begin(
         self, opening: Opening, team: LoadedTeam | None, also: Sequence[Statement] = ()
     ) -> LiveSession:
-        id, root = opening.state.session_id, opening.state.root
-        return await self.create(
-            id, opening.binding, root, team, opening.facts, also, opening.manifest, opening.command
-        )
-
-    async def create(
-        self,
-        id: str,
-        binding: Binding,
-        root: Thread,
-        team: LoadedTeam | None,
-        opening: Sequence[Fact] = (),
-        also: Sequence[Statement] = (),
-        manifest: Manifest = PLAIN,
-        command: Command | None = None,
-    ) -> LiveSession:
-        """With a team, this process drives the new session."""
+        """Store it. With a team, this process drives the new session."""
+        id, binding, manifest = opening.state.session_id, opening.binding, opening.manifest
         self.check_new(id, binding)
-        engine, also = self.wiring.engine, [*manifests.insertion(self.owner, id, manifest), *also]
-        live = await engine.create(id, self.owner, binding, root, opening, also, command)
+        engine = self.wiring.engine
+        also = [*manifests.insertion(self.owner, id, manifest), *also, *opening.also]
+        live = await engine.create(
+            id, self.owner, binding, opening.state.root, opening.facts, also, opening.command
+        )
         self.wiring.loader.access.manifests.remember(id, manifest)
         if team is not None:
             engine.registry.assign(live, team)
@@ -246,34 +206,11 @@ class Tenancy:
         workspace: bool = False,
     ) -> LiveSession:
         """With `workspace`, the id must be one that no session has had."""
-        state, until = source.state, source.state.head
-        if state.root.stateful:
-            why = f"The {state.root.runtime} runtime keeps its own conversation, which cannot"
-            raise Refused(f"{why} be branched. Start a new session.", code="runtime_unsupported")
-        if after_turn is not None:
-            if (ended := (await source.find_turn(after_turn)).ended) is None:
-                message = f"Turn {after_turn} has not ended. Wait for it, or interrupt it."
-                raise Refused(message, code="turn_not_ended")
-            until = ended
-        binding = replace(
-            source.binding,
-            created_at=source.now(),
-            branched_from=source.id,
-            metadata=source.binding.metadata_at(state),
+        inputs = Inputs(self.wiring, self.owner)
+        opening = await prepare_branch(
+            source, after_turn, id, inputs, self.max_budget, workspace=workspace
         )
-        opening = await inheritance(source.live, until)
-        opening += [HooksRequired(state.input_hooks)] if state.input_hooks else []
-        opening += [BudgetSet(cap)] if (cap := capped(state.budget, self.max_budget)) else []
-        opening += [AsyncToolsEnabled()] if state.async_tools else []
-        manifest = replace(await self.inputs.manifest(source.live), revision=0)
-        opening += await inherited_workspace(source.live, until, manifest, id) if workspace else []
-        catalog = Inputs(self.wiring, self.owner).catalog
-        if manifest.inputs:
-            also = [*also, *await MountedFiles(catalog).branching(source.id, id)]
-        if binding.stored:
-            also = [*also, *await work.branching(catalog.scope, source.id, id)]
-        root = replace(state.root, id=new_id("thr"))
-        return await self.create(id, binding, root, team, opening, also, manifest)
+        return await self.begin(opening, team, also)
 
     async def by_key(
         self,

@@ -27,8 +27,8 @@ from retinue.server.errors import ApiError
 from retinue.server.new_sessions import declared_budget, details_for, prepare_session
 from retinue.server.worker_access import queue_of
 from retinue.service.commands import new_id
+from retinue.service.opening import Opening
 from retinue.service.session import Writes
-from retinue.service.tenancy import Opening
 
 
 @dataclass(frozen=True)
