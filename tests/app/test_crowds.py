@@ -5,10 +5,11 @@ import asyncio
 import pytest
 
 from retinue import App, Expert, Limits
-from retinue.app.edge import as_tenant, wiring_of
+from retinue.app.edge import wiring_of
 from retinue.testing import ManualClock, ScriptedModel, call
 from tests.app.support import ECHO, Gate, ask, begin, caller
 from tests.cluster.waiting import until
+from tests.support.tenants import as_tenant
 
 ONE, TWO = Limits(driven_sessions=1), Limits(driven_sessions=2)
 

@@ -3,10 +3,11 @@
 import pytest
 
 from retinue import App, SessionNotFound, StorageError
-from retinue.app.edge import as_tenant, wiring_of
+from retinue.app.edge import wiring_of
 from retinue.testing import ManualClock
 from tests.app.support import ECHO, begin
 from tests.cluster.waiting import until
+from tests.support.tenants import as_tenant
 
 PROMPT = "long " * 10_000
 

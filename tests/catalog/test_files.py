@@ -4,8 +4,8 @@ from hashlib import sha256
 import pytest
 
 from retinue import App, InvalidInput, LimitExceeded, Limits, NotFound
-from retinue.app.edge import as_tenant
 from retinue.store.database import Conflict, Statement
+from tests.support.tenants import as_tenant
 from tests.workspace.bench import data_folder, make_skill
 
 

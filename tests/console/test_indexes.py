@@ -10,7 +10,7 @@ import pytest
 from pydantic_ai import ModelHTTPError
 
 from retinue import App, Expert, tool
-from retinue.app.edge import as_tenant, host_of, reader_of, tenancy_of, wiring_of
+from retinue.app.edge import host_of, reader_of, tenancy_of, wiring_of
 from retinue.service import indexing, overview
 from retinue.service.confinement import ConfinedTenancy, Confinement
 from retinue.service.moving import copy_to_postgres
@@ -21,13 +21,14 @@ from retinue.testing import ManualClock, ScriptedModel, call
 from retinue.views import words
 from retinue.views.tally import Sums
 from tests.console.experts import book
+from tests.support.tenants import as_tenant
 
 parrot = Expert("parrot", model=ScriptedModel(lambda request: "Noted"))
 
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(indexing, "PATIENCE", 60)
+    monkeypatch.setattr(indexing, "LONGEST_WAIT", 60)
     for name, size in ("SESSIONS", 2), ("FACTS", 7), ("OLDER", 2):
         monkeypatch.setattr(derived, name, size)
     monkeypatch.setattr(text_index, "PAGES_AT_A_TIME", 1)

@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from retinue import Budget, Expert
-from retinue.app.edge import as_tenant, host_of, wiring_of
+from retinue.app.edge import host_of, wiring_of
 from retinue.cli.setup.hosting import open_app
 from retinue.core import facts as f
 from retinue.core.content import Citation, Message, ProviderToolUse, Text
@@ -25,6 +25,7 @@ from retinue.server.settings import Settings
 from retinue.service import indexing
 from retinue.testing import ScriptedModel
 from retinue.views.fold import Fold
+from tests.support.tenants import as_tenant
 
 parrot = Expert("parrot", model=ScriptedModel(lambda request: f"On {request.prompt}"))
 
@@ -112,7 +113,7 @@ async def test_opening_a_session_reads_the_same_however_long_it_is(app, web, mon
 
 
 async def test_the_list_is_filtered_searched_and_paged(app, web, monkeypatch):
-    monkeypatch.setattr(indexing, "PATIENCE", 60)
+    monkeypatch.setattr(indexing, "LONGEST_WAIT", 60)
     monkeypatch.setattr(lists, "SESSIONS", 2)
     await talk(app, "Trip to Rome", budget=Budget(tokens=1000))
     await (await talk(app, "Trip to Oslo")).close()

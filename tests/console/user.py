@@ -5,9 +5,9 @@ import uuid
 
 from playwright.sync_api import expect
 
-from retinue.app.edge import as_tenant
 from tests.server.flows import eventually
 from tests.support.provider import Call
+from tests.support.tenants import as_tenant
 
 PATIENCE = 60_000  # Milliseconds. Only a failing test waits this long.
 

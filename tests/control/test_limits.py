@@ -7,11 +7,11 @@ import pytest
 from pydantic_ai.exceptions import ModelHTTPError
 
 from retinue import App, Expert, InvalidInput, Limits, ModelLimit, Usage
-from retinue.app.edge import as_tenant
 from retinue.testing import Crash, ManualClock, ScriptedModel
 from tests.app.support import Gate, begin, event
 from tests.cluster.waiting import until
 from tests.control.support import facts
+from tests.support.tenants import as_tenant
 
 ONE_AT_A_TIME = {"retinue:scripted": ModelLimit(concurrency=1)}
 

@@ -2,7 +2,7 @@ import anthropic
 import pytest
 
 from retinue import App, Expert
-from retinue.app.edge import as_tenant, wiring_of
+from retinue.app.edge import wiring_of
 from retinue.store.listing import KEYS_CREATED
 from retinue.testing import ScriptedModel
 from tests.cli.support import retinue
@@ -23,6 +23,7 @@ from tests.server.flows import (
 )
 from tests.support.provider import Stream
 from tests.support.server import MODEL, ServerProcess
+from tests.support.tenants import as_tenant
 
 
 def cents(amount):

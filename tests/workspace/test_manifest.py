@@ -21,7 +21,8 @@ from retinue import (
     TurnFailed,
     workspace_tools,
 )
-from retinue.app.edge import as_tenant, wiring_of
+from retinue.app.edge import wiring_of
+from tests.support.tenants import as_tenant
 from tests.workspace.bench import (
     briefing,
     data_folder,

@@ -83,7 +83,7 @@ async def test_the_default_of_disk_does_not_end_a_session_that_has_more_free_tha
     app, sandbox, monkeypatch
 ):
     """The share is of what was free as the sandbox began, less than when the files were made."""
-    monkeypatch.setattr("retinue.workspace.equipping.default_quotas", lambda _: {"disk": 2**21})
+    monkeypatch.setattr("retinue.workspace.provisioning.default_quotas", lambda _: {"disk": 2**21})
     session = await app.create_session(CODER)
     await session.workspace.write("built", bytes(2**22))
     assert await sh(session, "head -c 4M /dev/zero >more; sync more") == "(no output)"

@@ -1,7 +1,6 @@
 """The service under an open app, for Retinue's own edges: the server and the command line."""
 
 from collections.abc import Mapping
-from copy import copy
 from typing import Any
 
 from retinue.app.app import App, tenancy_of
@@ -9,7 +8,6 @@ from retinue.app.schedules import Schedules
 from retinue.service.host import Host
 from retinue.service.reading import SessionReader
 from retinue.service.schedules import ScheduleService
-from retinue.service.tenancy import Tenancy
 from retinue.service.wiring import Wiring
 
 
@@ -23,13 +21,6 @@ def host_of(app: App) -> Host:
 
 async def reader_of(app: App, session_id: str) -> SessionReader:
     return SessionReader(await tenancy_of(app).current(session_id))
-
-
-def as_tenant(app: App, tenant: str) -> App:
-    """The open app, confined to one tenant. Do not close it."""
-    view = copy(app)
-    view._opened = Tenancy(wiring_of(app), tenant)
-    return view
 
 
 async def declare_schedules(app: App, origin: str, given: Mapping[str, Mapping[str, Any]]) -> None:

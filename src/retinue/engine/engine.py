@@ -11,7 +11,6 @@ from retinue.core.binding import Binding, Lease
 from retinue.core.commands import Command
 from retinue.core.decide import go_on
 from retinue.core.decision import Decision, Moment
-from retinue.core.errors import AppClosed
 from retinue.core.facts import FLOW, Fact, Thread, ThreadOpened
 from retinue.core.limits import Limits
 from retinue.core.rules.scheduling import needs_driver, next_deadline
@@ -34,7 +33,7 @@ from retinue.engine.reconciler import Reconciler
 from retinue.engine.retention import Retention
 from retinue.engine.run_loop import run_loop
 from retinue.engine.tasks import Tasks
-from retinue.store.database import Statement
+from retinue.store.database import Statement, app_closed
 from retinue.store.sessions import not_found
 from retinue.store.store import LogCommit, Store
 from retinue.store.versions import Version
@@ -105,7 +104,7 @@ class Engine:
         """Stop at once, as a crash would."""
         self.halted = self.draining = True
         for session in list(self._open.values()):
-            session.end(_closed())
+            session.end(app_closed())
         self._drivers.cancel()
         self._watchers.cancel()
 
@@ -367,8 +366,4 @@ class Engine:
 
     def _check(self) -> None:
         if self.halted:
-            raise _closed()
-
-
-def _closed() -> AppClosed:
-    return AppClosed("The app is closed. Open another on the same database.")
+            raise app_closed()

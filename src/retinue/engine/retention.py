@@ -66,8 +66,8 @@ class Retention:
     async def expire(self, session_id: str) -> None:
         """Delete a session if it has expired."""
         store, now = self._store, self._clock.now()
-        burial = expiry.burial_if_expired(session_id, self.default, now)
-        if await store.bury(session_id, burial, scrub=True):
+        tombstone = expiry.tombstone_if_expired(session_id, self.default, now)
+        if await store.begin_deletion(session_id, tombstone, scrub=True):
             self._note(session_id)
             await store.deletions.erase(session_id)
         else:

@@ -19,7 +19,7 @@ from retinue.threads import to_thread
 from retinue.views import words
 from retinue.views.tally import Bucket, Sums, Tally
 
-PATIENCE = 0.5
+LONGEST_WAIT = 0.5
 """Seconds that a reader waits for an index, before it makes do with what is there."""
 
 Folding = Callable[[Sequence[Advance]], tuple[list[str], Sequence[Statement]]]
@@ -50,7 +50,7 @@ class Indexer:
             self._engine.keep_running("indexer", self._run)
         self._wanted.set()
         with suppress(TimeoutError):
-            return await asyncio.wait_for(self._done.wait(), PATIENCE)
+            return await asyncio.wait_for(self._done.wait(), LONGEST_WAIT)
         return False
 
     async def _run(self) -> None:

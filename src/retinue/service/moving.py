@@ -14,7 +14,7 @@ from retinue.service.location import (
 from retinue.store.moving import Moved, move_files
 from retinue.threads import to_thread
 
-PATIENCE = 60.0
+TIMEOUT = 60.0
 
 
 async def copy_to_postgres(source: str, url: str) -> tuple[dict[str, int], Path]:
@@ -32,7 +32,7 @@ async def copy_to_postgres(source: str, url: str) -> tuple[dict[str, int], Path]
     from retinue.store.postgres.installation import open_postgres
 
     await to_thread(check_unused, path)
-    db, shared = await open_postgres(url, shared_folder(), PATIENCE)
+    db, shared = await open_postgres(url, shared_folder(), TIMEOUT)
     try:
         return await copy_database(path, files, db, shared), shared
     finally:
@@ -46,7 +46,7 @@ async def move_to_storage(url: str, storage_url: str) -> tuple[Moved, Path]:
     await require_cluster_extra()
     from retinue.store.postgres.installation import check_alone, move_to, open_postgres
 
-    db, folder = await open_postgres(url, shared_folder(), PATIENCE)
+    db, folder = await open_postgres(url, shared_folder(), TIMEOUT)
     try:
         require_key_variable(former=folder)
         if Path(storage.url).resolve() == folder:

@@ -86,7 +86,7 @@ class Screen:
             return given
         context = tool_context(self._live, self._registry.deps, turn.root)
         chain, content = await self._registry.input_hooks(self._live), (Text(given.instruction),)
-        passed, screening = await on_input(chain, context, content, self._limits, steer=True)
+        passed, screening = await on_input(chain, context, content, self._limits, text_only=True)
         return replace(given, instruction=text_of(passed), screening=screening)
 
     async def _answer(self, given: Answer) -> Answer:
@@ -174,7 +174,9 @@ async def _screened(
 ) -> Prompt:
     content, screening = await on_input(chain, context, given.content, limits)
     if outcome := given.outcome:
-        rubric, its = await on_input(chain, context, (Text(outcome.rubric),), limits, steer=True)
+        rubric, its = await on_input(
+            chain, context, (Text(outcome.rubric),), limits, text_only=True
+        )
         screening = replace(screening, rulings=screening.rulings + its.rulings)
         given = replace(given, outcome=replace(outcome, rubric=text_of(rubric)))
     return replace(given, content=content, screening=screening)

@@ -14,7 +14,7 @@ from retinue.engine.snapshots import restored, saving
 from retinue.store.store import Store
 from retinue.threads import to_tool_thread
 from retinue.tools.workspace.access import Access
-from retinue.tools.workspace.commands import APPLICATION, Outcome, run_command
+from retinue.tools.workspace.commands import APPLICATION, CommandOutcome, run_command
 from retinue.workspace.tree import Tree
 
 
@@ -38,12 +38,12 @@ class WorkspaceService:
         self._access = access.through(WorkspaceTool("bash", persistent=True))
         self._caller = _Application(live, live.id, live.tenant, live.state.revision, live.store)
 
-    async def run(self, command: str, seconds: float) -> Outcome:
+    async def run(self, command: str, seconds: float) -> CommandOutcome:
         await self._check()
         access, caller = self._access, self._caller
         async with saving(caller.live), access.working(caller) as (workspace, changes):
             done = await run_command(access, caller, workspace, APPLICATION, command, seconds)
-        return Outcome(done.status, done.output, (*done.notes, *changes.refused))
+        return CommandOutcome(done.status, done.output, (*done.notes, *changes.refused))
 
     async def read(self, path: str) -> bytes:
         limit = self._access.limits.file_bytes

@@ -1,8 +1,5 @@
 """What needs an operator: open tickets, turns that failed, and deliveries that are failing."""
 
-from collections.abc import Sequence
-
-from retinue.core.errors import StorageError, is_damage
 from retinue.core.facts import RunEnded, Ticket, TicketOpened
 from retinue.core.status import Status
 from retinue.store.facts import COLUMNS
@@ -41,7 +38,7 @@ async def tickets_of_late_sessions(
         AND tickets.session = sessions.key AND closed IS NULL AND {reached}
         AND facts.session = sessions.key AND position = opened AND body IS NOT NULL LIMIT ?"""
     rows = await store.db.read(sql, now, tenant, *values, most)
-    facts = [await _readable(store, "", row) for row in rows]
+    facts = [await store.facts.readable("", row) for row in rows]
     return [fact.ticket for fact in facts if isinstance(fact, TicketOpened)]
 
 
@@ -52,7 +49,7 @@ async def last_endings(store: Store, ids: dict[int, str]) -> dict[int, RunEnded]
         sql = f"{with_wanted(['whose', 'below'], len(wanted))} {_LAST_ENDINGS}"
         rows, wanted = await store.db.read(sql, *(n for pair in wanted.items() for n in pair)), {}
         for key, *row in rows:
-            if isinstance(fact := await _readable(store, ids[key], row), RunEnded):
+            if isinstance(fact := await store.facts.readable(ids[key], row), RunEnded):
                 if fact.status is Status.CANCELLED:
                     wanted[key] = fact.cursor
                 else:
@@ -67,13 +64,3 @@ async def failing_deliveries(
     sql = """SELECT session_id, due_at, coalesce(error, '') FROM deliveries WHERE listener = ?
         AND due_at IS NOT NULL AND failing_since IS NOT NULL ORDER BY due_at LIMIT ?"""
     return [(id, due_at, error) for id, due_at, error in await store.db.read(sql, listener, limit)]
-
-
-async def _readable(store: Store, session_id: str, row: Sequence[object]) -> object:
-    """One session's damage does not keep the others off a page."""
-    try:
-        return await store.facts.decode(session_id, tuple(row))
-    except StorageError as error:
-        if not is_damage(error):
-            raise
-    return None

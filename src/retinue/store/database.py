@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
+from retinue.core.errors import AppClosed
 from retinue.store.rates import Rates
 
 Row = tuple[Any, ...]
@@ -22,6 +23,10 @@ class Statement(NamedTuple):
 
 class Conflict(Exception):
     """A guard failed, or a unique key was taken. Nothing was written."""
+
+
+def app_closed() -> AppClosed:
+    return AppClosed("The app is closed. Open another on the same database.")
 
 
 class Database(Protocol):

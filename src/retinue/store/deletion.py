@@ -52,11 +52,11 @@ class Deletions:
         self._blobs = blobs
         self._contents = contents
 
-    async def begin(self, session_id: str, burial: Statement, *, scrub: bool) -> None:
-        """Raises `Conflict` if the burial's condition fails. A session with a retention of its own
-        is scrubbed whatever `scrub` says."""
+    async def begin(self, session_id: str, tombstone: Statement, *, scrub: bool) -> None:
+        """Raises `Conflict` if the tombstone's condition fails. A session with a retention of its
+        own is scrubbed whatever `scrub` says."""
         pending = Statement(_BEGIN, (int(scrub), session_id))
-        await self._db.write([pending, burial, *_removals(session_id, but=_LAST)])
+        await self._db.write([pending, tombstone, *_removals(session_id, but=_LAST)])
 
     async def erase(self, session_id: str) -> None:
         """Remove the rows and files of a session that has its tombstone."""

@@ -11,7 +11,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from sys import maxsize
 
-from retinue.core.errors import StorageError, is_damage
 from retinue.core.facts import Fact
 from retinue.store import listing
 from retinue.store.database import Conflict, Database, Statement
@@ -77,7 +76,7 @@ class DerivedIndex:
             *self.schema(),
             *self._trigger("created", "INSERT", moved),
             *self._trigger("moved", "UPDATE OF head", moved),
-            *self._trigger("deleted", "UPDATE OF binding", deleted),  # Only a burial sets that.
+            *self._trigger("deleted", "UPDATE OF binding", deleted),  # Only deleting sets it.
         ]
         with suppress(Conflict):  # Another process has just made it.
             await self._db.write([Statement(sql) for sql in script])
@@ -182,9 +181,5 @@ class DerivedIndex:
         by_key = {x.session.key: x for x in advances}
         for key, *row in await self._db.read(sql, *bounds):
             advance = by_key[key]
-            try:
-                id = advance.session.checkpoint.session_id
-                advance.facts.append(await self._facts.decode(id, tuple(row)))
-            except StorageError as error:
-                if not is_damage(error):
-                    raise
+            if fact := await self._facts.readable(advance.session.checkpoint.session_id, row):
+                advance.facts.append(fact)

@@ -4,7 +4,7 @@
 """
 
 from retinue.store.database import Database, Statement
-from retinue.store.sessions import burial
+from retinue.store.sessions import tombstone
 from retinue.store.versions import READER
 
 _IDLE = "phase IN ('idle', 'closed') AND wake_at IS NULL"
@@ -25,9 +25,9 @@ async def earliest(db: Database, default: float | None, limit: int) -> list[tupl
     return sorted((at, id) for at, id in rows)[:limit]
 
 
-def burial_if_expired(session_id: str, default: float | None, now: float) -> Statement:
+def tombstone_if_expired(session_id: str, default: float | None, now: float) -> Statement:
     """It changes the row that every commit swaps, so of it and a prompt only one can succeed."""
-    return burial(session_id, EXPIRED, default, now)
+    return tombstone(session_id, EXPIRED, default, now)
 
 
 def postponement(session_id: str, now: float) -> Statement:

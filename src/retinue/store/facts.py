@@ -1,12 +1,12 @@
 """Facts as rows: their place in columns, and the rest as MessagePack, or a blob if large."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from sys import maxsize
 
 import msgspec
 from msgspec.structs import replace
 
-from retinue.core.errors import StorageError
+from retinue.core.errors import StorageError, is_damage
 from retinue.core.facts import UNDATED, Fact
 from retinue.core.state import State
 from retinue.store.blobs import Blobs
@@ -96,6 +96,15 @@ class Facts:
     async def at(self, session_id: str, cursor: int) -> Fact | None:
         found = [fact async for fact in self.scan(session_id, cursor - 1, cursor)]
         return found[0] if found else None
+
+    async def readable(self, session_id: str, row: Sequence[object]) -> Fact | None:
+        """None if it is damaged, so that one session cannot spoil a read of many."""
+        try:
+            return await self.decode(session_id, tuple(row))
+        except StorageError as error:
+            if not is_damage(error):
+                raise
+        return None
 
     async def decode(self, session_id: str, row: Row, commit_cursor: int = 0) -> Fact:
         cursor, at, turn_id, thread_id, run_id, body, blob = row

@@ -9,7 +9,14 @@ import msgspec
 from retinue.core.facts import Thread
 from retinue.store.database import Database
 from retinue.store.facts import SESSION_KEY
-from retinue.store.sessions import _COLUMNS, ALL, SessionRecord, Subset, _digest, _record
+from retinue.store.sessions import (
+    ALL,
+    RECORD_COLUMNS,
+    SessionRecord,
+    Subset,
+    label_digest,
+    record_of,
+)
 
 _COMMIT_START = f"""SELECT position FROM facts
     WHERE session = {SESSION_KEY} AND commit_id IS NOT NULL"""
@@ -42,7 +49,7 @@ def with_wanted(columns: Sequence[str], rows: int) -> str:
 
 def labelled(name: str, values: Sequence[object]) -> Criterion:
     """Sessions whose metadata has any of the values under a name."""
-    wanted = [(name, _digest(value)) for value in values]
+    wanted = [(name, label_digest(value)) for value in values]
     return Criterion("labels", "session", "name = ? AND digest = ?", wanted)
 
 
@@ -81,9 +88,9 @@ async def sessions_with(
     db: Database, keys: Sequence[int]
 ) -> list[tuple[SessionRecord, bytes | None]]:
     """Newest first, each with its details."""
-    sql = f"""SELECT body, {_COLUMNS} FROM sessions LEFT JOIN session_details USING (id)
+    sql = f"""SELECT body, {RECORD_COLUMNS} FROM sessions LEFT JOIN session_details USING (id)
         WHERE key IN ({", ".join("?" * len(keys))}) AND phase != 'deleted' ORDER BY key DESC"""
-    return [(_record(row[1:]), row[0]) for row in (await db.read(sql, *keys) if keys else ())]
+    return [(record_of(row[1:]), row[0]) for row in (await db.read(sql, *keys) if keys else ())]
 
 
 async def sessions(
@@ -98,11 +105,11 @@ async def sessions(
     """Those whose keys lie past one, each with its details."""
     way, order = (">", "ASC") if ascending else ("<", "DESC")
     condition, values = among.condition()
-    sql = f"""SELECT body, {_COLUMNS} FROM sessions LEFT JOIN session_details USING (id)
+    sql = f"""SELECT body, {RECORD_COLUMNS} FROM sessions LEFT JOIN session_details USING (id)
         WHERE tenant = ? AND key {way} ? AND phase IN ({", ".join("?" * len(phases))})
         AND {condition} ORDER BY key {order} LIMIT ?"""
     rows = await db.read(sql, tenant, past, *phases, *values, limit)
-    return [(_record(row[1:]), row[0]) for row in rows]
+    return [(record_of(row[1:]), row[0]) for row in rows]
 
 
 async def keys_created(

@@ -21,7 +21,7 @@ from retinue.store.versions import READER, Version, encode_with, too_new, unknow
 
 DEFAULT_TENANT = "default"
 
-_COLUMNS = "key, tenant, binding, holder, epoch, floor, state, reader, phase, updated_at"
+RECORD_COLUMNS = "key, tenant, binding, holder, epoch, floor, state, reader, phase, updated_at"
 _SUMMARY = "head, floor, state, reader, phase, updated_at"
 _INSERT = f"""INSERT INTO sessions (id, tenant, route, root, binding, retention, idle_from,
     created_at, holder, epoch, {_SUMMARY}, wake_at)
@@ -31,7 +31,7 @@ _SWAP = f"""UPDATE sessions SET ({_SUMMARY}, wake_at, holder, epoch) = (?, ?, ?,
     WHERE {_UNMOVED}"""
 # To set `wake_at`, even to what it is, writes a page of its index.
 _SWAP_STILL_DUE = f"UPDATE sessions SET ({_SUMMARY}) = (?, ?, ?, ?, ?, ?) WHERE {_UNMOVED}"
-_BURY = f"""UPDATE sessions SET phase = 'deleted', binding = ?, state = ?, wake_at = NULL,
+_TOMBSTONE = f"""UPDATE sessions SET phase = 'deleted', binding = ?, state = ?, wake_at = NULL,
     holder = NULL, epoch = epoch + 1, key_digest = NULL, retention = NULL, idle_from = NULL
     WHERE id = ? AND phase != 'deleted' AND reader <= {READER}"""
 _LABEL = f"INSERT INTO labels (session, name, digest) VALUES ({SESSION_KEY}, ?, ?)"
@@ -68,7 +68,7 @@ class Subset(Struct, frozen=True):
 
     def holds(self, session_id: str, metadata: Mapping[str, Any]) -> bool:
         return self.session_id in (None, session_id) and all(
-            name in metadata and _digest(metadata[name]) == _digest(value)
+            name in metadata and label_digest(metadata[name]) == label_digest(value)
             for name, value in self.metadata.items()
         )
 
@@ -77,7 +77,7 @@ class Subset(Struct, frozen=True):
         terms, parameters = ["TRUE"], list[object]()
         for name, value in self.metadata.items():
             terms += ["sessions.key IN (SELECT session FROM labels WHERE name = ? AND digest = ?)"]
-            parameters += [name, _digest(value)]
+            parameters += [name, label_digest(value)]
         if self.session_id is not None:
             terms += ["sessions.id = ?"]
             parameters += [self.session_id]
@@ -107,7 +107,7 @@ def insertion(
 
 
 def labelling(session_id: str, metadata: Mapping[str, Any]) -> list[Statement]:
-    return [Statement(_LABEL, (session_id, name, _digest(v))) for name, v in metadata.items()]
+    return [Statement(_LABEL, (session_id, name, label_digest(v))) for name, v in metadata.items()]
 
 
 def swap(
@@ -126,9 +126,9 @@ def touch(session_id: str) -> Statement:
     return Statement("UPDATE sessions SET epoch = epoch WHERE id = ?", (session_id,))
 
 
-def burial(session_id: str, condition: str = "TRUE", *parameters: object) -> Statement:
-    """Leaves a tombstone, whose raised epoch fences every later commit."""
-    sql = f"{_BURY} AND {condition}"
+def tombstone(session_id: str, condition: str = "TRUE", *parameters: object) -> Statement:
+    """It empties the row, whose raised epoch fences every later commit."""
+    sql = f"{_TOMBSTONE} AND {condition}"
     return Statement(sql, (b"", b"", session_id, *parameters), guard=True, makes_room=True)
 
 
@@ -149,11 +149,11 @@ def _wake_at(state: State) -> float | None:
     return 0.0 if needs_driver(state) else next_deadline(state)
 
 
-def _digest(value: object) -> bytes:
+def label_digest(value: object) -> bytes:
     return sha256(msgspec.json.encode(value, order="sorted")).digest()[:16]
 
 
-def _record(row: Row) -> SessionRecord:
+def record_of(row: Row) -> SessionRecord:
     key, tenant, binding, holder, epoch, floor, checkpoint, reader, phase, updated_at = row
     bound, state = _decode_binding(binding), _decode_checkpoint(checkpoint)
     lease, version = Lease(holder, epoch), Version(reader, unknown_in(checkpoint, state))
@@ -169,13 +169,13 @@ class Sessions:
         self._db = db
 
     async def get(self, session_id: str) -> SessionRecord:
-        sql = f"SELECT {_COLUMNS} FROM sessions WHERE id = ? AND phase != 'deleted'"
+        sql = f"SELECT {RECORD_COLUMNS} FROM sessions WHERE id = ? AND phase != 'deleted'"
         if not is_name(session_id) or not (rows := await self._db.read(sql, session_id)):
             raise not_found(session_id)
         *_, reader, _, _ = rows[0]
         if reader > READER:
             raise too_new(session_id, reader)
-        return _record(rows[0])
+        return record_of(rows[0])
 
     async def let_go(self, session_id: str, epoch: int) -> None:
         """End a lease without a commit, for a driver that can no longer read the session."""
@@ -241,5 +241,5 @@ class Sessions:
             conditions.append(condition)
             parameters += values
         where = " AND ".join(conditions)
-        sql = f"SELECT {_COLUMNS} FROM sessions WHERE {where} ORDER BY key DESC LIMIT ?"
-        return [_record(row) for row in await self._db.read(sql, *parameters, limit)]
+        sql = f"SELECT {RECORD_COLUMNS} FROM sessions WHERE {where} ORDER BY key DESC LIMIT ?"
+        return [record_of(row) for row in await self._db.read(sql, *parameters, limit)]

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from retinue.core.errors import AppClosed, StorageError
-from retinue.store.database import Row, Statement
+from retinue.core.errors import StorageError
+from retinue.store.database import Row, Statement, app_closed
 from retinue.store.forks import Origin, OwnedConnection
 from retinue.store.job_thread import JobThread, settle
 from retinue.store.rates import LocalRates, Rates
@@ -91,7 +91,7 @@ class SQLite:
     def _check_open(self) -> None:
         self._origin.check()
         if self._closed:
-            raise AppClosed("The app is closed. Open another on the same database.")
+            raise app_closed()
 
     def _flush(self) -> None:
         self._writing, self._waiting = self._waiting, {}

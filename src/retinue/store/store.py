@@ -123,13 +123,13 @@ class Store:
         return transcript
 
     async def delete(self, session_id: str, *, scrub: bool = False) -> None:
-        await self.bury(session_id, sessions.burial(session_id), scrub=scrub)
+        await self.begin_deletion(session_id, sessions.tombstone(session_id), scrub=scrub)
         await self.erase_if_deleted(session_id)
 
-    async def bury(self, session_id: str, burial: Statement, *, scrub: bool) -> bool:
+    async def begin_deletion(self, session_id: str, tombstone: Statement, *, scrub: bool) -> bool:
         """Says whether this call began the session's deletion."""
         try:
-            await self.deletions.begin(session_id, burial, scrub=scrub)
+            await self.deletions.begin(session_id, tombstone, scrub=scrub)
         except Conflict:
             return False
         return True

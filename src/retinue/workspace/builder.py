@@ -55,7 +55,7 @@ class WorkspaceBuilder:
             await to_thread(layout.folder.mkdir, parents=True, exist_ok=True)
             async with AsyncFileLock(layout.folder / "build.lock"):
                 ledger = await to_thread(layout.read_ledger)
-                self._ledger = ledger or await self._found()
+                self._ledger = ledger or await self._create()
                 if self._ledger.revision < manifest.revision:
                     await self._advance(manifest)
                 return self._ledger
@@ -76,7 +76,7 @@ class WorkspaceBuilder:
         async with AsyncFileLock(layout.folder / "build.lock"):
             await to_thread(make)
 
-    async def _found(self) -> Ledger:
+    async def _create(self) -> Ledger:
         """Make the empty workspace, unless there has been one before."""
         db, is_cache = self.catalog.scope.db, self.catalog.folder_is_cache
         if not is_cache and await manifests.has_workspace(db, self.session_id):

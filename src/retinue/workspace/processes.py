@@ -13,7 +13,7 @@ from typing import IO
 from retinue.workspace.guest.output import Output
 
 LINGERING = 2.0  # How long a process that has left the group may keep the output open.
-LAST_WORDS = 1000  # characters from the end of a program's stderr that go with its failure
+STDERR_TAIL = 1000  # characters from the end of a program's stderr that go with its failure
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Launch:
     pass_fds: Sequence[int] = ()
 
 
-class Transcriber(asyncio.SubprocessProtocol):
+class _Capture(asyncio.SubprocessProtocol):
     def __init__(self, limit: int) -> None:
         self.exited = asyncio.Event()
         self.drained = asyncio.Event()
@@ -52,8 +52,8 @@ class Finished:
 
 async def run(launch: Launch, *, timeout: float | None, output_bytes: int) -> Finished:
     """However it ends, cancelling included, the whole process group is ended with it."""
-    transport, heard = await asyncio.get_running_loop().subprocess_exec(
-        lambda: Transcriber(output_bytes),
+    transport, capture = await asyncio.get_running_loop().subprocess_exec(
+        lambda: _Capture(output_bytes),
         *launch.argv,
         env=launch.env,
         cwd=launch.cwd,
@@ -64,17 +64,17 @@ async def run(launch: Launch, *, timeout: float | None, output_bytes: int) -> Fi
         start_new_session=True,
     )
     try:
-        await _wait(heard.exited, timeout)
+        await _wait(capture.exited, timeout)
         status = transport.get_returncode()
     finally:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(transport.get_pid(), signal.SIGKILL)
         try:
-            await _wait(heard.exited, LINGERING)
-            await _wait(heard.drained, LINGERING)
+            await _wait(capture.exited, LINGERING)
+            await _wait(capture.drained, LINGERING)
         finally:
             transport.close()
-    return Finished(status, bytes(heard.output).decode(errors="replace"))
+    return Finished(status, bytes(capture.output).decode(errors="replace"))
 
 
 def own_variables() -> dict[str, str]:
@@ -82,11 +82,11 @@ def own_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith("RETINUE_")}
 
 
-def last_words(stderr: IO[str], redact: Callable[[str], str]) -> str:
+def stderr_tail(stderr: IO[str], redact: Callable[[str], str]) -> str:
     """It reads further back than it shows, so that no secret is cut before it is hidden."""
-    stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - 16 * LAST_WORDS))
-    words = redact(stderr.read())[-LAST_WORDS:].strip()
-    return words and f"Its last words: {words}"
+    stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - 16 * STDERR_TAIL))
+    tail = redact(stderr.read())[-STDERR_TAIL:].strip()
+    return tail and f"Its stderr ends: {tail}"
 
 
 async def _wait(event: asyncio.Event, seconds: float | None) -> None:

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from retinue.core.errors import AppClosed
+from retinue.store.database import app_closed
 from retinue.store.ids import new_id
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ class Sandboxes:
         self, entry: Lasting, start: Callable[[], Awaitable["Supervised"]]
     ) -> "Supervised":
         if self.watch is None:
-            raise AppClosed("The app is closed. Open another on the same database.")
+            raise app_closed()
         if not entry.is_watched:
             await self.watch(entry)
             entry.is_watched = True

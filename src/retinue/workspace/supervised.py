@@ -16,7 +16,7 @@ from msgspec import Struct
 from retinue.core.errors import Refused
 from retinue.workspace.guest.frames import CHUNK, HEADER, Kind, frame
 from retinue.workspace.guest.output import Output
-from retinue.workspace.processes import LAST_WORDS, Launch
+from retinue.workspace.processes import STDERR_TAIL, Launch
 
 if TYPE_CHECKING:
     from retinue.workspace.network.proxy import Proxy
@@ -79,7 +79,7 @@ class Supervised:
         self._remove = remove
         self._shells: dict[str, _Shell] = {}
         self._started = asyncio.Event()
-        self._complaints = Output(LAST_WORDS)
+        self._stderr = Output(STDERR_TAIL)
         self._leaving = asyncio.timeout(None)
 
     async def start(self, launch: Launch) -> None:
@@ -105,7 +105,7 @@ class Supervised:
             raise
         if self.is_ending or not self._started.is_set():
             await self.close()
-            why = bytes(self._complaints).decode(errors="replace").strip() or "It did not answer."
+            why = bytes(self._stderr).decode(errors="replace").strip() or "It did not answer."
             raise Refused(f"The sandbox cannot start. {why}", code="sandbox_unavailable")
 
     async def run(self, name: str, command: str, timeout: float) -> Ran:
@@ -165,7 +165,7 @@ class Supervised:
         """Until the process is gone, however that comes about."""
         try:
             async with self._leaving, asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._note_complaints())
+                tasks.create_task(self._read_stderr())
                 if self.is_ending:
                     self._stop_listening()
                 await self._listen(tasks)
@@ -193,10 +193,10 @@ class Supervised:
                     shell.report.set_result(Ran(None, False, False))
             self._started.set()
 
-    async def _note_complaints(self) -> None:
+    async def _read_stderr(self) -> None:
         assert self._process.stderr
         while data := await self._process.stderr.read(CHUNK):
-            self._complaints.add(data)
+            self._stderr.add(data)
 
     async def _listen(self, tasks: asyncio.TaskGroup) -> None:
         frames, largest = self._process.stdout, self.settings.output_bytes + CHUNK

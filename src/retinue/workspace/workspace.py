@@ -26,14 +26,14 @@ class Workspace:
         self.layout, self.catalog, self.revision = layout, catalog, ledger.revision
         self.environment = layout.environment
         self.is_lasting = lasting
-        self.has_more = lasting and not layout.is_local
+        self.has_lasting_folders = lasting and not layout.is_local
         stores = (entry for entry in manifest.inputs if isinstance(entry, PinnedMemory))
-        self.stores = list(stores) if self.has_more else []
+        self.stores = list(stores) if self.has_lasting_folders else []
         self._files = [entry for entry in ledger.mounted if isinstance(entry, PinnedFile)]
         self._locked = [store.mount for store in self.stores if store.access == "read_only"]
         mounts = [entry.mount for entry in (*ledger.mounted, *self.stores)]
         self.tree: Tree = replace(
-            layout.tree_with([*mounts, *LASTING] if self.has_more else mounts),
+            layout.tree_with([*mounts, *LASTING] if self.has_lasting_folders else mounts),
             read_only=[SKILLS, *(entry.mount for entry in self._files), *self._locked],
             hidden=_own_data(layout.root, catalog.scope.folder),
         )

@@ -43,7 +43,6 @@ def _refusal_in(outcome: StepResult) -> Fault | None:
         case RecordReply(reply=reply) if reply.stop == "refusal":
             return Fault(REFUSAL, UNFINISHED["refusal"].message, reply.usage)
         case RecordFault(fault=fault) if fault.code in CONTENT_FAULTS:
-            return (
-                None if fault.code == OVERFLOW and fault.retryable else fault
-            )  # A summary is due.
+            summary_is_due = fault.code == OVERFLOW and fault.retryable
+            return None if summary_is_due else fault
     return None

@@ -44,9 +44,8 @@ class ExpertRegistry:
         self._load = load
         self._recent: deque[LoadedTeam] = deque(maxlen=RECENT_TEAMS)  # to spare rebuilding them
         self._everywhere: dict[str, LoadedTeam] = {}  # by route
-        self._replaced: dict[
-            str, dict[str, LoadedTeam | Definition | None]
-        ] = {}  # by session and run
+        # By session and run, the definition whose tools that run's calls were offered.
+        self._replaced: dict[str, dict[str, LoadedTeam | Definition | None]] = {}
         self._namesakes: WeakValueDictionary[str, LoadedTeam] = WeakValueDictionary()
         self._warned_of: set[str] = set()
 

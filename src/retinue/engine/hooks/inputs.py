@@ -1,4 +1,4 @@
-"""`on_input`: a prompt or a steer, before it is stored."""
+"""`on_input`: a prompt, a steer or a rubric, before it is stored."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,10 +15,15 @@ from retinue.engine.hooks.chain import HookChain, Unusable
 
 
 async def on_input(
-    hooks: HookChain, context: ToolContext, content: Content, limits: Limits, *, steer: bool = False
+    hooks: HookChain,
+    context: ToolContext,
+    content: Content,
+    limits: Limits,
+    *,
+    text_only: bool = False,
 ) -> tuple[Content, Screening]:
     """Raises `Rejected`."""
-    passed, rulings = await hooks.ask("on_input", context, _Input(limits, steer), content)
+    passed, rulings = await hooks.ask("on_input", context, _Input(limits, text_only), content)
     if stopped := veto(rulings):
         raise rejection(stopped)
     return passed, Screening(hooks.names("on_input"), rulings)
@@ -38,5 +43,5 @@ class _Input:
         except InvalidInput as error:
             raise Unusable(f"What it returned is not a prompt. {error}") from None
         if self.text_only and not all(isinstance(part, Text) for part in content):
-            raise Unusable("It gave a steer an attachment, and a steer is text.")
+            raise Unusable("It gave an attachment to a steer or a rubric, which is only text.")
         return content

@@ -26,7 +26,7 @@ from retinue.store.model_queue import ModelQueue
 log = logging.getLogger(__name__)
 
 DEFAULT_PAUSE = 1.0  # seconds, after a 429 that does not say
-FAREWELL_TIMEOUT = 2.0
+CLOSE_TIMEOUT = 2.0
 WEIGHT = 0.2  # of the latest reply, in what is typical
 
 _UNLIMITED = Permit()
@@ -76,7 +76,7 @@ class ModelLimiter:
     async def close(self) -> None:
         """Once `run` has stopped, and no request is under way."""
         with suppress(StorageError, TimeoutError):
-            async with asyncio.timeout(FAREWELL_TIMEOUT):
+            async with asyncio.timeout(CLOSE_TIMEOUT):
                 for gate in self._gates.values():
                     await gate.leave()
 

@@ -10,7 +10,7 @@ from retinue.engine.clock import Clock, sleep_until
 from retinue.engine.live import LiveSession
 from retinue.store.model_queue import RunKey
 
-PATIENCE = 3.0  # seconds for which a woken run may hold up the others
+WAKE_TIMEOUT = 3.0  # seconds for which a woken run may hold up the others
 RETRY = 0.1
 
 NoShow = Literal["ended", "absent"]
@@ -55,7 +55,7 @@ class Waker:
     async def _wake(self, session_id: str, run_id: str) -> NoShow:
         """Cancelled when the run comes, so it returns only if the run does not."""
         clock, session = self._clock, await self._sessions.session(session_id)
-        deadline = clock.now() + PATIENCE
+        deadline = clock.now() + WAKE_TIMEOUT
         while not await session.commit(Unpark(run_id)) and clock.now() < deadline:
             if all(run.id != run_id for run in session.state.active()):
                 return "ended"

@@ -22,12 +22,12 @@ from retinue.tools.user_code import call_user, describe
 log = logging.getLogger(__name__)
 
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 3600.0
-PATIENCE = 3 * 86_400.0
+RETRY_FOR = 3 * 86_400.0
 TIME_SLICE = 1.0  # real seconds, after which it stores its progress and lets another session go
 
 
 @dataclass(frozen=True)
-class Courier:
+class Sender:
     store: Store
     clock: Clock
     timeout: float
@@ -87,7 +87,7 @@ class Courier:
         since = now if old.failing_since is None else old.failing_since
         backlog = replace(old, failing_since=since, error=error)
         where = listener.name, cursor, old.session_id, error
-        if now < (last := max(since, committed_at) + PATIENCE):
+        if now < (last := max(since, committed_at) + RETRY_FOR):
             if old.failing_since is None:
                 log.warning("Listener %s will be retried with event %d of session %s. %s", *where)
             pause = min(max(now - since, FIRST_PAUSE), LONGEST_PAUSE)

@@ -17,7 +17,7 @@ from retinue.catalog.records import TenantScope
 from retinue.core.errors import NotFound, RetinueError
 from retinue.definitions.listeners import Listener, Webhook
 from retinue.engine.engine import Engine
-from retinue.engine.notifications.delivery import Courier
+from retinue.engine.notifications.delivery import Sender
 from retinue.engine.notifications.notices import Translate, notice_listener
 from retinue.engine.reconciler import Reconciler
 from retinue.engine.tasks import Tasks
@@ -35,11 +35,11 @@ log = logging.getLogger(__name__)
 
 AT_ONCE = 32  # sessions, for each listener
 INTERVAL = 1.0  # at which it looks for other processes' commits
-BREATH = 0.02  # real seconds between passes, so that a busy app's commits are taken in batches
+BATCH_PAUSE = 0.02  # real seconds between passes, so that each takes several commits
 
 
 @dataclass
-class _Held:
+class _Leased:
     """A listener that this process has taken the lease of."""
 
     tenant: str
@@ -55,16 +55,16 @@ class Notifier:
     A lease is renewed only while there is work, so an idle listener writes nothing.
     """
 
-    def __init__(self, engine: Engine, lease: float) -> None:
-        self._engine, self._lease = engine, lease
+    def __init__(self, engine: Engine, lease_time: float) -> None:
+        self._engine, self._lease_time = engine, lease_time
         self._db, self._clock = engine.store.db, engine.clock
-        self._courier = Courier(engine.store, engine.clock, engine.limits.listener_time)
+        self._sender = Sender(engine.store, engine.clock, engine.limits.listener_time)
         self._name = new_id("ntf", 16)
         self._own: dict[str, Listener | Webhook] = {}  # by name
         self._shared: dict[str, Callable[[str], Listener]] = {}  # likewise
         self._guard: Callable[[], AddressGuard] | None = None
         self.translator: Callable[[str], Translate] | None = None  # for a tenant's notices
-        self._held: dict[str, _Held] = {}
+        self._leased: dict[str, _Leased] = {}
         self._tasks = Tasks()
         self._passes = Reconciler(engine.clock, self._pass, "notify listeners", INTERVAL)
         self._started = self._stopping = False
@@ -103,20 +103,20 @@ class Notifier:
         with suppress(TimeoutError, RetinueError):
             async with asyncio.timeout(timeout):
                 while self._is_running() and await self._has_work():
-                    await asyncio.sleep(BREATH)
+                    await asyncio.sleep(BATCH_PAUSE)
         released, self._stopping = self._is_running(), True
         await self._tasks.finish(min(timeout, 1))
         self._tasks.cancel()
-        for id, held in list(self._held.items()) if released else ():
+        for id, leased in list(self._leased.items()) if released else ():
             with suppress(RetinueError):
-                await self._catalog(held.tenant).records.change(id, self._released)
+                await self._catalog(leased.tenant).records.change(id, self._released)
 
     async def close(self) -> None:
         self._stopping = True
         self._tasks.cancel()
         await self._tasks.finish(1)
-        for held in list(self._held.values()):
-            await held.closing.aclose()
+        for leased in list(self._leased.values()):
+            await leased.closing.aclose()
 
     def _start(self) -> None:
         if not self._started:
@@ -150,7 +150,7 @@ class Notifier:
         return due_at if stored.holder == self._name else max(due_at, stored.expires_at or 0)
 
     async def _pass(self) -> float:
-        await asyncio.sleep(BREATH)
+        await asyncio.sleep(BATCH_PAUSE)
         soonest, behind = inf, await self._behind()
         for tenant, stored, due_at in behind:
             if (at := self._available(stored, due_at)) <= self._clock.now():
@@ -161,41 +161,41 @@ class Notifier:
                     if not isinstance(error, Conflict | NotFound):
                         log.warning("Could not notify %s: %s", stored.name, error)
             soonest = min(soonest, at)
-        for id, held in list(self._held.items()):
-            if not held.busy and held.until + self._lease < self._clock.now():
-                await self._held.pop(id).closing.aclose()
+        for id, leased in list(self._leased.items()):
+            if not leased.busy and leased.until + self._lease_time < self._clock.now():
+                await self._leased.pop(id).closing.aclose()
         return soonest
 
     async def _serve(self, tenant: str, stored: StoredListener) -> float:
         """Start its due backlogs, and return when it next needs a pass."""
         if self._stopping:
             return inf
-        held = await self._hold(tenant, stored)
-        busy = set(held.busy)  # Before the read: a row of one that ends during it would be stale.
-        now, renewal = self._clock.now(), held.until - self._lease / 2
+        leased = await self._take_lease(tenant, stored)
+        busy = set(leased.busy)  # Before the read: a row of one that ends during it would be stale.
+        now, renewal = self._clock.now(), leased.until - self._lease_time / 2
         for backlog in await deliveries.earliest(self._db, stored.id, 2 * AT_ONCE):
             assert backlog.due_at is not None
             if backlog.due_at > now:
                 return min(backlog.due_at, renewal)
-            if backlog.session_id not in busy and len(held.busy) < AT_ONCE and not self._stopping:
+            if backlog.session_id not in busy and len(leased.busy) < AT_ONCE and not self._stopping:
                 busy.add(backlog.session_id)
-                held.busy.add(backlog.session_id)
-                self._tasks.start(self._deliver(held, backlog))
+                leased.busy.add(backlog.session_id)
+                self._tasks.start(self._deliver(leased, backlog))
         return renewal
 
-    async def _hold(self, tenant: str, stored: StoredListener) -> _Held:
+    async def _take_lease(self, tenant: str, stored: StoredListener) -> _Leased:
         """Raises `Conflict` if another process has just taken it."""
-        if (held := self._held.get(stored.id)) is None:
+        if (leased := self._leased.get(stored.id)) is None:
             closing = AsyncExitStack()
             listener = await self._listener(tenant, stored, closing)
-            held = self._held[stored.id] = _Held(tenant, listener, closing)
+            leased = self._leased[stored.id] = _Leased(tenant, listener, closing)
         now = self._clock.now()
-        if stored.holder != self._name or now >= held.until - self._lease / 2:
-            until, revision = now + self._lease, stored.revision + 1
+        if stored.holder != self._name or now >= leased.until - self._lease_time / 2:
+            until, revision = now + self._lease_time, stored.revision + 1
             new = replace(stored, holder=self._name, expires_at=until, revision=revision)
             await self._db.write([await self._catalog(tenant).records.swap(stored, new)])
-            held.until = until
-        return held
+            leased.until = until
+        return leased
 
     async def _listener(
         self, tenant: str, stored: StoredListener, closing: AsyncExitStack
@@ -219,17 +219,17 @@ class Notifier:
             return notice_listener(given.name, tenant, to.types or (), translate, send)
         return listener_for(given, client)
 
-    async def _deliver(self, held: _Held, backlog: Backlog) -> None:
+    async def _deliver(self, leased: _Leased, backlog: Backlog) -> None:
         def go_on() -> bool:
-            return not self._stopping and self._clock.now() < held.until
+            return not self._stopping and self._clock.now() < leased.until
 
         try:
-            await self._courier.deliver(held.listener, backlog, go_on)
+            await self._sender.deliver(leased.listener, backlog, go_on)
             self.nudge()
         except RetinueError as error:
-            log.warning("Could not notify %s: %s", held.listener.name, error)
+            log.warning("Could not notify %s: %s", leased.listener.name, error)
         finally:
-            held.busy.discard(backlog.session_id)
+            leased.busy.discard(backlog.session_id)
 
     def _released(self, stored: StoredListener) -> StoredListener:
         mine = stored.holder == self._name

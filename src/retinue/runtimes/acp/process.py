@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from retinue.core.step import Workplace
 from retinue.runtimes.acp.program import Program
-from retinue.workspace.processes import last_words
+from retinue.workspace.processes import stderr_tail
 from retinue.workspace.sandbox import check_sandbox
 
 T = TypeVar("T")
@@ -85,5 +85,5 @@ async def start(
             pass
         finally:
             await process.end()
-        words = last_words(stderr, program.redact)
+        words = stderr_tail(stderr, program.redact)
         raise Exited(f"It exited with status {child.returncode}. {words}".strip())

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, cast
 
 import asyncpg
 
-from retinue.core.errors import AppClosed, StorageError
+from retinue.core.errors import StorageError
+from retinue.store.database import app_closed
 from retinue.store.forks import Origin
 from retinue.store.postgres.address import pooling_of
 from retinue.store.postgres.hosts import Hosts
@@ -84,7 +85,7 @@ class Pool:
     def _check_open(self) -> None:
         self._origin.check()
         if self._closed:
-            raise AppClosed("The app is closed. Open another on the same database.")
+            raise app_closed()
 
     @asynccontextmanager
     async def _transaction(self, connection: Connection) -> AsyncIterator[None]:

@@ -24,7 +24,7 @@ from retinue.tools.mcp import failures
 from retinue.tools.mcp.secrets import secrets_of
 from retinue.tools.user_code import describe
 from retinue.workspace.addresses import AddressGuard
-from retinue.workspace.processes import last_words
+from retinue.workspace.processes import stderr_tail
 
 _NOT_STREAMABLE = 404, 405  # How a server of the older HTTP+SSE transport answers a POST
 
@@ -137,7 +137,7 @@ class MCPConnection:
                 async with stdio_client(parameters, stderr) as streams:
                     yield streams
             finally:
-                self._hint = last_words(stderr, self.redact)
+                self._hint = stderr_tail(stderr, self.redact)
 
     @asynccontextmanager
     async def _streamable(self, url: str) -> AsyncIterator[Any]:

@@ -93,7 +93,7 @@ class Access:
             manifest = await self.manifests.get(context.store.db, session_id, ledger.revision)
             await fetch_inputs(catalog, manifest)
         workspace = Workspace(layout, ledger, manifest, catalog, self.tool.persistent)
-        if workspace.has_more and not ledger.is_lasting:
+        if workspace.has_lasting_folders and not ledger.is_lasting:
             await builder.make_lasting()
         return workspace
 
@@ -102,7 +102,7 @@ class Access:
         """Around a use of the workspace. Afterwards, the changes say what became of its memory."""
         workspace = await self.workspace(context)
         changes = Changes(_reply_of(context) if workspace.stores else None)
-        if not (workspace.has_more and (workspace.stores or workspace.revision)):
+        if not (workspace.has_lasting_folders and (workspace.stores or workspace.revision)):
             yield workspace, changes
             return
         lock = self._syncing.setdefault(context.session_id, asyncio.Lock())
@@ -128,7 +128,7 @@ class Access:
         if names - WEB_TOOLS:
             workspace = await self.workspace(context)
             if sandboxed and not sandboxed.is_plain and not self.sandboxes.has(context.session_id):
-                from retinue.workspace.equipping import install
+                from retinue.workspace.provisioning import install
 
                 await install(workspace, self.guard)
 

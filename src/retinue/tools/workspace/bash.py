@@ -8,7 +8,7 @@ from retinue.core.content import ToolResult
 from retinue.tools.bound import RunContext, ToolError
 from retinue.tools.workspace.access import Access
 from retinue.tools.workspace.builtin import WorkspaceAction
-from retinue.tools.workspace.commands import Outcome, restart_shell, run_command
+from retinue.tools.workspace.commands import CommandOutcome, restart_shell, run_command
 from retinue.workspace.workspace import Workspace
 
 _NEW = "This is a new shell. Files are as they were, but the directory, variables and jobs are not."
@@ -53,7 +53,7 @@ class LastingBash(WorkspaceAction, frozen=True):
 
 async def _run(
     access: Access, context: RunContext, workspace: Workspace, command: str, timeout_ms: int | None
-) -> Outcome:
+) -> CommandOutcome:
     longest = access.limits.command_time
     seconds = min(longest, timeout_ms / 1000) if timeout_ms else longest
     return await run_command(access, context, workspace, context.public.thread_id, command, seconds)
@@ -68,7 +68,7 @@ def _had_a_shell(context: RunContext) -> bool:
     )
 
 
-def _shown(outcome: Outcome, *, is_new: bool = False) -> str:
+def _shown(outcome: CommandOutcome, *, is_new: bool = False) -> str:
     """The verdict comes first, since the model is shown only the start of a long output."""
     lines = [f"Exit status {outcome.status}."] if outcome.status else []
     lines += [*outcome.notes, *([_NEW] if is_new else [])]

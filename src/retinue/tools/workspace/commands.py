@@ -25,7 +25,7 @@ LONGEST_COMMAND = 2**20
 _LOST = "The next command gets a new shell, without this one's directory, variables and jobs."
 
 
-class Outcome(Struct, frozen=True):
+class CommandOutcome(Struct, frozen=True):
     """`status` is None if the command was ended. `notes` say why, and what else has happened."""
 
     status: int | None
@@ -36,7 +36,7 @@ class Outcome(Struct, frozen=True):
 
 async def run_command(
     access: Access, caller: Caller, workspace: Workspace, shell: str, command: str, seconds: float
-) -> Outcome:
+) -> CommandOutcome:
     if "\0" in command:
         raise InvalidInput("A command cannot hold a NUL character.")
     if len(command) > LONGEST_COMMAND:
@@ -57,7 +57,9 @@ async def run_command(
             notes.append(f"The sandbox may not reach {refusal.host}. {refusal.reason}")
         if ran.exceeded:
             await access.sandboxes.end_if_spent(caller.session_id)
-    return Outcome(ran.status, ran.output, tuple(notes), ran.was_new and workspace.is_lasting)
+    return CommandOutcome(
+        ran.status, ran.output, tuple(notes), ran.was_new and workspace.is_lasting
+    )
 
 
 async def restart_shell(access: Access, caller: Caller, workspace: Workspace, shell: str) -> None:
@@ -70,7 +72,7 @@ async def restart_shell(access: Access, caller: Caller, workspace: Workspace, sh
 async def _sandbox(
     access: Access, caller: Caller, workspace: Workspace, shell: str
 ) -> AsyncIterator["Supervised"]:
-    from retinue.workspace.equipping import start_sandbox
+    from retinue.workspace.provisioning import start_sandbox
 
     start = partial(start_sandbox, workspace, access.guard)
     if not workspace.is_lasting:
@@ -88,7 +90,7 @@ async def _sandbox(
         yield sandbox
 
 
-async def _unsupervised(workspace: Workspace, command: str, seconds: float) -> Outcome:
+async def _unsupervised(workspace: Workspace, command: str, seconds: float) -> CommandOutcome:
     limit = workspace.catalog.scope.limits.workspace_text_bytes
     try:
         with workspace.command(["bash", "-c", command]) as launch:
@@ -97,7 +99,7 @@ async def _unsupervised(workspace: Workspace, command: str, seconds: float) -> O
         if error.errno != errno.E2BIG:
             raise
         raise _too_long() from None
-    return Outcome(done.status, done.output, (_timed_out(seconds),) * (done.status is None))
+    return CommandOutcome(done.status, done.output, (_timed_out(seconds),) * (done.status is None))
 
 
 def _endings(ran: "Ran", sandbox: "Supervised", seconds: float, is_lasting: bool) -> list[str]:
