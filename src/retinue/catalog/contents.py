@@ -1,15 +1,13 @@
-"""The bytes of files and skill bundles: one file each, written once, in the data folder."""
+"""Copying the bytes of a file or a skill, within a limit."""
 
 import os
-import shutil
-from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import IO
 
 from retinue.core.errors import LimitExceeded
 from retinue.store.sqlite_file import explain
-from retinue.store.storage.folder import sync_folder
+from retinue.store.storage.folder import remove_now, sync_folder
 
 CHUNK = 2**20
 
@@ -39,13 +37,8 @@ def keep(source: IO[bytes], path: Path, limit: int) -> tuple[int, str]:
         for folder in path.parents[:3]:
             sync_folder(folder)
     except BaseException as error:
-        discard(path)
+        remove_now(path)
         if isinstance(error, OSError):
             raise explain(path, error) from error
         raise
     return kept
-
-
-def discard(path: Path) -> None:
-    with suppress(FileNotFoundError, NotADirectoryError):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from retinue.catalog.contents import discard, keep, too_large
+from retinue.catalog.contents import keep, too_large
 from retinue.catalog.records import Also, Record, RecordStore, TenantScope
 from retinue.core.acceptance import accept_name
 from retinue.core.content import storable
@@ -16,6 +16,7 @@ from retinue.core.errors import InvalidInput, NotFound, StorageError
 from retinue.store.database import Conflict
 from retinue.store.ids import new_id
 from retinue.store.storage.contents import Contents
+from retinue.store.storage.folder import remove_now
 from retinue.store.storage.objects import FILES
 from retinue.threads import to_thread
 
@@ -123,7 +124,7 @@ class FileCatalog:
                 size, digest = keep(stream, self.path(id), limit)
                 if size <= limit:
                     return size, digest
-        discard(self.path(id))
+        remove_now(self.path(id))
         raise too_large(f"The file {name}", limit, "file_bytes")
 
 

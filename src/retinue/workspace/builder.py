@@ -23,6 +23,7 @@ from retinue.core.manifest import (
     at_each_mount,
 )
 from retinue.core.resolver import LASTING, OUTPUTS, SKILLS
+from retinue.store.storage.folder import remove_now
 from retinue.threads import to_thread
 from retinue.workspace import mounting
 from retinue.workspace.checkout import check_out
@@ -120,7 +121,7 @@ class WorkspaceBuilder:
         self.layout.write_ledger(self._ledger)
         drafts, mounted = self.layout.drafts, {entry.id for entry in self._ledger.mounted}
         for name in set(os.listdir(drafts)) - mounted:  # noqa: PTH208
-            mounting.clear(drafts / name)
+            remove_now(drafts / name)
         with suppress(OSError):
             drafts.rmdir()
 
@@ -150,7 +151,7 @@ class WorkspaceBuilder:
         layout, catalog = self.layout, self.catalog
         draft, timeout = layout.drafts / entry.id, catalog.scope.limits.checkout_time
         await to_thread(mounting.check_free, layout, entry)
-        await to_thread(mounting.clear, draft)
+        await to_thread(remove_now, draft)
         secret = entry.credential_id and await catalog.credentials.secret(entry.credential_id)
         commit = await check_out(entry, secret, draft, self.guard(), timeout)
         await self.record(RepositoryCheckedOut(entry.mount, commit))

@@ -17,8 +17,8 @@ from msgspec import Struct
 from retinue.catalog.entries import Entries, LostUpdate, MemoryEntry, clean_path
 from retinue.core.errors import InvalidInput, NotFound, Refused
 from retinue.core.manifest import PinnedMemory
+from retinue.store.storage.folder import remove_now
 from retinue.threads import to_thread
-from retinue.workspace import mounting
 from retinue.workspace.tree import MOVED, Spot, Tree
 from retinue.workspace.workspace import Workspace
 
@@ -251,9 +251,9 @@ def _make(tree: Tree, mount: str) -> bool:
 def _remove(workspace: Workspace, mount: str) -> None:
     layout = workspace.layout
     with suppress(*MOVED), layout.tree_with([mount]).locate(mount, links=False) as spot:
-        mounting.clear(removed := layout.folder / "removed")
+        remove_now(removed := layout.folder / "removed")
         os.rename(spot.name, removed, src_dir_fd=spot.folder)
-        mounting.clear(removed)
+        remove_now(removed)
 
 
 def _read_record(workspace: Workspace) -> dict[str, _Folder]:

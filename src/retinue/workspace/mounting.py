@@ -8,11 +8,10 @@ from contextlib import contextmanager, suppress
 from hashlib import file_digest
 from pathlib import Path
 
-from retinue.catalog.contents import copy, discard
+from retinue.catalog.contents import copy
 from retinue.core.errors import Refused
 from retinue.core.manifest import PinnedFile, PinnedSkill
 from retinue.store.ids import new_id
-from retinue.store.storage.folder import unlock
 from retinue.workspace.layout import Layout, Mounted
 from retinue.workspace.tree import MOVED, PathRefused, Spot
 
@@ -73,11 +72,6 @@ def unmount(layout: Layout, entry: Mounted) -> None:
     tree = layout.tree_with([entry.mount])
     with suppress(*MOVED), tree.locate(entry.mount, links=False) as spot:
         os.rename(spot.name, layout.drafts / new_id("removed"), src_dir_fd=spot.folder)
-
-
-def clear(folder: Path) -> None:
-    unlock(folder)
-    discard(folder)
 
 
 @contextmanager

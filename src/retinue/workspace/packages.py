@@ -17,10 +17,10 @@ from retinue.core.errors import Refused
 from retinue.core.manifest import Sandboxed
 from retinue.core.resolver import WORKSPACE
 from retinue.store.ids import new_id
+from retinue.store.storage.folder import remove_now
 from retinue.threads import to_thread
 from retinue.workspace.containers import ContainerEngine
 from retinue.workspace.indexes import Indexes
-from retinue.workspace.mounting import clear
 from retinue.workspace.mounts import Mount
 from retinue.workspace.quotas import default_quotas, explain_quota
 from retinue.workspace.starting import OURS, Plan, start
@@ -109,13 +109,13 @@ class Packages:
         async with AsyncFileLock(folder.with_suffix(".lock")):
             if not await to_thread(folder.exists):
                 draft = folder.with_suffix(".draft")
-                await to_thread(clear, draft)
+                await to_thread(remove_now, draft)
                 await to_thread(draft.mkdir)
                 try:
                     await self._install(manager, image, [Mount(draft, PACKAGES, writable=True)])
                     await to_thread(_settle, draft, manager, folder)
                 finally:
-                    await to_thread(clear, draft)
+                    await to_thread(remove_now, draft)
         return folder
 
     async def _install(
@@ -141,7 +141,7 @@ class Packages:
             await to_thread(scratch.chmod, 0o1777 if kept else 0o700)  # apt drops its rights.
             await self._run(manager, plan)
         finally:
-            await to_thread(clear, scratch)
+            await to_thread(remove_now, scratch)
 
     async def _run(self, manager: str, plan: Plan) -> None:
         limits, names = self._scope.limits, shlex.join(self._lists[manager])

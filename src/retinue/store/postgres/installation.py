@@ -24,7 +24,7 @@ _SURVEY = f"""SELECT to_regnamespace('{SCHEMA}') IS NOT NULL,
     to_regclass('installation') IS NOT NULL,
     EXISTS (SELECT FROM pg_tables WHERE schemaname = '{SCHEMA}'),
     current_setting('server_encoding')"""
-_FOUND = """CREATE TABLE installation (version INTEGER NOT NULL, queue_version TEXT, folder TEXT);
+_CREATE = """CREATE TABLE installation (version INTEGER NOT NULL, queue_version TEXT, folder TEXT);
     INSERT INTO installation (version) VALUES (0)"""
 # What SQLite does without. A process that does not know of these is none the worse.
 _FOR_CLUSTERS = """ALTER TABLE installation ADD COLUMN IF NOT EXISTS collected_at TIMESTAMPTZ;
@@ -98,7 +98,7 @@ async def _migrate(connection: Connection) -> None:
     if not has_schema:
         await connection.execute(f"CREATE SCHEMA {SCHEMA}")
     if not is_ours:
-        await connection.execute(_FOUND)
+        await connection.execute(_CREATE)
     version = await connection.fetchval("SELECT version FROM installation")
     if version > len(MIGRATIONS):
         raise StorageError(

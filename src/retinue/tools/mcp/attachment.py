@@ -21,7 +21,7 @@ from retinue.workspace.addresses import AddressGuard
 log = logging.getLogger(__name__)
 
 # A server that took t seconds to fail is not waited for again until this many times t have passed.
-PATIENCE = 5
+REST_PER_FAILURE = 5
 
 AttachmentState = Literal["requested", "connecting", "active", "draining", "removed", "failed"]
 
@@ -147,7 +147,7 @@ class Attachment:
     async def _fail(self, why: str, began: float) -> None:
         log.warning("The MCP server %r is down: %r", self._server.name, why)
         self._failure = why
-        self._rests_until = time.monotonic() + PATIENCE * (time.monotonic() - began)
+        self._rests_until = time.monotonic() + REST_PER_FAILURE * (time.monotonic() - began)
         self.tools = []
         await self._disconnect()
         await self._enter("failed", why)
