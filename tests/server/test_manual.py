@@ -22,8 +22,9 @@ def test_the_sdk_examples_run(server, key, monkeypatch, tmp_path, capsys):
 
 
 def test_every_setting_and_every_route_of_our_own_is_described():
-    page = (ROOT / "docs/reference/http.md").read_text()
+    page = (ROOT / "docs/reference/settings.md").read_text()
     assert [name for name in Settings.model_fields if f"RETINUE_{name.upper()}" not in page] == []
+    page = (ROOT / "docs/reference/http.md").read_text()
     paths = (route.path for router in ROUTERS for route in router.routes)
     own = [path.rpartition("/")[2] for path in paths if path.startswith("/v1/retinue/")]
     assert own and [last for last in own if "{" not in last and f"/{last}`" not in page] == []
