@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.docs.tutorial import follow_tutorial
 from tests.support.programs import require
 
 ROOT = Path(__file__).parents[2]
@@ -20,10 +21,13 @@ pytestmark = [
 ]
 
 
+def outside():
+    return {k: v for k, v in os.environ.items() if k not in ("VIRTUAL_ENV", "PYTHONPATH")}
+
+
 def run(*command, cwd):
-    env = {k: v for k, v in os.environ.items() if k not in ("VIRTUAL_ENV", "PYTHONPATH")}
     done = subprocess.run(
-        command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        command, cwd=cwd, env=outside(), stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -50,7 +54,7 @@ def install(source, folder):
     return folder / ".venv/bin/retinue"
 
 
-def test_a_wheel_holds_every_source_file_and_runs_the_demo(repository, tmp_path, monkeypatch):
+def test_a_wheel_holds_every_source_file_and_runs_demo_and_init(repository, tmp_path, monkeypatch):
     run(require("uv"), "build", "--wheel", "--out-dir", tmp_path, cwd=repository)
     [wheel] = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
@@ -58,11 +62,16 @@ def test_a_wheel_holds_every_source_file_and_runs_the_demo(repository, tmp_path,
         assert "retinue/py.typed" in tracked
         assert set(tracked) <= set(archive.namelist())
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    assert "The turn survived" in run(install(wheel, tmp_path), "demo", cwd=tmp_path)
+    program = install(wheel, tmp_path)
+    assert "The turn survived" in run(program, "demo", cwd=tmp_path)
+    run(program, "init", cwd=tmp_path)
+    answer = run(program, "run", "offline.py:team", "Where is order 1001?", cwd=tmp_path)
+    assert answer == "Order 1001 was shipped.\n"
 
 
-def test_installed_from_a_git_url_it_runs_a_team_file(repository, tmp_path, provider):
+def test_from_a_git_url_it_runs_a_team_file_and_the_tutorial(repository, tmp_path, provider):
     program = install(f"git+{repository.as_uri()}", tmp_path)
     (tmp_path / "team.yaml").write_text("model: anthropic:claude-haiku-4-5\nexperts: {a: {}}")
     provider.script("Installed.")
     assert run(program, "run", "team.yaml", "Hi", cwd=tmp_path) == "Installed.\n"
+    follow_tutorial(tmp_path, outside() | {"PATH": str(program.parent)})

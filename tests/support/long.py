@@ -12,7 +12,6 @@ PLACES = (
     "cluster/test_chaos.py",
     "cluster/test_failover.py",
     "cluster/test_pooler.py",
-    "docs/test_tutorial.py",
     "examples/",
     "install/",
     "runtimes/test_real_model.py",
