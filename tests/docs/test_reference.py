@@ -41,3 +41,9 @@ def test_every_code_that_a_turn_can_fail_with_is_listed():
 def test_every_type_of_event_is_listed():
     listed = re.findall(r"`(\w+\.\w+)`", read("reference/events.md"))
     assert set(listed) == {kind.__struct_config__.tag for kind in get_args(retinue.Event)}
+
+
+def test_every_variable_that_the_source_names_is_listed():
+    named = set(re.findall(r"RETINUE_[A-Z_]+", read("src/retinue/**/*.py", ROOT)))
+    assert "RETINUE_LIMITS" in named
+    assert {name for name in named if f"`{name}`" not in read("reference/settings.md")} == set()
