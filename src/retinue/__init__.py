@@ -8,7 +8,8 @@ if TYPE_CHECKING:
 else:  # The engine loads on first use, so that `retinue --help` does not wait for it.
 
     def __getattr__(name: str) -> object:
-        public = _import_module("retinue._public")
+        with _import_module("retinue.collector").collector_paused():
+            public = _import_module("retinue._public")
         if name != "__all__" and name not in public.__all__:
             raise AttributeError(f"module 'retinue' has no attribute {name!r}")
         return getattr(public, name)

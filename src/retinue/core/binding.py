@@ -32,7 +32,7 @@ class Binding(Struct, frozen=True, omit_defaults=True):
         return self.metadata if state.metadata is None else state.metadata
 
 
-class Lease(Struct, frozen=True):
+class Lease(Struct, frozen=True, gc=False):
     """Who may drive. Taking a session and letting it go each raise the epoch."""
 
     holder: str | None = None

@@ -15,7 +15,9 @@ from msgspec.structs import replace
 from retinue.core.serialisable import Serialisable
 
 
-class _Part(Struct, Serialisable, frozen=True, omit_defaults=True, repr_omit_defaults=True):
+class _Part(
+    Struct, Serialisable, frozen=True, omit_defaults=True, repr_omit_defaults=True, gc=False
+):
     pass
 
 
@@ -141,6 +143,10 @@ class Message(_Part, frozen=True):
     def text(self) -> str:
         """What the message says, without thinking, calls and attachments."""
         return text_of(self.parts)
+
+
+def result_in(message: Message) -> ToolResult | None:
+    return message.parts[0] if message.parts and type(message.parts[0]) is ToolResult else None
 
 
 def text_of(parts: Iterable[Part]) -> str:

@@ -74,7 +74,7 @@ class Brief(Struct, frozen=True, omit_defaults=True):
     instructions: str = ""
 
 
-class RequestSpec(Struct, frozen=True, omit_defaults=True):
+class RequestSpec(Struct, frozen=True, omit_defaults=True, gc=False):
     """What a request held besides its thread's messages. A fact has one only if that has changed.
 
     `instructions`, `tools` and `settings` are digests, and `texts` has each one's text unless an
@@ -92,7 +92,7 @@ class RequestSpec(Struct, frozen=True, omit_defaults=True):
     texts: dict[str, str] = {}
 
 
-class Operation(Struct, frozen=True, omit_defaults=True):
+class Operation(Struct, frozen=True, omit_defaults=True, gc=False):
     """One thing that a flow does, as a call. A sleep lasts `until`, and a run is `run_id`."""
 
     key: str
@@ -102,7 +102,7 @@ class Operation(Struct, frozen=True, omit_defaults=True):
     run_id: str | None = None
 
 
-class _Fact(Struct, Serialisable, frozen=True, kw_only=True, omit_defaults=True):
+class _Fact(Struct, Serialisable, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """The facts of one commit share a `commit_cursor`, which is the cursor of the first."""
 
     cursor: int = 0

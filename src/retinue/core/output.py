@@ -12,7 +12,7 @@ from retinue.core.serialisable import Serialisable
 from retinue.core.status import Status
 
 
-class Delta(Struct, frozen=True):
+class Delta(Struct, frozen=True, gc=False):
     """A live fragment of a step's answer or, with a `call_id`, a tool's report of progress."""
 
     channel: Literal["message", "thought", "progress"]

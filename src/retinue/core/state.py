@@ -23,7 +23,7 @@ from retinue.core.status import Status
 from retinue.core.usage import Usage
 
 
-class Made(Struct, frozen=True, tag=True):
+class Made(Struct, frozen=True, tag=True, gc=False):
     """A call that the engine itself answers, at once or when its join closes, or only observes."""
 
     call: ToolCall
@@ -43,7 +43,7 @@ class Approved(Struct, frozen=True, tag=True):
     arguments: dict[str, Any]  # as its ticket showed them
 
 
-class Started(Struct, frozen=True, tag=True):
+class Started(Struct, frozen=True, tag=True, gc=False):
     """A call whose effect may have happened."""
 
     call: ToolCall
@@ -85,7 +85,7 @@ class Join(Struct, frozen=True):
     hooked: bool = False
 
 
-class FlowState(Struct, frozen=True):
+class FlowState(Struct, frozen=True, gc=False):
     """Counts of a flow's operations, of their results, and of those that its function has read."""
 
     operations: int = 0
@@ -95,7 +95,7 @@ class FlowState(Struct, frozen=True):
     more: bool = False  # It has operations to begin, which wait for no result.
 
 
-class Run(Struct, frozen=True):
+class Run(Struct, frozen=True, gc=False):
     id: str
     turn_id: str
     thread_id: str
@@ -190,7 +190,7 @@ class OutcomeState(Struct, frozen=True):
         return 0 if self.last is None else self.last.iteration + self.is_open
 
 
-class TurnState(Struct, frozen=True):
+class TurnState(Struct, frozen=True, gc=False):
     """A root run and all that it delegated. `queued` and `active` index `runs`, oldest first."""
 
     id: str
@@ -231,7 +231,7 @@ class TurnState(Struct, frozen=True):
             yield run
 
 
-class State(Struct, frozen=True, omit_defaults=True):
+class State(Struct, frozen=True, omit_defaults=True, gc=False):
     """A session as of the fact at `head`. Everything but `turns` is stored as its checkpoint."""
 
     session_id: str

@@ -7,7 +7,7 @@ from msgspec import Struct
 from retinue.core.serialisable import Serialisable
 
 
-class Usage(Struct, Serialisable, frozen=True, omit_defaults=True):
+class Usage(Struct, Serialisable, frozen=True, omit_defaults=True, gc=False):
     """A sum over model requests. `input_tokens` includes those read from and written to a cache.
 
     `cost` is in US dollars. It is None, not zero, if the price of any request is unknown. If

@@ -6,18 +6,18 @@ from retinue.core.state import State, runs_here
 from retinue.core.status import Status
 
 
-class TakeStep(Struct, frozen=True):
+class TakeStep(Struct, frozen=True, gc=False):
     run_id: str
     step: int
 
 
-class RunCall(Struct, frozen=True):
+class RunCall(Struct, frozen=True, gc=False):
     run_id: str
     call_id: str
     has_result: bool = False  # Only hooks are left to run, which is other work than the tool's.
 
 
-class RunFlow(Struct, frozen=True):
+class RunFlow(Struct, frozen=True, gc=False):
     run_id: str
     step: int
 

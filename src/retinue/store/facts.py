@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from sys import maxsize
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from retinue.core.errors import StorageError, is_damage
 from retinue.core.facts import UNDATED, Fact
@@ -18,6 +18,7 @@ COLUMNS = """position, at, coalesce(turn, run),
     run, body, blob"""
 LARGEST_INLINE = 32 * 2**10
 PAGE = 500
+LONG_PAGE = 2000  # for a reader that keeps all that it reads
 
 _INSERT = f"""INSERT INTO facts (session, position, commit_id, at, turn, thread, run, body, blob)
     VALUES ({SESSION_KEY}, ?, ?, ?, ?, ?, ?, ?, ?)"""
@@ -92,6 +93,28 @@ class Facts:
                     commit = found[0][0] if found else 0
                 yield await self.decode(session_id, row[1:], commit)
             after = rows[-1][1] if len(rows) == PAGE else until
+
+    async def for_transcript(
+        self, session_id: str, thread_id: str, after: int, until: int
+    ) -> list[Fact]:
+        """A thread's facts, placed by cursor and run alone: the rest would double the time."""
+        on_thread, thread = await self.on_thread(session_id, thread_id)
+        sql = f"""SELECT position, run, body FROM facts WHERE session = {SESSION_KEY} {on_thread}
+            AND position > ? AND position <= ? ORDER BY position LIMIT {LONG_PAGE}"""
+        facts: list[Fact] = []
+        while after < until:
+            rows = await self._db.read(sql, session_id, thread, after, until)
+            for cursor, run_id, body in rows:
+                try:
+                    fact = _decode(body)
+                except (msgspec.DecodeError, TypeError):  # It is in a blob, or this says why not.
+                    facts += [each async for each in self.scan(session_id, cursor - 1, cursor)]
+                    continue
+                force_setattr(fact, "cursor", cursor)
+                force_setattr(fact, "run_id", run_id)
+                facts.append(fact)
+            after = rows[-1][0] if len(rows) == LONG_PAGE else until
+        return facts
 
     async def at(self, session_id: str, cursor: int) -> Fact | None:
         found = [fact async for fact in self.scan(session_id, cursor - 1, cursor)]

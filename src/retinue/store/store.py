@@ -117,8 +117,8 @@ class Store:
         short = until < SHORT_LOG
         summary = None if short else await self.index.summary(session_id, thread_id, until)
         transcript, after = Transcript(summary), summary.since if summary else 0
-        facts = self.facts.scan(session_id, after, until, thread_id=thread_id)
-        for fact in without_rewound([fact async for fact in facts]):
+        facts = await self.facts.for_transcript(session_id, thread_id, after, until)
+        for fact in without_rewound(facts):
             transcript.add(fact)
         return transcript
 

@@ -14,6 +14,7 @@ from retinue.core.content import with_arguments as with_arguments
 _Schema = Mapping[str, Any]
 
 _ENCODED = re.compile(r'"\s*[{\[\\]')  # Without this, no string can hold an object or a list.
+_object_or_text = msgspec.json.Decoder(dict | str).decode
 
 
 class Malformed(ValueError):
@@ -24,7 +25,7 @@ def decoded(call: ToolCall, parameters: _Schema, nesting: int) -> ToolCall:
     """The call, with JSON in a string decoded wherever the schema wants an object or a list."""
     too_deep = f"The arguments nest deeper than {nesting} levels. Flatten them."
     try:
-        written = msgspec.json.decode(call.arguments_json.strip() or "{}", type=dict | str)
+        written = _object_or_text(call.arguments_json.strip() or "{}")
         whole = msgspec.json.decode(written, type=dict) if isinstance(written, str) else written
         plain = whole is written and not _ENCODED.search(call.arguments_json)
         meant = whole if plain else _decoded(whole, [parameters], parameters)

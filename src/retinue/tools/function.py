@@ -9,6 +9,7 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 from pydantic import ValidationError
 
 from retinue.catalog.redaction import mask_passwords
+from retinue.collector import collector_paused
 from retinue.core.commands import Execute, OpenTicket, Plan
 from retinue.core.content import Content, ToolCall
 from retinue.core.errors import DefinitionError, InvalidInput
@@ -24,7 +25,8 @@ from retinue.tools.user_code import call_user, describe
 
 class FunctionTool:
     def __init__(self, declared: Tool[..., Any]) -> None:
-        import pydantic_ai  # It takes a second or more, so not until there is a tool to describe.
+        with collector_paused():
+            import pydantic_ai  # It takes a second, so not until there is a tool to describe.
 
         self._declared = declared
         self.timeout = declared.timeout

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from filelock import AsyncFileLock
+import filelock
 from msgspec.structs import replace
 
 from retinue.catalog import manifests
@@ -54,7 +54,7 @@ class WorkspaceBuilder:
             if ledger is not None and ledger.revision >= manifest.revision:
                 return ledger
             await to_thread(layout.folder.mkdir, parents=True, exist_ok=True)
-            async with AsyncFileLock(layout.folder / "build.lock"):
+            async with filelock.AsyncFileLock(layout.folder / "build.lock"):
                 ledger = await to_thread(layout.read_ledger)
                 self._ledger = ledger or await self._create()
                 if self._ledger.revision < manifest.revision:
@@ -74,7 +74,7 @@ class WorkspaceBuilder:
             if ledger := layout.read_ledger():
                 layout.write_ledger(replace(ledger, is_lasting=True))
 
-        async with AsyncFileLock(layout.folder / "build.lock"):
+        async with filelock.AsyncFileLock(layout.folder / "build.lock"):
             await to_thread(make)
 
     async def _create(self) -> Ledger:

@@ -8,8 +8,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import filelock
 import msgspec
-from filelock import AsyncFileLock
 from msgspec.structs import replace
 
 from retinue.catalog.records import TenantScope
@@ -90,7 +90,7 @@ class Packages:
             await engine.pull(base, seconds)
             return base
         image = f"localhost/retinue-packages:{(digest := self._digest('apt', base))}"
-        async with AsyncFileLock(self._folder / f"{digest}.lock"):
+        async with filelock.AsyncFileLock(self._folder / f"{digest}.lock"):
             if not await engine.has(image):
                 await engine.pull(base, seconds)
                 name = new_id("retinue", 16)
@@ -106,7 +106,7 @@ class Packages:
         folder = self._folder / self._digest(manager, image)
         if await to_thread(folder.exists):
             return folder
-        async with AsyncFileLock(folder.with_suffix(".lock")):
+        async with filelock.AsyncFileLock(folder.with_suffix(".lock")):
             if not await to_thread(folder.exists):
                 draft = folder.with_suffix(".draft")
                 await to_thread(remove_now, draft)

@@ -5,13 +5,15 @@ from copy import copy
 from msgspec.structs import replace
 
 from retinue.core import facts as f
-from retinue.core.content import Message, Text, ToolResult
+from retinue.core.content import Message, Text, ToolResult, result_in
 from retinue.core.context.clipping import page
 from retinue.core.context.history import History
 from retinue.core.context.notes import without_attachments, without_content
 from retinue.core.context.tokens import tokens_in
 from retinue.core.facts import Fact
 from retinue.core.step import REFUSAL
+
+_OF_CALLS = frozenset({f.CallStarted, f.CallFinished})
 
 
 class Transcript(History):
@@ -34,26 +36,37 @@ class Transcript(History):
         self.trials = 0  # how many requests in a row were refused for their content
         self.refused = False  # whether the last run to get that far was refused on policy
         self.run_began = 0  # the cursor of the last prompt or task
-        self.request: f.RequestSpec | None = None  # of the last request, without its texts
+        self._spec: f.RequestSpec | None = None
         self._covered = summary.covers if summary else 0
         self._queued: dict[str, int] = {}
         self._runs: list[tuple[int, int]] = []  # the cursors at which each was queued, and began
 
     def add(self, fact: Fact) -> Message | None:
-        if isinstance(fact, f.Spending) and fact.request:
-            self.request = replace(fact.request, texts={})
+        if type(fact) is f.ModelReplied:  # The commonest, as in `History`.
+            self.refused, self.trials = False, 0
+            self._spec = fact.request or self._spec
+        elif type(fact) is f.RunQueued:
+            self._queued[fact.run_id] = fact.cursor
+        elif type(fact) is f.RunStarted:
+            self.run_began = fact.cursor if self._held.get(fact.run_id) else self.run_began
+            self.trials = 0
+            if fact.run_id in self._queued:
+                self._runs.append((self._queued.pop(fact.run_id), fact.cursor))
+        elif type(fact) is f.RunEnded:
+            self.refused |= fact.error is not None and fact.error.code == REFUSAL
+        elif type(fact) not in _OF_CALLS:
+            self._add_rarer(fact)
+        if (message := self._message_of(fact)) is None or fact.cursor <= self._covered:
+            return None
+        self._insert(message, fact)
+        return message
+
+    def _add_rarer(self, fact: Fact) -> None:
+        if isinstance(fact, f.Spending):
+            self._spec = fact.request or self._spec
         match fact:
-            case f.RunQueued():
-                self._queued[fact.run_id] = fact.cursor
-            case f.RunStarted():
-                self.run_began = fact.cursor if self._held.get(fact.run_id) else self.run_began
-                self.trials = 0
-                if fact.run_id in self._queued:
-                    self._runs.append((self._queued.pop(fact.run_id), fact.cursor))
-            case f.ModelReplied() | f.ReplyRejected():
+            case f.ReplyRejected():
                 self.refused, self.trials = False, 0
-            case f.RunEnded(error=f.Failure(code=code)) if code == REFUSAL:
-                self.refused = True
             case f.ContentWithheld():
                 self._withhold(fact)
             case f.ExpertDefined():
@@ -63,11 +76,12 @@ class Transcript(History):
             case f.SummaryDrafted():
                 self.draft = fact
             case f.Rewound():
-                self.request = None
-        if fact.cursor <= self._covered:
-            self._message_of(fact)
-            return None
-        return super().add(fact)
+                self._spec = None
+
+    @property
+    def request(self) -> f.RequestSpec | None:
+        """Of the last request, without its texts."""
+        return self._spec and replace(self._spec, texts={})
 
     def since(self, covers: int) -> int:
         """The cursor past which lies all that is needed to rebuild the messages after `covers`."""
@@ -101,13 +115,12 @@ class Transcript(History):
         return replace(result, content=content)
 
     def _insert(self, message: Message, fact: Fact) -> None:
-        if isinstance(fact, f.Summarised):
+        if type(fact) is f.Summarised:
             return self._replace_covered(message, fact)
-        match message.parts:
-            case (ToolResult() as result,) if result.shown is not None or result.note is not None:
-                message = Message("tool", (self._shown(result, fact),))
+        if (result := result_in(message)) and (result.shown is not None or result.note is not None):
+            message = Message("tool", (self._shown(result, fact),))
         self.tokens += tokens_in(message)
-        if isinstance(fact, f.ModelReplied):
+        if type(fact) is f.ModelReplied:
             self.unseen = max(fact.usage.total_tokens - self.tokens, 0)
         return super()._insert(message, fact)
 

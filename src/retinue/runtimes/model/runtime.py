@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from retinue.collector import collector_paused
 from retinue.core.step import REJECTED, Fault, Host, Reply, ToolSpec, Traits, TranscriptView
 from retinue.threads import to_thread
 
@@ -112,10 +113,11 @@ class ModelConnection:
         return loaded
 
     def _connect(self) -> "Client | Fault":
-        from retinue.runtimes.model.client import Client
-        from retinue.runtimes.model.faults import misconfigured
+        with collector_paused():
+            from retinue.runtimes.model.client import Client
+            from retinue.runtimes.model.faults import misconfigured
 
-        try:
-            return Client(self._model)
-        except Exception as error:  # Each provider's SDK has its own type for a missing key.
-            return misconfigured(self.name, error)
+            try:
+                return Client(self._model)
+            except Exception as error:  # Each provider's SDK has its own type for a missing key.
+                return misconfigured(self.name, error)
