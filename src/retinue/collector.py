@@ -8,10 +8,11 @@ from contextlib import contextmanager
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """For brief work that makes many objects and keeps them all. Never await within it."""
-    pausing = gc.isenabled()
+    if not gc.isenabled():  # Whoever did that, perhaps on another thread, is the one to undo it.
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if pausing:
-            gc.enable()
+        gc.enable()

@@ -1,12 +1,10 @@
 """One streamed request to a loaded model."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
-import httpx2
 from msgspec import structs
 from pydantic_ai import messages as ai
 from pydantic_ai.exceptions import ModelConnectionError, ModelContextWindowExceededError
@@ -27,10 +25,8 @@ from retinue.core.step import (
 )
 from retinue.runtimes.model import ollama
 from retinue.runtimes.model.chunks import Chunks
-from retinue.runtimes.model.direct.exchange import Exchange, Shown
-from retinue.runtimes.model.direct.format import Show, Unusual
-from retinue.runtimes.model.direct.interception import answering
-from retinue.runtimes.model.direct.path import DirectPath, Templates
+from retinue.runtimes.model.direct.format import Show
+from retinue.runtimes.model.direct.path import Answer, DirectPath, Templates
 from retinue.runtimes.model.faults import classify, note_answer
 from retinue.runtimes.model.heartbeat import listening
 from retinue.runtimes.model.history import ProviderHistory, with_sources
@@ -42,9 +38,6 @@ from retinue.runtimes.model.servers import adapted, at_vendor, http_client_of, s
 from retinue.runtimes.model.tool_list import MOST_TOOLS, ToolList
 
 MOST_PAUSES = 10
-
-
-_Answer = tuple[ai.ModelResponse, Chunks | None]
 
 
 @dataclass(frozen=True)
@@ -125,7 +118,7 @@ class Client:
         offer: Offer,
         parameters: ModelRequestParameters,
         meter: Meter,
-    ) -> _Answer:
+    ) -> Answer:
         history, direct, settings = transcript.memo, self._direct, offer.settings
         if not isinstance(history, ProviderHistory) or history.model is not self._model:
             history = transcript.memo = ProviderHistory(self._model, self._plainness)
@@ -139,7 +132,7 @@ class Client:
         if direct and history.encoded and untouched:
             asked = history.encoded, messages, settings, parameters, offer.templates
             if request := await direct.request(*asked):
-                return await self._send(direct, request, host, meter, partial(stream, messages))
+                return await direct.send(request, host, meter, partial(stream, messages))
         messages = with_sources(messages, transcript.messages, host.note)
         response, chunks = await stream(messages, host.show)
         for _ in range(MOST_PAUSES if offer.tools.native else 0):
@@ -149,30 +142,6 @@ class Client:
                 response.parts = [*said, *response.parts]
         return response, chunks
 
-    async def _send(
-        self,
-        direct: DirectPath,
-        request: httpx2.Request,
-        host: Host,
-        meter: Meter,
-        stream: Callable[[Show], Awaitable[_Answer]],
-    ) -> _Answer:
-        """On the direct path. At anything unusual, pydantic-ai reads the same response anew."""
-        shown = Shown(host.show)
-        reader = direct.format.reader(self._model, shown.first)
-        meter.watch(reader)
-        exchange = Exchange(direct.http, request, lambda: host.progress(meter.news()))
-        try:
-            with suppress(Unusual):
-                response = await exchange.read(reader)
-                note_answer(self._model.base_url)
-                return response, reader.chunks
-            meter.reset()
-            with answering(exchange.again):
-                return await stream(shown.again)
-        finally:
-            await exchange.aclose()
-
     async def _stream(
         self,
         settings: ModelSettings,
@@ -181,7 +150,7 @@ class Client:
         meter: Meter,
         messages: list[ai.ModelMessage],
         show: Show,
-    ) -> _Answer:
+    ) -> Answer:
         with listening(self._sdks, host.progress):
             async with self._model.request_stream(messages, settings, parameters) as stream:
                 note_answer(self._model.base_url)
@@ -207,6 +176,8 @@ class Client:
                 return
 
     async def aclose(self) -> None:
+        if self._direct:
+            await self._direct.aclose()
         if self._owned:
             async with self._model:  # Leaving a model closes the connections that it opened.
                 pass

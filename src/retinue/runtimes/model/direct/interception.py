@@ -8,9 +8,9 @@ from typing import Any, cast
 
 import httpx2
 
-Answer = Callable[[httpx2.Request], Awaitable[httpx2.Response]]
+_Answer = Callable[[httpx2.Request], Awaitable[httpx2.Response]]
 
-_answers: ContextVar[list[Answer] | None] = ContextVar("answers", default=None)
+_answers: ContextVar[list[_Answer] | None] = ContextVar("answers", default=None)
 
 
 def make_interceptable(http: httpx2.AsyncClient) -> None:
@@ -25,7 +25,7 @@ def make_interceptable(http: httpx2.AsyncClient) -> None:
 
 
 @contextmanager
-def answering(answer: Answer) -> Iterator[None]:
+def answering(answer: _Answer) -> Iterator[None]:
     """This task's next request gets that answer. Any later one is really sent."""
     token = _answers.set([answer])
     try:

@@ -1,7 +1,8 @@
-"""Which requests take the direct path."""
+"""Which requests take the direct path, and what becomes of them."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from importlib import import_module
 from types import FunctionType, MethodType
@@ -13,10 +14,16 @@ from pydantic_ai import messages as ai
 from pydantic_ai.models import Model, ModelRequestParameters, check_allow_model_requests
 from pydantic_ai.settings import ModelSettings
 
+from retinue.core.step import Host
+from retinue.runtimes.model.chunks import Chunks
 from retinue.runtimes.model.direct.encoded import EncodedHistory
-from retinue.runtimes.model.direct.format import Format, Unusual
-from retinue.runtimes.model.direct.interception import make_interceptable
+from retinue.runtimes.model.direct.exchange import Exchange, Shown
+from retinue.runtimes.model.direct.format import Format, Show, Unusual
+from retinue.runtimes.model.direct.interception import answering, make_interceptable
+from retinue.runtimes.model.direct.pools import Pools
 from retinue.runtimes.model.direct.template import Template, template_for
+from retinue.runtimes.model.faults import note_answer
+from retinue.runtimes.model.meter import Meter
 
 _FORMATS = {
     ("anthropic", "AnthropicModel"): "anthropic",
@@ -42,6 +49,8 @@ _UNUSUAL_TRAITS = (
 )
 _LIBRARIES = ("anthropic", "openai", "pydantic_ai", "contextlib")
 
+Answer = tuple[ai.ModelResponse, Chunks | None]
+
 Templates = dict[tuple[bool, str], Template | None]
 """For one set of tools and settings: by whether there are instructions, and by output schema."""
 
@@ -50,8 +59,8 @@ class DirectPath:
     """For a model that Retinue made, whose client is therefore nobody else's."""
 
     def __init__(self, model: Model, sdk: Any, http: httpx2.AsyncClient, format: Format) -> None:
-        self.format, self.http = format, http
-        self._model = model
+        self._format, self._pools = format, Pools(http)
+        self._model, self._cookies = model, http.cookies
         self._log = logging.getLogger(model.system)
         self._sdk_traces = getattr(sdk, "open_telemetry", {}).get("traces", {}).get("enabled")
         resource = reduce(getattr, format.resource.split("."), sdk)
@@ -68,7 +77,7 @@ class DirectPath:
         return cls(model, sdk, http, import_module(f"{__package__}.{name}").FORMAT)
 
     def new_history(self) -> EncodedHistory:
-        return EncodedHistory(self.format.writer(self._model))
+        return EncodedHistory(self._format.writer(self._model))
 
     async def request(
         self,
@@ -85,7 +94,7 @@ class DirectPath:
         instructions = "".join(part.content for part in parameters.instruction_parts or ())
         key = bool(instructions), repr(parameters.output_object)
         if key not in templates:
-            templates[key] = await template_for(self._model, self.format, settings, parameters)
+            templates[key] = await template_for(self._model, self._format, settings, parameters)
         if (template := templates[key]) is None:
             return None
         try:
@@ -96,10 +105,37 @@ class DirectPath:
             "POST",
             template.url,
             headers=template.headers,
-            cookies=self.http.cookies or None,
+            cookies=self._cookies or None,
             content=body,
             extensions=template.extensions,
         )
+
+    async def send(
+        self,
+        request: httpx2.Request,
+        host: Host,
+        meter: Meter,
+        otherwise: Callable[[Show], Awaitable[Answer]],
+    ) -> Answer:
+        """At anything unusual, pydantic-ai is asked `otherwise`, and given the same response."""
+        shown = Shown(host.show)
+        reader = self._format.reader(self._model, shown.first)
+        meter.watch(reader)
+        with self._pools.client() as http:
+            exchange = Exchange(http, request, lambda: host.progress(meter.news()))
+            try:
+                with suppress(Unusual):
+                    response = await exchange.read(reader)
+                    note_answer(response.provider_url)
+                    return response, reader.chunks
+                meter.reset()
+                with answering(exchange.again):
+                    return await otherwise(shown.again)
+            finally:
+                await exchange.aclose()
+
+    async def aclose(self) -> None:
+        await self._pools.aclose()
 
     def _is_observed(self) -> bool:
         """Whether somebody would miss the calls that the direct path skips."""
