@@ -6,7 +6,6 @@
 import os
 import random
 import re
-from collections import Counter
 from contextlib import AsyncExitStack, aclosing
 
 import pytest
@@ -14,7 +13,6 @@ from pydantic_ai.models import infer_model
 
 from retinue.core.content import ToolCall
 from retinue.runtimes.model import ModelConnection, ModelRuntime
-from retinue.runtimes.model.direct.exchange import Exchange
 from retinue.runtimes.model.preparation import Plainness
 from tests.runtimes.generated import SCHEMA, SETTINGS, TOOLS, Generator
 from tests.support.conversation import Conversation
@@ -29,21 +27,6 @@ MODELS = [
     "openai-chat:Qwen/Qwen3-8B",
 ]
 MADE_UP = re.compile(r"pyd_ai_[0-9a-f]+|0x[0-9a-f]{8,}")
-
-
-@pytest.fixture
-def taken(monkeypatch):
-    """How many requests the direct path sent, and how many of their replies it read."""
-    counts, read = Counter(), Exchange.read
-
-    async def counting(self, reader):
-        counts["sent"] += 1
-        response = await read(self, reader)
-        counts["read"] += 1
-        return response
-
-    monkeypatch.setattr(Exchange, "read", counting)
-    return counts
 
 
 @pytest.fixture

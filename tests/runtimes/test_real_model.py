@@ -17,7 +17,7 @@ PADDING = "Here are my notes from the journey. " + "The weather was pleasant thr
 """The window holds this once, and not twice."""
 
 
-async def test_a_real_model_calls_a_tool_and_uses_its_result(real_model, monkeypatch):
+async def test_a_real_model_calls_a_tool_and_uses_its_result(real_model, monkeypatch, taken):
     for name, value in real_model.env.items():
         monkeypatch.setenv(name, value)
     runtime = ModelRuntime(real_model.model, real_model.settings)
@@ -34,6 +34,7 @@ async def test_a_real_model_calls_a_tool_and_uses_its_result(real_model, monkeyp
     await chat.step(runtime)
     await runtime.aclose()
     assert "17" in chat.messages[-1].text
+    assert taken == {"sent": 2, "read": 2}  # on the direct path
 
 
 def test_a_live_check_says_what_a_real_model_can_do(real_model, monkeypatch, tmp_path):

@@ -46,6 +46,7 @@ class Events:
 
     events: list
     end: str = "done"
+    headers: dict = field(default_factory=dict)
 
 
 @dataclass

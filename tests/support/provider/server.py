@@ -9,6 +9,7 @@ import re
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 from tests.support.provider import anthropic, chat, responses
 from tests.support.provider.script import Events, Invalid, Request, Status, Stream
@@ -140,7 +141,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._refuse(chat, Status(200 if page else 404, body=page))
 
     def do_POST(self):
-        name = _PATHS[self.path.partition("?")[0]]
+        name = _PATHS[urlsplit(self.path).path]  # As a proxy, it is given the whole URL.
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.server.received.append((self.path, dict(self.headers), body))
         key = self.headers["x-api-key"] or self.headers["authorization"].removeprefix("Bearer ")
@@ -164,13 +165,15 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def _stream(self, wire, reply, model):
+        headers = {"content-type": "text/event-stream", "transfer-encoding": "chunked"}
         if isinstance(reply, Events):
+            headers |= reply.headers
             events, ending, reply = reply.events, [], Stream([], reply.end)
         else:
             events, ending = wire.write(reply, model, self.server.new_id, self.server.sign)
         self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
-        self.send_header("transfer-encoding", "chunked")
+        for name, value in headers.items():
+            self.send_header(name, value)
         self.end_headers()
         self._send(events)
         if reply.end == "drop":

@@ -44,6 +44,7 @@ MOST_PAUSES = 10
 class Offer:
     """What stays the same from one of an expert's requests to the next."""
 
+    client: "Client"  # One that is loaded later may have another key, or another address.
     tools: ToolList
     settings: ModelSettings
     templates: Templates = field(default_factory=dict)
@@ -79,7 +80,7 @@ class Client:
     def offer(self, specs: Sequence[ToolSpec], settings: Mapping[str, Any]) -> Offer:
         capped = any(m.provider and m.system not in ("anthropic", "bedrock") for m in self._served)
         tools = ToolList(specs, MOST_TOOLS if capped else None, all(map(searches, self._served)))
-        return Offer(tools, cast(ModelSettings, {**self._settings, **settings}))
+        return Offer(self, tools, cast(ModelSettings, {**self._settings, **settings}))
 
     def can_enforce(self, schema: Mapping[str, Any], beside_tools: bool) -> bool:
         """Other servers than the vendors' hold every reply to a schema, so no tool is called."""

@@ -69,13 +69,12 @@ class ModelRuntime:
 
     def _offer(self, client: "Client", specs: tuple[ToolSpec, ...]) -> "Offer":
         for offer in self._offers:
-            if offer.tools.specs == specs:
+            if offer.client is client and offer.tools.specs == specs:
                 return offer
         self._offers.appendleft(client.offer(specs, self._settings))
         return self._offers[0]
 
     async def aclose(self) -> None:
-        self._offers.clear()  # They hold the client's key.
         await self._connection.aclose()
 
 

@@ -26,7 +26,8 @@ class Pools:
         """For one request. The earliest with room, whose connections are likeliest to be open."""
         client = next((each for each, busy in self._busy.items() if busy < POOL_SIZE), None)
         if client is None:
-            client = httpx2.AsyncClient(verify=self._trust, cookies=self._first.cookies.jar)
+            jar, hooks = self._first.cookies.jar, self._first.event_hooks
+            client = httpx2.AsyncClient(verify=self._trust, cookies=jar, event_hooks=hooks)
         self._busy[client] = self._busy.get(client, 0) + 1
         try:
             yield client
