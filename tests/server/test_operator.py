@@ -88,3 +88,14 @@ def test_a_clients_urls_do_not_reach_a_private_address(server, client):
         id = credentials.create(vault, auth=auth).id
         assert credentials.mcp_oauth_validate(id, vault_id=vault).status == "unknown"
     assert private.paths == []
+
+
+def test_the_log_spells_out_what_a_terminal_would_obey(provider, tmp_path):
+    file = tmp_path / "noisy.py"
+    file.write_text(
+        "import logging, retinue\n"
+        "logging.getLogger('retinue').warning('A tool said \\x1b[2J')\n"
+        f"expert = retinue.Expert('quiet', model='{MODEL}')\n"
+    )
+    with ServerProcess(str(tmp_path / "r.db"), provider, tmp_path, f"{file}:expert") as server:
+        assert r"WARNING retinue: A tool said \x1b[2J" in server.log.read_text()

@@ -6,6 +6,7 @@ import typer
 
 from retinue.cli.setup import options
 from retinue.cli.ui.exits import execute
+from retinue.cli.ui.text import log_with_times
 
 if TYPE_CHECKING:
     from retinue.server.context import Server
@@ -43,7 +44,6 @@ def serve(
 
 
 async def _serve(file: str | None, db: str, model: str | None, **given: object) -> None:
-    import logging
 
     from retinue.app.edge import host_of
     from retinue.cli.setup.hosting import open_app
@@ -55,7 +55,7 @@ async def _serve(file: str | None, db: str, model: str | None, **given: object) 
     from retinue.server.declared import Declared
     from retinue.server.settings import Settings
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    log_with_times()
     loaded = await load(file, db, model)
     settings = Settings.load(model=loaded.model, **given)
     declared = Declared(

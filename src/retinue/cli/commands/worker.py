@@ -6,6 +6,7 @@ import typer
 
 from retinue.cli.setup import options
 from retinue.cli.ui.exits import execute
+from retinue.cli.ui.text import log_with_times
 
 Concurrency = Annotated[
     int | None,
@@ -29,7 +30,6 @@ def worker(
 
 async def _work(file: str | None, db: str, model: str | None, **given: Any) -> None:
     import asyncio
-    import logging
     import signal
 
     from retinue.cli.setup.hosting import open_app
@@ -44,7 +44,7 @@ async def _work(file: str | None, db: str, model: str | None, **given: Any) -> N
             "A worker needs a cluster: pass --db postgresql://... On SQLite, `retinue serve` "
             "drives its own sessions."
         )
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    log_with_times()
     loaded = await load(file, db, model)
     settings = Settings.load(model=loaded.model, drive=True, **given)
     stopped = asyncio.Event()

@@ -1,6 +1,5 @@
 """A team that is served on standard input and output, to the one client that started it."""
 
-import logging
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, redirect_stdout
@@ -11,6 +10,7 @@ from retinue.catalog.keys import Key
 from retinue.cli.setup.hosting import open_app
 from retinue.cli.setup.loading import Loaded, load
 from retinue.cli.setup.readiness import require_models
+from retinue.cli.ui.text import log_with_times
 from retinue.server.context import Call, Server
 from retinue.server.declared import Declared
 from retinue.server.settings import Settings
@@ -29,7 +29,7 @@ async def open_served(
     file: str, database: str, model: str | None, by: str
 ) -> AsyncIterator[Served]:
     """`by` is who the log says has answered a ticket. The file's schedules are left alone."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    log_with_times()
     with redirect_stdout(sys.stderr):  # The file's modules may print as they are imported.
         loaded = await load(file, database, model)
     await require_models(loaded)

@@ -3,6 +3,10 @@
 import io
 import re
 import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from logging import Formatter
 
 # Control codes but tab and newline, the marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -29,9 +33,25 @@ def guard_logs() -> None:
     """Warnings can quote a model, a tool or a server."""
     import logging
 
+    if logging.lastResort:
+        logging.lastResort.setFormatter(_formatter("%(level)s: %(message)s"))
+
+
+def log_with_times() -> None:
+    """For a process that serves."""
+    import logging
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(_formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    logging.basicConfig(handlers=[handler])
+
+
+def _formatter(pattern: str) -> "Formatter":
+    import logging
+
     class Plain(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
-            return plain(f"{record.levelname.lower()}: {super().format(record)}")
+            record.level = record.levelname.lower()
+            return plain(super().format(record))
 
-    if logging.lastResort:
-        logging.lastResort.setFormatter(Plain())
+    return Plain(pattern)
