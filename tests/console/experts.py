@@ -27,7 +27,9 @@ office = Team("office", Expert("manager", instructions="You are the manager."), 
 
 class NoShouting(Hook):
     def before_tool(self, context, call):
-        return Reject(f"Too loud: {call.arguments['text']}")
+        if (text := call.arguments["text"]).isupper():
+            return call.replace(arguments={"text": text.lower()})
+        return Reject(f"Too loud: {text}")
 
 
 porter = Expert("porter", instructions="You are the porter.", tools=[echo], hooks=[NoShouting()])

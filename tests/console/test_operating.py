@@ -19,6 +19,14 @@ def test_a_hooks_verdict_shows_with_its_reason(user, server):
     expect(verdict).to_contain_text(f"Too loud: {MARKUP}")
 
 
+def test_the_arguments_that_a_hook_gave_a_call_are_shown(user, server):
+    handing = Call("hand_off", {"expertId": "porter"})
+    server.provider.script(handing, Call("echo", {"text": "HELLO"}), "Done.")
+    user.open(user.start("Shout", agent="lobby"))
+    verdict = user.page.locator(".notice summary", has_text="The hook NoShouting")
+    expect(verdict).to_contain_text('{"text":"hello"}')
+
+
 def test_a_flows_steps_are_on_its_timeline(user):
     user.open(user.start(MARKUP, agent="trip", until="awaiting"), "/timeline")
     steps = f"{MARKUP} succeeded", "where else? awaiting", "first awaiting"
@@ -43,7 +51,7 @@ def test_a_prompt_is_edited_and_sent_again_once_with_its_attachment(user, server
     user.page.get_by_role("link", name="Edit").last.click()
     expect(user.page.get_by_role("textbox", name="Message")).to_have_value(typed)
     user.write("Three")
-    user.page.route("**/v1/sessions/*/events", lose_the_answer, times=1)
+    user.page.route("**/v1/sessions/*/events?*", lose_the_answer, times=1)
     user.press("Send again")
     expect(user.page.get_by_role("alert")).to_contain_text("did not answer")
     user.page.reload()
@@ -54,6 +62,16 @@ def test_a_prompt_is_edited_and_sent_again_once_with_its_attachment(user, server
     sent = str(server.provider.requests[-1].body)
     assert [word in sent for word in ("One", "Two", "Three", "A quiet room")] == [1, 0, 1, 1]
     assert len(user.turns(id)) == 3
+
+
+def test_an_edit_that_is_not_sent_leaves_the_turn_in_place(user, server):
+    user.open(id := user.start("One"))
+    user.follow("Edit")
+    user.page.route("**/v1/sessions/*/events*", lambda route: route.abort())
+    user.press("Send again")
+    expect(user.page.get_by_role("alert")).to_contain_text("did not answer")
+    events = user.http.get(f"/v1/retinue/sessions/{id}/events").json()["data"]
+    assert not [each for each in events if "rewound" in each["type"]]
 
 
 def test_a_session_is_renamed_and_after_a_question_deleted(user):

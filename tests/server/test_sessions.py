@@ -158,6 +158,25 @@ def test_initial_events_pass_the_experts_hooks(provider, tmp_path):
         assert history(client, session)[0].content[0].text == "HELLO"
 
 
+def test_a_rewind_commits_with_the_message_that_takes_the_turns_place(provider, tmp_path):
+    database, experts = str(tmp_path / "r.db"), "tests.server.experts:GUARDED"
+    provider.script(lambda request: "Fine.")
+    with ServerProcess(database, provider, tmp_path, experts, api_key="k", model=MODEL) as server:
+        client, http = server.client("k"), server.http("k")
+        exchange(client, session := new_session(client, "guarded"), "one")
+        [turn] = http.get(f"/v1/retinue/sessions/{session.id}/turns").json()["data"]
+        instead = {"extra_query": {"rewind_before": turn["id"]}}
+        for event, why in (message("rude"), "Too rude"), ({"type": "user.interrupt"}, "message"):
+            with pytest.raises(anthropic.BadRequestError, match=why):
+                client.beta.sessions.events.send(session.id, events=[event], **instead)
+        exchange(client, session, "two")
+        assert "ONE" in str(provider.requests[-1].body)
+        client.beta.sessions.events.send(session.id, events=[message("three")], **instead)
+        eventually(lambda: len(provider.requests) == 3)
+    sent = str(provider.requests[-1].body)
+    assert [word in sent for word in ("ONE", "TWO", "THREE")] == [False, False, True]
+
+
 def test_a_session_stops_at_its_budget_and_goes_on_once_that_is_raised(server, client):
     server.provider.script(lambda request: Stream("Dear.", input_tokens=50_000, output_tokens=0))
     session = new_session(client, budget=cents(3))

@@ -234,7 +234,7 @@ class Fold:
                 run.next_expert = fact.to
                 yield e.Noted(f"Handed off to {fact.to}", fact.reason)
             case f.HookRuled() if (fact.point, fact.verdict) != ("before_model", "replaced"):
-                yield e.Noted(hooks.describe(fact), fact.reason)
+                yield e.Noted(hooks.describe(fact), fact.arguments_json or fact.reason)
             case f.RunParked():
                 yield e.Noted("Paused until it can go on", f"It waits for {fact.waiting_for}.")
             case f.CallDetached():

@@ -73,10 +73,7 @@ const ACTIONS = {
 
   async edit(url, form) {
     if (isBlank(form)) throw new Error("Write a message first.");
-    await deliver(form, async (events) => {
-      await post(form.dataset.rewind);
-      return [url, { events }];
-    });
+    await deliver(form, (events) => [url, { events }]);
     forget(form);
     return form.dataset.next;
   },
@@ -109,7 +106,7 @@ async function deliver(form, requestFor) {
   const content = [...(await list.blocks()), ...(text.trim() ? [{ type: "text", text }] : [])];
   const message = JSON.stringify([fields, content]);
   if (draftOf(form).pending?.message !== message) {
-    const [url, body] = await requestFor(content.length ? [{ type: "user.message", content }] : []);
+    const [url, body] = requestFor(content.length ? [{ type: "user.message", content }] : []);
     save(form, { pending: { message, url, body: JSON.stringify(body), key: randomKey() } });
   }
   try {

@@ -21,12 +21,16 @@ from retinue.server.context import Call, Caller
 from retinue.server.paging import Created, LongLimit, Page, Period
 from retinue.server.responses import respond
 from retinue.server.streams import STREAMING, EventStream, frame
+from retinue.service import going_back
 from retinue.service.session import Writes
 
 router = keyed_router("/v1/sessions/{session_id}", "sessions")
 
 Previews = Annotated[list[Literal["agent.message", "agent.thinking"]] | None, Query()]
 After = Annotated[str | None, Query(description="An event's `cursor`, or 0 for every event.")]
+RewindBefore = Annotated[
+    str | None, Query(description="A turn to hide, with later ones, in the same commit.")
+]
 LastEventId = Annotated[str | None, Header(description="As `after`, which it overrides.")]
 
 
@@ -46,9 +50,14 @@ class SentEvents(BaseModel):
 
 
 @router.post("/events", response_model=SentEvents)
-async def send_events(call: Caller, session_id: str, body: decode.Batch) -> Response:
+async def send_events(
+    call: Caller, session_id: str, body: decode.Batch, rewind_before: RewindBefore = None
+) -> Response:
     """They are durable on return, all of them or none."""
     session = await call.session(session_id)
+    if rewind_before is not None and not isinstance(body.events[0], decode.UserMessage):
+        raise InvalidInput("rewind_before: begin with the user.message that replaces the turn.")
+    replaced = None if rewind_before is None else await session.find_turn(rewind_before)
     details = await call.details(session)
     stream = ThreadStream(session, details, None)
     intents = await decode.read_intents(call, body.events)
@@ -59,7 +68,8 @@ async def send_events(call: Caller, session_id: str, body: decode.Batch) -> Resp
     response: dict[str, Any] = {}
 
     async def build() -> list[Command]:
-        return list(decode.commands_for(session.state, intents))
+        rewind = [await going_back.rewind(session, replaced)] if replaced else []
+        return [*rewind, *decode.commands_for(session.state, intents)]
 
     def receipt(facts: list[Fact]) -> Writes:
         response["data"] = decode.echoes(body.events, stream.foresee(facts))
