@@ -75,6 +75,9 @@ def test_a_session_at_its_budget_says_so(user):
     user.sees(".why", "Waits for a higher budget")
     user.page.goto("/console")
     user.sees(".why", "Waits for a higher budget")
+    user.follow("Awaiting")
+    expect(user.page).to_have_url(re.compile("status=awaiting"))
+    user.sees(".why", "Waits for a higher budget")
 
 
 def test_a_deleted_file_leaves_the_list(user, server):

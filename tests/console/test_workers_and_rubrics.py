@@ -23,6 +23,12 @@ def test_a_workers_call_is_approved_once_and_then_left_to_the_worker(user, serve
     click(user)
     expect(user.page.get_by_role("alert")).to_contain_text("already approved")
 
+    server.provider.script(Call("ask_user", {"question": "Which?"}))
+    user.start("Ask", until="awaiting")
+    user.page.goto("/console/inbox")
+    user.sees(".ticket h2", "clerk needs the result of ask_user")
+    expect(user.page.get_by_role("link", name="Inbox")).to_have_text("Inbox 1")
+
     user.open(id)
     user.sees(".ticket h2", "Ops waits for a worker to run bash")
     expect(user.page.get_by_role("button", name="Send result")).to_be_hidden()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from retinue.core.binding import Binding
+from retinue.core.facts import Ticket
 from retinue.core.state import State
 from retinue.server.agents.models import SessionAgent
 from retinue.server.agents.worker_tools import worker_tools
@@ -48,6 +49,9 @@ class Details(Wire):
     def worker_tools(self) -> frozenset[str]:
         """The built-in tools whose calls are for a worker to answer."""
         return worker_tools(self.agent) if self.agent and self.self_hosted else frozenset()
+
+    def is_for_a_worker(self, ticket: Ticket) -> bool:
+        return ticket.kind == "result" and ticket.tool in self.worker_tools
 
     def saving(self, session_id: str) -> Write:
         """It conflicts if the row has changed since this was read."""

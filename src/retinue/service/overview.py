@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from retinue.core.facts import RunEnded, Thread
+from retinue.core.facts import RunEnded, Thread, Ticket
 from retinue.core.rules.tickets import overdue
 from retinue.service.directory import Listed
 from retinue.service.indexing import Indexers, tally_from
@@ -13,6 +13,7 @@ from retinue.store import attention, listing
 from retinue.views.tally import Sums, Tally
 
 LATE_TICKETS = 500
+SELF_HOSTED_TICKETS = 500
 UNINDEXED_FACTS = 500
 """A session's usage reads this many at most. One with no more needs no index."""
 
@@ -36,6 +37,13 @@ class Overview:
             return count
         late = await attention.tickets_of_late_sessions(self._store, *reach, now, LATE_TICKETS)
         return max(count - sum(overdue(ticket, now) for ticket in late), 0)
+
+    async def self_hosted_tickets(self) -> list[Ticket]:
+        """The oldest that can be answered, of sessions that workers serve."""
+        keyed = await self._store.index.open_tickets(
+            self._tenancy.owner, 0, SELF_HOSTED_TICKETS, self._tenancy.subset, self_hosted=True
+        )
+        return [ticket for _, ticket in keyed if not overdue(ticket, self.now())]
 
     async def last_endings(self, sessions: Sequence[Listed]) -> dict[int, RunEnded]:
         """By the key of each that is idle, how the last turn ended that ran."""

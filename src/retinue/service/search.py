@@ -49,7 +49,7 @@ async def find(
         is_whole &= await indexers.words.catch_up()
         criteria.append(store.text_index.having(words))
     keys, is_meant = list[int](), bool(criteria) or not query
-    if standing in ("failed", "closed"):
+    if standing in ("failed", "awaiting", "closed"):
         is_whole &= await indexers.tallies.catch_up()
         criteria.append(store.tallies.ended(tenancy.owner, standing))
     phase = "idle" if standing == "failed" else standing

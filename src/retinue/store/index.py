@@ -125,10 +125,16 @@ class Index:
         return fact if isinstance(fact, f.TicketClosed) else None
 
     async def open_tickets(
-        self, tenant: str, after: int, limit: int, among: Subset = ALL
+        self, tenant: str, after: int, limit: int, among: Subset = ALL, *, self_hosted: bool = False
     ) -> list[tuple[int, Ticket]]:
-        """Across sessions, oldest first, each with the key that pages past it."""
+        """Across sessions, oldest first, each with the key that pages past it.
+
+        With `self_hosted`, only of sessions that have been queued for a worker.
+        """
         condition, values = among.condition()
+        if self_hosted:
+            condition += """ AND EXISTS (SELECT 1 FROM records
+                WHERE parent = sessions.id AND substr(kind, 1, 5) = 'work ')"""
         rows = await self._db.read(
             f"""SELECT tickets.key, sessions.id, {COLUMNS} FROM tickets
             CROSS JOIN sessions CROSS JOIN facts

@@ -24,12 +24,8 @@ _COMMIT_START = f"""SELECT position FROM facts
 # With a bare `key`, a planner may walk the tenant's sessions in order until one is in the period.
 KEYS_CREATED = """SELECT min(key + 0), max(key + 0) FROM sessions
     WHERE tenant = ? AND created_at BETWEEN ? AND ?"""
-_ONLY_AMONG = {
-    "running": "AND key IN (SELECT key FROM sessions WHERE wake_at >= 0)",
-    "awaiting": "AND key IN (SELECT session FROM tickets WHERE closed IS NULL AND key > 0)",
-}
-"""Few sessions are in these phases, which have no index. Each is in one that is, but for one that
-awaits only a higher budget, which is left out."""
+_AMONG_THOSE_DUE = "AND key IN (SELECT key FROM sessions WHERE wake_at >= 0)"
+"""Phases have no index, but the few sessions that are running are all in that of `wake_at`."""
 
 
 class Criterion(NamedTuple):
@@ -68,7 +64,7 @@ async def matching(
     values: list[object] = [below, tenant, phase or "deleted", *labels]
     if not criteria:
         sql = f"""SELECT key FROM sessions WHERE key < ? AND {where}
-            {_ONLY_AMONG.get(phase or "", "")} ORDER BY key DESC LIMIT ?"""
+            {_AMONG_THOSE_DUE if phase == "running" else ""} ORDER BY key DESC LIMIT ?"""
         return [key for (key,) in await db.read(sql, *values, limit)]
     first, *others = criteria
     for table, column, condition, parameters in others:

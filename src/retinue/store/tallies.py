@@ -1,4 +1,4 @@
-"""Sums over sessions, by the hour, and which sessions have failed or are closed.
+"""Sums over sessions, by the hour, and which sessions have failed, are awaiting or are closed.
 
 An hour's sums name no session, and so outlast those that they count.
 """
@@ -46,11 +46,12 @@ class Tallies(DerivedIndex):
         ]
 
     def ending(self, session: SessionRecord, has_failed: bool) -> Statement:
-        if session.phase != "closed" and not has_failed:
+        is_by_phase = session.phase in ("awaiting", "closed")
+        if not (is_by_phase or has_failed):
             return Statement("DELETE FROM derived_endings WHERE session = ?", (session.key,))
         sql = """INSERT INTO derived_endings VALUES (?, ?, ?)
             ON CONFLICT (session) DO UPDATE SET ending = excluded.ending"""
-        ending = "closed" if session.phase == "closed" else "failed"
+        ending = session.phase if is_by_phase else "failed"
         return Statement(sql, (session.key, session.tenant, ending))
 
     def ended(self, tenant: str, ending: str) -> Criterion:

@@ -18,8 +18,8 @@ Before = Annotated[int | None, Query(ge=1, lt=2**62)]
 
 SESSIONS = 50
 TICKETS = 50
-LAPSED_PAGES = 20
-"""How many pages of nothing but tickets whose time is up the inbox looks past."""
+PAGES_SKIPPED = 20
+"""How many pages of tickets the inbox looks past, if it would show none of them."""
 
 
 @router.get("")
@@ -53,12 +53,20 @@ async def new_session(call: Caller, after: str | None = None) -> Response:
 
 @router.get("/inbox")
 async def inbox(call: Caller, after: str | None = None) -> Response:
-    tickets = await call.tenancy.list_tickets(after or None, TICKETS)
-    for _ in range(LAPSED_PAGES):
-        if not tickets and tickets.next_cursor:
-            tickets = await call.tenancy.list_tickets(tickets.next_cursor, TICKETS)
-    summaries = await summaries_by_id(call, (ticket.session_id for ticket in tickets))
-    return await framed(call, "inbox.html", tickets=tickets, sessions=summaries, after=after)
+    """It leaves out the calls that self-hosted workers are to run."""
+    cursor = after or None
+    for _ in range(PAGES_SKIPPED + 1):
+        found = await call.tenancy.list_tickets(cursor, TICKETS)
+        sessions = await summaries_by_id(call, (ticket.session_id for ticket in found))
+        tickets = [
+            (ticket, session)
+            for ticket in found
+            if (session := sessions.get(ticket.session_id))
+            and not session.details.is_for_a_worker(ticket)
+        ]
+        if not (cursor := found.next_cursor) or tickets:
+            break
+    return await framed(call, "inbox.html", tickets=tickets, after=after, newer=cursor)
 
 
 @router.get("/inbox/count")

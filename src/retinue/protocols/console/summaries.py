@@ -33,13 +33,12 @@ class Summary:
     """`title` is the one that it was given, or else how its first prompt begins, or else its id.
 
     `failure` is its last turn's. `waiting_for` is what it needs before it can go on.
-    `worker_tools` are those whose calls a worker answers.
     """
 
     info: SessionInfo
     title: str
     agent: str
-    worker_tools: frozenset[str]
+    details: Details
     failure: Failure | None = None
     waiting_for: str | None = None
     waiting_until: float | None = None
@@ -124,7 +123,7 @@ async def _summarise(call: Call, sessions: Sequence[Listed]) -> list[Summary]:
             info,
             title or line(text_of(prompts.get(record.key, ()))) or info.id,
             details.agent_name(binding),
-            details.worker_tools,
+            details,
             ending.error if ending and ending.status is Status.FAILED else None,
         )
 
