@@ -33,6 +33,8 @@ class Quotas:
             yield
         finally:
             self.streams[key.id] -= 1
+            if not self.streams[key.id]:  # In an app, each user is a key.
+                del self.streams[key.id]
 
 
 def _over(limit: str, wait: float) -> ApiError:

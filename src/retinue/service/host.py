@@ -19,7 +19,7 @@ from retinue.definitions.team_spec import compile_team
 from retinue.engine.experts.loaded import LoadedTeam, missing
 from retinue.engine.live import LiveSession
 from retinue.engine.notifications.notices import Translate
-from retinue.engine.reconciler import Reconciler
+from retinue.engine.reconciler import INTERVAL, Reconciler
 from retinue.service.deployments import Start, fire
 from retinue.service.indexing import indexers
 from retinue.service.reading import SessionReader
@@ -32,6 +32,8 @@ from retinue.store.rates import LocalRates
 from retinue.store.sessions import DEFAULT_TENANT as DEFAULT_TENANT
 from retinue.store.sqlite_file import explain
 
+IDLE_INTERVAL = 60  # seconds
+
 FindDefinition = Callable[[Tenancy, SessionReader], Awaitable[Definition | None]]
 
 
@@ -42,6 +44,7 @@ class Host:
         self.options = wiring.options
         self.folder = store.folder
         self._own_rates = LocalRates()
+        self._reconcilers: list[Reconciler] = []
         self.keys = Keys(store.db)
         self.sealed_keys = SealedKeys(store.db)
         self.receipts = Receipts(store.db)
@@ -89,9 +92,12 @@ class Host:
 
     def fire_deployments(self, start: Start) -> None:
         """From now on. It only stores their sessions, so it need not be one that drives."""
-        wiring = self._wiring
-        passes = Reconciler(self.options.clock, lambda: fire(wiring, start), "fire deployments")
-        wiring.engine.keep_running("deployments", passes.run)
+
+        async def fire_due() -> float | None:
+            due_at = await fire(self._wiring, start)  # If one is to come, a server may die over it.
+            return None if due_at is None else min(due_at, self.options.clock.now() + INTERVAL)
+
+        self._repeat("fire deployments", fire_due)
 
     def erase_unused_files(self) -> None:
         """From now on: those that were deleted while they were mounted, and no longer are."""
@@ -100,8 +106,16 @@ class Host:
             for tenant, id in await unused(self._store.db):
                 await MountedFiles(self.tenancy(tenant).inputs.catalog).erase_if_unused(id)
 
-        passes = Reconciler(self.options.clock, erase, "erase deleted files")
-        self._wiring.engine.keep_running("deleted files", passes.run)
+        self._repeat("erase deleted files", erase)
+
+    def nudge(self) -> None:
+        """A deployment has changed, or a session has gone. Other servers notice within a minute."""
+        for reconciler in self._reconcilers:
+            reconciler.nudge()
+
+    def _repeat(self, purpose: str, run: Callable[[], Awaitable[float | None]]) -> None:
+        self._reconcilers.append(Reconciler(self.options.clock, run, purpose, IDLE_INTERVAL))
+        self._wiring.engine.keep_running(purpose, self._reconcilers[-1].run)
 
     def share_credentials(self) -> None:
         """Let the app's own experts use their MCP servers' credentials in any tenant's session."""

@@ -54,6 +54,7 @@ async def create_deployment(call: Caller, body: DeploymentDefinition) -> Deploym
         also = announced(call, "deployment.created", shown_deployment)
         stored = await service.records.add(service.restarted(new), also=also)
         undo.pop_all()
+    call.server.host.nudge()
     return shown_deployment(stored)
 
 
@@ -167,7 +168,9 @@ async def _change(
 ) -> Deployment:
     records = DeploymentService(call.tenancy).records
     also = announced(call, f"deployment.{what}", shown_deployment)
-    return shown_deployment(await records.change(id, lambda x: edit(_unarchived(x)), also=also))
+    changed = await records.change(id, lambda x: edit(_unarchived(x)), also=also)
+    call.server.host.nudge()
+    return shown_deployment(changed)
 
 
 def _unarchived(deployment: StoredDeployment) -> StoredDeployment:

@@ -1,7 +1,7 @@
-"""Starting a dream. It exists from the commit of its prompt, and is undone if that fails."""
+"""Starting a dream. It is stored in one commit with its session and its prompt."""
 
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from msgspec.structs import replace
 
@@ -9,7 +9,7 @@ from retinue.catalog.dreams import StoreClaim, StoredDream
 from retinue.catalog.entries import MemoryEntry
 from retinue.catalog.memories import MemoryStore
 from retinue.core.acceptance import accept_prompt
-from retinue.core.errors import InvalidInput, Refused
+from retinue.core.errors import InvalidInput, NotFound, Refused, SessionExists
 from retinue.definitions.inputs import Memory
 from retinue.protocols.managed.dreams.models import Dream, NewDream, UpdateExisting, shown_dream
 from retinue.protocols.managed.dreams.progress import current
@@ -18,7 +18,10 @@ from retinue.server.agents.translation import model_name
 from retinue.server.context import Call
 from retinue.server.new_sessions import details_for, prepare_session
 from retinue.service import commands
-from retinue.service.writes import Write
+from retinue.service.writes import Conflict, Write
+
+COPY_SECONDS = 3600
+"""Until that commit, the copy of a store is unlisted, and expires after so long."""
 
 _SYSTEM = (
     "You curate a memory store that assistants read in their later sessions. Read the store, and "
@@ -46,16 +49,17 @@ async def start_dream(call: Call, body: NewDream) -> Dream:
         [f"The past sessions: {', '.join(body.session_ids)}", body.instructions or ""]
     )
     prompt = commands.prompt(accept_prompt(task.strip(), call.server.limits))
-    session_id, claim = commands.new_id("sesn", 24), list[Write]()
+    session_id = commands.new_id("sesn", 24)
     async with AsyncExitStack() as undo:
         if isinstance(body.output_behavior, UpdateExisting):
-            target, claim = source, [await _claim(call, source.id, id)]
+            target, claim = source, await _claim(call, source.id, id)
         else:
             target = await _copy(call, source, undo)
+            claim = catalog.memories.records.replacement(target, replace(target, expires_at=None))
         store = Memory(target.id, access="read_write", mount="memory")
-        opening = await prepare_session(call, session_id, agent, {}, title="Dream", inputs=[store])
-        live = await call.tenancy.begin(opening, None, [details.saving(session_id)])
-        undo.push_async_callback(call.tenancy.delete, session_id)
+        opening = await prepare_session(
+            call, session_id, agent, {}, title="Dream", inputs=[store], commands=lambda _: [prompt]
+        )
         dream = StoredDream(
             id=id,
             created_at=opening.binding.created_at,
@@ -68,8 +72,11 @@ async def start_dream(call: Call, body: NewDream) -> Dream:
             session_id=session_id,
             turn_id=prompt.run_id,
         )
-        writes = [*claim, catalog.dreams.insertion(dream), *call.receipt(shown_dream(dream))]
-        await call.tenancy.service(live).submit([prompt], lambda _: writes)
+        writes = [details.saving(session_id), claim, catalog.dreams.insertion(dream)]
+        try:
+            await call.tenancy.begin(opening, None, [*writes, *call.receipt(shown_dream(dream))])
+        except SessionExists:  # Its id is new, so it is one of the writes that has lost a race.
+            raise Conflict from None
         undo.pop_all()
     return shown_dream(dream)
 
@@ -89,9 +96,12 @@ async def _claim(call: Call, store_id: str, dream_id: str) -> Write:
 
 async def _copy(call: Call, source: MemoryStore, undo: AsyncExitStack) -> MemoryStore:
     memories = call.catalog.memories
-    copy = await memories.create(
-        source.name, description=source.description, metadata=source.metadata
-    )
+    for abandoned in await memories.records.expired():  # Its server died while making it.
+        with suppress(NotFound):
+            await memories.delete(abandoned.id)
+    now = time.time()
+    copy = replace(source, id=commands.new_id("memstore", 24), created_at=now, updated_at=now)
+    copy = await memories.records.add(replace(copy, revision=1, expires_at=now + COPY_SECONDS))
     undo.push_async_callback(memories.delete, copy.id)
     old, new, cursor = await memories.entries(source.id), await memories.entries(copy.id), None
     while True:

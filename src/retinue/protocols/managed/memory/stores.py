@@ -1,4 +1,4 @@
-"""`/v1/memory_stores`. What is in a store is served by `memories.py` and `memory_versions.py`."""
+"""`/v1/memory_stores`. What is in a store is served by `entries.py` and `versions.py`."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -64,7 +64,8 @@ async def list_memory_stores(
     limit: Limit = 20,
     page: str | None = None,
 ) -> Page[MemoryStore]:
-    found = await call.catalog.memories.records.page(
+    found = await call.catalog.memories.records.matching(
+        lambda store: store.expires_at is None,  # One that expires is a copy for a dream to come.
         archived=include_archived,
         since=created.start,
         until=created.end,

@@ -125,6 +125,7 @@ async def archive_session(call: Caller, session_id: str) -> Session:
 async def delete_session(call: Caller, session_id: str) -> DeletedSession:
     """Stops its work, and removes its events, its workspace and its outputs."""
     await call.tenancy.delete(session_id)
+    call.server.host.nudge()
     await call.owners_catalog.listeners.announce("session.deleted", session_id=session_id)
     return DeletedSession(id=session_id)
 
