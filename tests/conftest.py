@@ -24,14 +24,7 @@ gc.set_threshold(50_000)
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
-IN_A_SANDBOX = (
-    "test_the_outputs_of_a_session_are_listed",
-    "test_only_the_files_own_expert",
-    "test_a_clients_urls_do_not_reach",
-    "test_a_resource_that_is_added_or_removed",
-    "test_a_repository_is_cloned_with_its_latest",
-    "test_a_members_request_is_confirmed_from",
-)
+SHARED_SERVERS = {"running", "console_server"}  # fixtures, each of one folder's tests
 
 
 @pytest.fixture
@@ -57,12 +50,12 @@ def real_model(tmp_path_factory):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker takes all the tests of the real model, so that it starts once."""
+    """One worker takes all the tests of a shared server or the real model, which starts once."""
     for item in items:
         if is_long(item):
             item.add_marker(pytest.mark.long)
-        if item.originalname.startswith(IN_A_SANDBOX):
-            item.add_marker(pytest.mark.needs("bwrap", "git"))
+        if not SHARED_SERVERS.isdisjoint(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
         if "real_model" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("real_model"))
             item.add_marker(pytest.mark.timeout(600))  # The first one may have to download it.

@@ -1,5 +1,4 @@
 import functools
-from pathlib import Path
 
 import pytest
 
@@ -8,14 +7,6 @@ from tests.support.provider import Provider
 from tests.support.server import MODEL, ServerProcess
 
 EXPERTS = "tests.ag_ui.experts:EXPERTS"
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """One worker takes these tests, so that their server starts once."""
-    for item in items:
-        if item.path.parent == Path(__file__).parent:
-            item.add_marker(pytest.mark.xdist_group("ag_ui"))
 
 
 @pytest.fixture(scope="session")
@@ -41,10 +32,7 @@ def running(tmp_path_factory):
 @pytest.fixture
 def server(running):
     provider, logged = running.provider, running.log.stat().st_size
-    provider.script()
-    provider.requests.clear()
-    provider.stalled.clear()
-    provider.released.clear()
+    provider.reset()
     yield running
     provider.release()
     assert "Traceback" not in running.log.read_bytes()[logged:].decode()

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 
 from tests.agent_protocols.support import FILE
@@ -7,14 +5,6 @@ from tests.support.provider import Provider
 from tests.support.server import MODEL, ServerProcess
 
 KEY = "the-operators-own-key"
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """One worker takes these tests, so that their server starts once."""
-    for item in items:
-        if item.path.parent == Path(__file__).parent:
-            item.add_marker(pytest.mark.xdist_group("agent_protocols"))
 
 
 @pytest.fixture(scope="session")
@@ -35,10 +25,7 @@ def running(tmp_path_factory):
 @pytest.fixture
 def server(running):
     provider, logged = running.provider, running.log.stat().st_size
-    provider.script()
-    provider.requests.clear()
-    provider.stalled.clear()
-    provider.released.clear()
+    provider.reset()
     yield running
     provider.release()
     running.logged = running.log.read_bytes()[logged:].decode()

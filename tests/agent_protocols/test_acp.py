@@ -87,9 +87,7 @@ async def shared(tmp_path_factory):
 
 @pytest_asyncio.fixture(loop_scope="module")
 async def editor(shared):
-    shared.model.requests.clear()
-    shared.model.stalled.clear()
-    shared.model.released.clear()
+    shared.model.reset()
     shared.asked = asyncio.Queue()
     await shared.begin()
     yield shared

@@ -1,5 +1,4 @@
 import functools
-from pathlib import Path
 
 import pytest
 
@@ -8,14 +7,6 @@ from tests.ai_sdk.chat import Chat, start_node
 from tests.ai_sdk.website import website
 from tests.support.provider import Provider
 from tests.support.server import MODEL, ServerProcess
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """One worker takes these tests, so that their server starts once."""
-    for item in items:
-        if item.path.parent == Path(__file__).parent:
-            item.add_marker(pytest.mark.xdist_group("ai_sdk"))
 
 
 @pytest.fixture(scope="session")

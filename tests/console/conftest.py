@@ -16,14 +16,6 @@ EXPERTS = "tests.console.experts:EXPERTS"
 SETTINGS = {"model": MODEL, "allow_addresses": '["127.0.0.1"]', "requests_per_minute": 10**6}
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """One worker takes them all, so that the server starts once."""
-    for item in items:
-        if "console_server" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("console"))
-
-
 @pytest.fixture(scope="session")
 def console_server(tmp_path_factory):
     """`first_printed` is what its first start printed."""
@@ -39,9 +31,8 @@ def console_server(tmp_path_factory):
 @pytest.fixture
 def server(console_server):
     provider = console_server.provider
+    provider.reset()
     provider.script(lambda request: "A plain answer.")
-    provider.requests.clear()
-    provider.released.clear()
     logged = console_server.log.stat().st_size
     yield console_server
     assert b"Traceback" not in console_server.log.read_bytes()[logged:]

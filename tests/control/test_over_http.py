@@ -9,8 +9,6 @@ from tests.server.flows import exchange, history, message, new_session, said
 from tests.support.provider import Call, Provider, Status, Stream
 from tests.support.server import MODEL, ServerProcess, client, http, key  # noqa: F401
 
-pytestmark = pytest.mark.xdist_group("control")
-
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):

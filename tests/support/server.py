@@ -136,10 +136,7 @@ def server(shared_server, database_engine):
     """Script its model with `server.provider.script(...)`."""
     shared_server = shared_server(database_engine)
     provider = shared_server.provider
-    provider.script()
-    provider.requests.clear()
-    provider.stalled.clear()
-    provider.released.clear()
+    provider.reset()
     logged = shared_server.log.stat().st_size
     yield shared_server
     provider.release()

@@ -64,6 +64,13 @@ class Provider(ThreadingHTTPServer):
         alone = len(answers) == 1 and callable(answers[0])
         self._answers = itertools.repeat(answers[0]) if alone else iter(answers)
 
+    def reset(self):
+        """As it was when it started, for the next test."""
+        self.script()
+        self.requests.clear()
+        self.stalled.clear()
+        self.released.clear()
+
     def release(self):
         """Let every stalled stream finish."""
         self.released.set()
