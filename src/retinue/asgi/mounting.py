@@ -65,20 +65,19 @@ class _Mounted:
         self._app = app
         self._authorize = authorize
         self._session_options = session_options
-        self._serving: tuple[Wiring, Server, ASGIApp] | None = None
+        self._serving: tuple[Wiring, ASGIApp] | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "websocket":
             return await WebSocketClose()(scope, receive, send)
         try:
-            server, api = self._current()
+            api = self._current()
         except AppClosed:
             closed = ApiError(503, "The App is not open. Open it in your app's lifespan.")
             return await envelope(closed, new_id("req", 24))(scope, receive, send)
-        await server.idempotency.expire_if_due()
         return await api({**scope, _OUTER: scope}, receive, send)
 
-    def _current(self) -> tuple[Server, ASGIApp]:
+    def _current(self) -> ASGIApp:
         """Made anew each time that the app has been opened, as it is by each of a user's tests."""
         wiring = wiring_of(self._app)
         if self._serving is None or self._serving[0] is not wiring:
@@ -91,8 +90,8 @@ class _Mounted:
             server = Server(host, settings, declared, self._identify)
             background.start(server)
             routers = [each for each in ROUTERS if each is not signing_in.router]
-            self._serving = wiring, server, create_api(server, routers)
-        return self._serving[1:]
+            self._serving = wiring, create_api(server, routers)
+        return self._serving[1]
 
     async def _identify(self, inner: Request) -> Identity:
         """`authorize` gets the request as the app's own routes would, but without its body."""

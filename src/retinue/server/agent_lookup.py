@@ -53,6 +53,12 @@ async def agent_page(
     return Page(data=data, next_page=f"{_FILE_PAGE}{end}" if end < len(experts) else None)
 
 
+async def find_agent(call: Call, id: str, version: int | None = None) -> Agent:
+    if expert := find_declared(call, id, version):
+        return shown_declared(call, expert)
+    return shown_agent(await call.catalog.experts.get(id, version))
+
+
 async def chosen_agent(call: Call, choice: AgentOverrides) -> SessionAgent | Expert | Team:
     """What a new session is to run: a snapshot of a stored agent, or the operator's expert."""
     overrides = given(choice, "type", "id", "version")

@@ -4,12 +4,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from retinue.core.errors import BindingMismatch, SessionExists, SessionNotFound
-from retinue.server.agent_lookup import chosen_agent
-from retinue.server.agents.models import AgentOverrides
+from retinue.core.errors import BindingMismatch, SessionNotFound
 from retinue.server.client_threads import session_id_of
 from retinue.server.context import Call
-from retinue.server.new_sessions import details_for, prepare_session
+from retinue.server.new_sessions import begin_unless_taken
 from retinue.service.session import SessionService
 from retinue.service.tenancy import session_id_from
 
@@ -44,8 +42,5 @@ class AgentSessions:
         return session_id_of(self.call.tenant, self.agent_id, *name)
 
     async def _create(self, id: str, metadata: Mapping[str, str]) -> SessionService:
-        agent = await chosen_agent(self.call, AgentOverrides(type="agent", id=self.agent_id))
-        opening = await prepare_session(self.call, id, agent, metadata)
-        with suppress(SessionExists):  # Another request was first, or it has been deleted.
-            await self.call.tenancy.begin(opening, None, [details_for(agent).saving(id)])
+        await begin_unless_taken(self.call, id, self.agent_id, metadata)
         return await self.get(id)

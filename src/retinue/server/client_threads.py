@@ -6,14 +6,14 @@ from hashlib import sha256
 from typing import ClassVar
 
 from retinue.core.commands import Command, Interrupt
-from retinue.core.errors import BindingMismatch, InvalidInput, SessionExists, SessionNotFound
+from retinue.core.errors import BindingMismatch, InvalidInput, SessionNotFound
 from retinue.core.facts import Brief, RunEnded
 from retinue.definitions.team import Definition
 from retinue.server.agent_lookup import chosen_agent
 from retinue.server.agents.models import AgentOverrides, SessionAgent
 from retinue.server.agents.translation import definition_of
 from retinue.server.context import Call
-from retinue.server.new_sessions import details_for, prepare_session
+from retinue.server.new_sessions import begin_unless_taken
 from retinue.server.wire import Wire
 from retinue.service.session import SessionService
 from retinue.tools.bound import ToolError
@@ -59,12 +59,8 @@ class ClientThread:
         return session
 
     async def begin(self) -> SessionService:
-        call, id = self._call, self.session_id
-        agent = await chosen_agent(call, self._agent)
-        details = details_for(agent)
-        opening = await prepare_session(call, id, agent, {self.metadata_key: self._id})
-        with suppress(SessionExists):  # Another request was first, or it has been deleted.
-            await call.tenancy.begin(opening, None, [details.saving(id)])
+        metadata = {self.metadata_key: self._id}
+        await begin_unless_taken(self._call, self.session_id, self._agent.id, metadata)
         try:
             session = await self._call.session(self.session_id)
         except SessionNotFound:
@@ -74,10 +70,8 @@ class ClientThread:
         return session
 
     async def _existing(self) -> SessionService | None:
-        for id in [
-            self.session_id,
-            *([self._id] if self._id.startswith(self.session_prefix) else []),
-        ]:
+        as_given = [self._id] if self._id.startswith(self.session_prefix) else []
+        for id in self.session_id, *as_given:
             with suppress(SessionNotFound):
                 session = await self._call.session(id)
                 self.session_id = id

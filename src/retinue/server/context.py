@@ -1,5 +1,6 @@
 """What a route works with: the server, and the call that it is answering."""
 
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -89,6 +90,7 @@ class Call:
     identify: Callable[[], Awaitable[Identity]] | None = None  # asks again who is calling
     key_use: KeyUse | None = None
     _opened: set[str] = field(default_factory=set)
+    _checked_at: float = field(default_factory=time.monotonic)
 
     @property
     def tenant(self) -> str:
@@ -126,6 +128,12 @@ class Call:
             for id in self._opened:
                 await now.tenancy.record(id)
         return now
+
+    async def check_if_due(self) -> None:
+        """As `check_again`, at most once for each ping. It is for before each piece of a stream."""
+        if time.monotonic() - self._checked_at > self.server.settings.ping_interval:
+            await self.check_again()
+            self._checked_at = time.monotonic()
 
     async def details(self, session: SessionService) -> Details:
         return Details.decode(await self.directory.details(session.id))

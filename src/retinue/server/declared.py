@@ -11,7 +11,7 @@ from retinue.definitions.team import Team
 
 @dataclass(frozen=True)
 class Declared:
-    """What the operator's file holds. `session_options` are arguments to `create_session`."""
+    """`session_options` are arguments to `create_session`. Only a team file has `schedules`."""
 
     experts: Sequence[Expert | Team] = ()
     session_options: Mapping[str, Any] = field(default_factory=dict)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from weakref import WeakValueDictionary
 
@@ -20,7 +19,6 @@ class Idempotency:
     def __init__(self, receipts: Receipts, hours: float) -> None:
         self._receipts = receipts
         self._lifetime = hours * 3600
-        self._next_sweep = 0.0
         self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
     async def once(self, use: KeyUse, handle: Callable[[], Awaitable[Response]]) -> Response:
@@ -42,16 +40,11 @@ class Idempotency:
     async def sweep(self) -> None:
         """Until cancelled, forget the keys that have expired."""
         while True:
-            await self.expire_if_due()
-            await asyncio.sleep(self._next_sweep - time.monotonic())
-
-    async def expire_if_due(self) -> None:
-        if (now := time.monotonic()) >= self._next_sweep:
-            self._next_sweep = now + SWEEP_INTERVAL
             try:
                 await self._receipts.expire(self._lifetime)
             except StorageError as error:
                 log.warning("Could not remove old idempotency keys: %s", error)
+            await asyncio.sleep(SWEEP_INTERVAL)
 
     async def _replay(self, use: KeyUse) -> Response | None:
         if (response := await self._receipts.find(use)) is None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -9,14 +10,15 @@ from msgspec.structs import replace
 from retinue.catalog.environments import StoredEnvironment
 from retinue.core.budget import Budget, capped
 from retinue.core.commands import Command
-from retinue.core.errors import InvalidInput
+from retinue.core.errors import InvalidInput, SessionExists
 from retinue.core.facts import SessionUpdated
 from retinue.core.hosts import is_listed
 from retinue.core.state import State
 from retinue.definitions.environments import Secret
 from retinue.definitions.inputs import Input
 from retinue.definitions.team import Definition
-from retinue.server.agents.models import SessionAgent
+from retinue.server.agent_lookup import chosen_agent
+from retinue.server.agents.models import AgentOverrides, SessionAgent
 from retinue.server.agents.translation import definition_of
 from retinue.server.context import Call
 from retinue.server.details import Details
@@ -121,3 +123,13 @@ async def prepare_session(
         facts = [*facts, SessionUpdated(title, binding.metadata)]
         state = replace(state, head=state.head + 1, title=title, metadata=binding.metadata)
     return dataclasses.replace(opening, binding=binding, facts=facts, state=state)
+
+
+async def begin_unless_taken(
+    call: Call, id: str, agent_id: str, metadata: Mapping[str, str]
+) -> None:
+    """For an id that derives from a client's own name for the session."""
+    agent = await chosen_agent(call, AgentOverrides(type="agent", id=agent_id))
+    opening = await prepare_session(call, id, agent, metadata)
+    with suppress(SessionExists):  # Another request was first, or it has been deleted.
+        await call.tenancy.begin(opening, None, [details_for(agent).saving(id)])

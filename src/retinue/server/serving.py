@@ -1,6 +1,5 @@
 """One server process, from its socket to its drain."""
 
-import asyncio
 import signal
 import socket
 import sys
@@ -42,10 +41,7 @@ async def serve(
     http = uvicorn.Server(config)
     with _stopping_on_signals(http):
         await ready(server, _url(listener))
-        async with asyncio.TaskGroup() as tasks:
-            sweeper = tasks.create_task(server.idempotency.sweep())
-            await http.serve([listener])
-            sweeper.cancel()
+        await http.serve([listener])
 
 
 def listen(settings: Settings) -> socket.socket:

@@ -1,7 +1,6 @@
 """Server-sent events, for every route that streams."""
 
 import logging
-import time
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import Any
@@ -67,13 +66,10 @@ class EventStream(EventSourceResponse):
                 log.info("Cut off a stream that nobody was reading")
 
     async def _while_allowed(self, frames: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
-        server, checked_at = self._call.server, time.monotonic()
         try:
             async with aclosing(frames):
                 async for chunk in frames:
-                    if time.monotonic() - checked_at > server.settings.ping_interval:
-                        await self._call.check_again()
-                        checked_at = time.monotonic()
+                    await self._call.check_if_due()
                     yield chunk
         except (RetinueError, HTTPException) as error:  # The client reconnects, and learns why.
             log.info("A stream ended early: %s", error)

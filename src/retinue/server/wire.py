@@ -1,6 +1,7 @@
 """What request and response models have in common."""
 
 import unicodedata
+from base64 import b64decode
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, NoReturn, TypeVar, overload
@@ -112,6 +113,14 @@ def as_text(metadata: Mapping[str, Any]) -> dict[str, str]:
         name: value if isinstance(value, str) else msgspec.json.encode(value).decode()
         for name, value in metadata.items()
     }
+
+
+def from_base64(text: str, what: str) -> bytes:
+    """It may be wrapped over several lines."""
+    try:
+        return b64decode("".join(text.split()), validate=True)
+    except ValueError:
+        raise InvalidInput(f"{what} is not base64.") from None
 
 
 @overload

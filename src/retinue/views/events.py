@@ -4,16 +4,27 @@ Facts say what the engine must remember; events say what a reader wants to know,
 takes to show them. They are never stored. An encoder ignores the kinds that it does not show.
 """
 
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
 from retinue.core.budget import Budget
-from retinue.core.content import Content, Message, ReplyPart, ToolCall, ToolResult
+from retinue.core.content import (
+    Content,
+    Message,
+    Part,
+    ReplyPart,
+    Text,
+    Thinking,
+    ToolCall,
+    ToolResult,
+)
 from retinue.core.facts import Failure, Operation, OutcomeDefined, Purpose, Ticket, Verdict
 from retinue.core.status import Status
 from retinue.core.usage import Usage
 
+Channel = Literal["message", "thought"]
 TicketOutcome = Literal["approved", "denied", "submitted", "expired", "revoked"]
 
 
@@ -131,7 +142,7 @@ class _ReplyEvent(_Event, frozen=True, kw_only=True):
 class Streamed(_ReplyEvent, frozen=True):
     """A live fragment of a reply. It is not in the log, and a slow reader may miss it."""
 
-    channel: Literal["message", "thought"]
+    channel: Channel
     text: str
 
 
@@ -352,3 +363,9 @@ Event = (
     | RequestEnded
     | ActivityChanged
 )
+
+
+def said_in(parts: Iterable[Part], channel: Channel) -> str:
+    """What a reply's fragments on a channel come to."""
+    kind = Text if channel == "message" else Thinking
+    return "".join(part.text for part in parts if isinstance(part, kind))

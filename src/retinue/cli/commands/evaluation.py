@@ -96,7 +96,7 @@ async def _run(plan: Plan, dataset: Dataset[Any, Any, Any]) -> Report:
             repeat=plan.repeat,
             timeout=plan.timeout,
             progress=sys.stderr.isatty(),
-            session_options=loaded.session_options | budget,
+            session_options={**loaded.session_options, **budget},
         )
 
 

@@ -52,18 +52,14 @@ async def _serve(file: str | None, db: str, model: str | None, **given: object) 
     from retinue.protocols.routes import ROUTERS
     from retinue.server import serving
     from retinue.server.context import Server
-    from retinue.server.declared import Declared
     from retinue.server.settings import Settings
 
     log_with_times()
     loaded = await load(file, db, model)
     settings = Settings.load(model=loaded.model, **given)
-    declared = Declared(
-        loaded.experts, loaded.session_options, loaded.model_limits, loaded.schedules
-    )
     with serving.listen(settings) as listener:
-        async with open_app(db, settings, declared) as app:
-            server = Server(host_of(app), settings, declared)
+        async with open_app(db, settings, loaded) as app:
+            server = Server(host_of(app), settings, loaded)
             background.start(server)
             await serving.serve(server, listener, ROUTERS, _announce)
 

@@ -35,7 +35,6 @@ async def _work(file: str | None, db: str, model: str | None, **given: Any) -> N
     from retinue.cli.setup.hosting import open_app
     from retinue.cli.setup.loading import load
     from retinue.core.errors import InvalidInput
-    from retinue.server.declared import Declared
     from retinue.server.settings import Settings
     from retinue.service.location import is_postgres
 
@@ -50,10 +49,7 @@ async def _work(file: str | None, db: str, model: str | None, **given: Any) -> N
     stopped = asyncio.Event()
     for stop in signal.SIGINT, signal.SIGTERM:
         asyncio.get_running_loop().add_signal_handler(stop, stopped.set)
-    declared = Declared(
-        loaded.experts, loaded.session_options, loaded.model_limits, loaded.schedules
-    )
-    async with open_app(db, settings, declared):
+    async with open_app(db, settings, loaded):
         typer.echo(f"Driving up to {settings.concurrency} sessions at once")
         await stopped.wait()
         typer.echo(f"Draining for up to {settings.drain_timeout:g} s")

@@ -27,7 +27,7 @@ async def perform(act: str, database: str, session_id: str, folder: str, model: 
     doing = "takes the prompt" if act == "begin" else "opens the same database, and goes on"
     display.say(console, f"\nProcess {os.getpid()} {doing}.", "bold cyan")
     team = survey_team(Path.cwd(), Path(folder), model or None, paced=console.is_terminal)
-    await require_models(Loaded((team,), None))
+    await require_models(Loaded([team]))
     async with App(database, on_restart="continue") as app:
         return await (_begin if act == "begin" else _finish)(app, team, session_id, console)
 

@@ -14,9 +14,9 @@ from retinue.cli.setup.hosting import open_app
 from retinue.cli.setup.loading import Loaded
 from retinue.cli.setup.readiness import require_models
 from retinue.cli.ui import display
+from retinue.protocols.managed import background
 from retinue.protocols.routes import ROUTERS
 from retinue.server.context import Server
-from retinue.server.declared import Declared
 from retinue.server.serving import listen, serve
 from retinue.server.settings import Settings
 
@@ -28,7 +28,7 @@ async def show(model: str | None, database: str | None) -> None:
     terminal, key = display.terminal(), secrets.token_urlsafe(32)
     folder = Path(mkdtemp(prefix="retinue-demo-"))
     team = survey_team(Path.cwd(), folder, model, paced=True)
-    await require_models(Loaded((team,), None))
+    await require_models(declared := Loaded([team]))
     waiting: list[asyncio.Task[None]] = []
 
     async def ready(server: Server, url: str) -> None:
@@ -42,11 +42,11 @@ async def show(model: str | None, database: str | None) -> None:
         Thread(target=webbrowser.open, args=(link,), daemon=True).start()  # It may block.
 
     settings = Settings.load(host="127.0.0.1", port=0, api_key=key, drive=True)
-    declared = Declared([team])
     with listen(settings) as listener:
         async with open_app(database or str(folder / "demo.db"), settings, declared) as app:
+            background.start(server := Server(host_of(app), settings, declared))
             try:
-                await serve(Server(host_of(app), settings, declared), listener, ROUTERS, ready)
+                await serve(server, listener, ROUTERS, ready)
             finally:
                 for task in waiting:
                     task.cancel()

@@ -1,28 +1,23 @@
 """What `FILE` declares: a team file, or Python objects named as `module:attribute`."""
 
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from retinue.cli.setup.resources import CatalogSupplier
 from retinue.core.errors import DefinitionError
 from retinue.definitions.expert import Expert
-from retinue.definitions.model_limit import ModelLimit
 from retinue.definitions.team import Team
 from retinue.definitions.team_file.references import is_reference, resolve
+from retinue.server.declared import Declared
 from retinue.service.limits import default_limits
 
 
 @dataclass(frozen=True)
-class Loaded:
-    """`model` is the app's default, and `session_options` are arguments to `create_session`."""
+class Loaded(Declared):
+    """`model` is the app's default."""
 
-    experts: tuple[Expert | Team, ...]
-    model: str | None
-    session_options: dict[str, Any] = field(default_factory=dict)
-    model_limits: dict[str, ModelLimit] = field(default_factory=dict)
-    schedules: dict[str, dict[str, Any]] | None = None  # A team file's, even if it has none.
+    model: str | None = None
 
     @property
     def root(self) -> Expert | Team:
@@ -36,9 +31,9 @@ async def load(
 ) -> Loaded:
     """The files, skills, stores and secrets that a team file names go into the database."""
     if file is None:
-        return Loaded((), model)
+        return Loaded(model=model)
     if is_reference(file) and not Path(file).exists():
-        return Loaded(_imported(file), model)
+        return Loaded(_imported(file), model=model)
     if file.endswith(".py"):
         raise DefinitionError(f"Say which expert or team in {file} to use, as {file}:NAME.")
     return await _from_team_file(Path(file), model, supplier or CatalogSupplier(database))
@@ -61,4 +56,4 @@ async def _from_team_file(path: Path, model: str | None, supplier: CatalogSuppli
         builder = TeamBuilder(source, supplier)
         root, options = await builder.root(), await builder.session_options()
     limits, schedules = builder.model_limits(), builder.schedules(root, options)
-    return Loaded((root,), model or source.content.model, options, limits, schedules)
+    return Loaded((root,), options, limits, schedules, model or source.content.model)

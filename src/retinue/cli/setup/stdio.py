@@ -3,6 +3,7 @@
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, redirect_stdout
+from dataclasses import replace
 from typing import NamedTuple
 
 from retinue.app.edge import host_of
@@ -12,7 +13,6 @@ from retinue.cli.setup.loading import Loaded, load
 from retinue.cli.setup.readiness import require_models
 from retinue.cli.ui.text import log_with_times
 from retinue.server.context import Call, Server
-from retinue.server.declared import Declared
 from retinue.server.settings import Settings
 from retinue.service.host import DEFAULT_TENANT
 
@@ -34,7 +34,7 @@ async def open_served(
         loaded = await load(file, database, model)
     await require_models(loaded)
     settings = Settings.load(model=loaded.model, drain_timeout=DRAIN_TIMEOUT)
-    declared = Declared(loaded.experts, loaded.session_options, loaded.model_limits)
+    declared = replace(loaded, schedules=None)
     async with open_app(database, settings, declared) as app:
         server = Server(host_of(app), settings, declared)
         yield Served(loaded, Call(server, Key(by, DEFAULT_TENANT)))

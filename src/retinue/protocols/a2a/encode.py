@@ -10,6 +10,7 @@ from retinue.core.status import Status
 from retinue.runtimes.a2a.parts import data_part
 from retinue.service.turn_files import TurnFile
 from retinue.views import events as e
+from retinue.views.phrases import question
 
 S = a2a.TaskState
 
@@ -39,17 +40,5 @@ def asking(tickets: Sequence[Ticket]) -> list[a2a.Part]:
     return [a2a.Part(text="\n".join(map(_question, tickets))), *map(data_part, data)]
 
 
-def activity_in(event: e.Event) -> str | None:
-    match event:
-        case e.CallMade():
-            return f"{event.expert_id} calls {event.call.name}"
-        case e.Progressed():
-            return event.text
-    return None
-
-
 def _question(ticket: Ticket) -> str:
-    call = f"{ticket.tool} with {json.dumps(ticket.arguments, ensure_ascii=False)}"
-    if ticket.kind == "approval":
-        return f'{ticket.expert_id} asks to run {call}. Answer "approve" or "deny".'
-    return f"{ticket.expert_id} needs the result of {call}."
+    return question(ticket) + (' Answer "approve" or "deny".' if ticket.kind == "approval" else "")

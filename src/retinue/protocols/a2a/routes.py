@@ -5,10 +5,9 @@ from importlib import import_module
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
-from retinue.server.agent_lookup import find_declared, shown_agent, shown_declared
+from retinue.server.agent_lookup import find_agent
 from retinue.server.agent_sessions import AgentSessions
-from retinue.server.agents.models import Agent
-from retinue.server.context import Call, Caller
+from retinue.server.context import Caller
 from retinue.server.errors import ApiError
 from retinue.server.json_rpc import json_rpc_router
 from retinue.threads import to_thread
@@ -21,7 +20,7 @@ CARD = "/.well-known/agent-card.json"
 
 @router.post("/{agent_id}/a2a")
 async def speak_a2a(call: Caller, agent_id: str, request: Request) -> Response:
-    await _agent(call, agent_id)
+    await find_agent(call, agent_id)
     await _load("handler")
     from retinue.protocols.a2a.handler import respond
 
@@ -30,19 +29,13 @@ async def speak_a2a(call: Caller, agent_id: str, request: Request) -> Response:
 
 @router.get("/{agent_id}/a2a" + CARD)
 async def get_agent_card(call: Caller, agent_id: str, request: Request) -> Response:
-    agent = await _agent(call, agent_id)
+    agent = await find_agent(call, agent_id)
     await _load("card")
     from retinue.protocols.a2a.card import card_of
 
     path = request.scope["raw_path"].decode("latin-1").removesuffix(CARD)
     url = f"{request.url.scheme}://{request.url.netloc}{path}"
     return JSONResponse(card_of(agent, url, pushes=call.confinement is None))
-
-
-async def _agent(call: Call, id: str) -> Agent:
-    if expert := find_declared(call, id):
-        return shown_declared(call, expert)
-    return shown_agent(await call.catalog.experts.get(id, None))
 
 
 async def _load(module: str) -> None:

@@ -19,6 +19,7 @@ from retinue.service.tenancy import Tenancy
 from retinue.service.turn_files import files_written
 from retinue.service.watching import Watch
 from retinue.views import events as e
+from retinue.views.phrases import activity_in
 
 CONTEXT_ID = "a2a_context_id"
 """The key in a session's metadata for the id that its client chose, if it did."""
@@ -124,7 +125,7 @@ class TurnTask:
         """Each reply takes the place of the one before it, until the last is the answer."""
         was_queued = isinstance(self._moved, e.Prompted)
         self._note(event)
-        if activity := encode.activity_in(event):
+        if activity := activity_in(event):
             yield self._status_update(self._status(S.TASK_STATE_WORKING, [a2a.Part(text=activity)]))
         match event:
             case _ if event.member_run_id:

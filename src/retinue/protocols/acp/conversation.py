@@ -1,7 +1,6 @@
 """One session that an editor has open: its prompts, and the tickets that they meet."""
 
 import asyncio
-import json
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 
@@ -22,6 +21,7 @@ from retinue.service import commands, marks
 from retinue.service.session import SessionService
 from retinue.service.watching import Watch
 from retinue.threads import to_thread
+from retinue.views import phrases
 from retinue.views.events import RunFinished
 
 INTERNAL_ERROR = -32603
@@ -55,7 +55,7 @@ class Conversation:
             for update in self._encoder.encode(event) if replay else ():
                 await self._show(update)
         if replay and (question := self._question()):
-            await self._put(question)
+            await self._ask(question)
 
     async def prompt(self, blocks: Sequence[object], request_id: str | None) -> s.StopReason:
         cancels = self._cancels
@@ -101,7 +101,7 @@ class Conversation:
                     with suppress(TicketError):  # It has closed meanwhile.
                         await self._session.submit(commands)
             elif question := self._question():
-                await self._put(question)
+                await self._ask(question)
                 return "end_turn"
 
     async def _answer(self, ticket: Ticket) -> list[Command]:
@@ -136,10 +136,9 @@ class Conversation:
     def _question(self) -> Ticket | None:
         return next(filter(self._is_question, self._watch.tickets), None)
 
-    async def _put(self, question: Ticket) -> None:
-        arguments = json.dumps(question.arguments, ensure_ascii=False)
-        text = f"\n\n{question.expert_id} needs the result of {question.tool} with {arguments}."
-        await self._show(chunk("message", f"{text} Your next message is that result."))
+    async def _ask(self, ticket: Ticket) -> None:
+        text = f"\n\n{phrases.question(ticket)} Your next message is that result."
+        await self._show(chunk("message", text))
 
     def _result(self, ticket: Ticket, content: Content | str, is_error: bool) -> Answer:
         return commands.result(ticket.id, content, is_error, self._by, self._limits)

@@ -1,6 +1,5 @@
 """The blocks of a prompt, as the library's parts."""
 
-from base64 import b64decode
 from collections.abc import Sequence
 from mimetypes import guess_type
 from pathlib import Path
@@ -14,6 +13,7 @@ from retinue.core.content import Content, Document, Image, Text, size_of, storab
 from retinue.core.documents import signature_type
 from retinue.core.errors import InvalidInput
 from retinue.core.limits import Limits
+from retinue.server.wire import from_base64
 
 Part = Text | Image | Document
 
@@ -32,11 +32,13 @@ def _part(block: object, room: int) -> Part:
         case s.TextContentBlock():
             return Text(storable(block.text))
         case s.ImageContentBlock():
-            return Image(_decoded(block.data), block.mime_type)
+            return Image(from_base64(block.data, "An image in the prompt"), block.mime_type)
         case s.EmbeddedResourceContentBlock(resource=s.TextResourceContents() as file):
             return _file(storable(file.text).encode(), "text/plain", file.uri)
         case s.EmbeddedResourceContentBlock(resource=s.BlobResourceContents() as file):
-            return _file(_decoded(file.blob), file.mime_type, file.uri)
+            return _file(
+                from_base64(file.blob, "A resource in the prompt"), file.mime_type, file.uri
+            )
         case s.ResourceContentBlock():
             return _linked(block, room) or Text(storable(f"[{block.name}]({block.uri})"))
     raise InvalidInput("A prompt may hold text, images and resources, but no audio.")
@@ -64,10 +66,3 @@ def _file(data: bytes, label: str | None, uri: str) -> Part:
     if (signed := signature_type(data)) in IMAGE_TYPES:
         return Image(data, signed)
     return Document(data, signed or label or guess_type(uri)[0] or "application/octet-stream", uri)
-
-
-def _decoded(text: str) -> bytes:
-    try:
-        return b64decode("".join(text.split()), validate=True)
-    except ValueError:
-        raise InvalidInput("An image or a resource in the prompt is not base64.") from None

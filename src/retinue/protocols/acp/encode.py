@@ -3,11 +3,10 @@
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 from acp import schema as s
 
-from retinue.core.content import Content, Document, Image, Part, Text, Thinking
+from retinue.core.content import Content, Document, Image, Part, Text
 from retinue.core.facts import Ticket
 from retinue.views import events as e
 
@@ -18,7 +17,7 @@ Update = (
     | s.ToolCallStart
     | s.ToolCallProgress
 )
-Channel = Literal["message", "thought"]
+_CHANNELS: tuple[e.Channel, ...] = "thought", "message"
 
 _KINDS: dict[str, s.ToolKind] = {
     "read": "read",
@@ -36,7 +35,7 @@ class Encoder:
 
     def __init__(self) -> None:
         self.own_turns: set[str] = set()
-        self._streamed: defaultdict[Channel, list[str]] = defaultdict(list)
+        self._streamed: defaultdict[e.Channel, list[str]] = defaultdict(list)
 
     def encode(self, event: e.Event) -> Iterator[Update]:
         yield from _of_call(event)
@@ -62,12 +61,8 @@ class Encoder:
 
     def _rest_of(self, parts: Sequence[Part]) -> Iterator[Update]:
         """What the fragments lacked, or all of it if they turn out to differ."""
-        wholes: dict[Channel, str] = {
-            "thought": "".join(part.text for part in parts if isinstance(part, Thinking)),
-            "message": "".join(part.text for part in parts if isinstance(part, Text)),
-        }
-        for channel, whole in wholes.items():
-            sent = "".join(self._streamed.pop(channel, ()))
+        for channel in _CHANNELS:
+            whole, sent = e.said_in(parts, channel), "".join(self._streamed.pop(channel, ()))
             if rest := whole[len(sent) :] if whole.startswith(sent) else whole and f"\n\n{whole}":
                 yield chunk(channel, rest)
 
@@ -81,7 +76,7 @@ def asking_for(ticket: Ticket, root_id: str) -> s.ToolCallUpdate:
     )
 
 
-def chunk(channel: Channel, text: str) -> Update:
+def chunk(channel: e.Channel, text: str) -> Update:
     content = _block(Text(text))
     if channel == "thought":
         return s.AgentThoughtChunk(session_update="agent_thought_chunk", content=content)

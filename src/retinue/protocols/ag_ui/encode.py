@@ -4,16 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from ag_ui import core as ui
 
-from retinue.core.content import Text, Thinking
 from retinue.core.facts import Ticket
 from retinue.protocols.ag_ui.client_copy import ClientCopy
-from retinue.protocols.ag_ui.messages import PREFIX, reply_id, result_message, said_in
+from retinue.protocols.ag_ui.messages import PREFIX, reply_id, result_message
 from retinue.protocols.ag_ui.parts import PartWriter
-from retinue.protocols.ag_ui.streamed_reply import Channel, StreamedReply
+from retinue.protocols.ag_ui.streamed_reply import StreamedReply
 from retinue.protocols.ag_ui.subagents import SubagentEvents
 from retinue.views import events as e
 
-_CHANNELS: dict[Channel, type[Text | Thinking]] = {"thought": Thinking, "message": Text}
+_CHANNELS: tuple[e.Channel, ...] = "thought", "message"
 
 
 class Encoder:
@@ -79,8 +78,8 @@ class Encoder:
     def _end_reply(self, event: e.Replied | e.ReplyDropped) -> Iterator[ui.BaseEvent]:
         reply = self._reply(event)
         del self._replies[event.run_id]
-        for channel, kind in _CHANNELS.items():
-            whole = said_in(event, kind) if isinstance(event, e.Replied) else ""
+        for channel in _CHANNELS:
+            whole = e.said_in(event.parts, channel) if isinstance(event, e.Replied) else ""
             if not whole.startswith(sent := reply.sent(channel)):
                 self.stale = True
             elif whole != sent:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterable, Iterator, Mapping
 
 from ag_ui import core as ui
 
-from retinue.core.content import Content, Text, Thinking, ToolCall, ToolResult
+from retinue.core.content import Content, Text, ToolCall, ToolResult
 from retinue.core.context.clipping import page
 from retinue.protocols.ag_ui.parts import PartWriter
 from retinue.views import events as e
@@ -24,14 +24,9 @@ def thought_id(id: str) -> str:
     return f"{id}_thought"
 
 
-def said_in(reply: e.Replied, kind: type[Text | Thinking]) -> str:
-    """Joined as its deltas were."""
-    return "".join(part.text for part in reply.parts if isinstance(part, kind))
-
-
 def reply_messages(reply: e.Replied) -> Iterator[ui.Message]:
     id, member = reply_id(reply), reply.member_run_id
-    if thought := said_in(reply, Thinking):
+    if thought := e.said_in(reply.parts, "thought"):
         yield ui.ReasoningMessage(id=thought_id(id), content=thought, subagent_run_id=member)
     calls = [
         ui.ToolCall(
@@ -40,7 +35,7 @@ def reply_messages(reply: e.Replied) -> Iterator[ui.Message]:
         for call in reply.parts
         if isinstance(call, ToolCall)
     ]
-    if (text := said_in(reply, Text)) or calls:
+    if (text := e.said_in(reply.parts, "message")) or calls:
         yield ui.AssistantMessage(
             id=id, content=text or None, tool_calls=calls or None, subagent_run_id=member
         )

@@ -1,13 +1,13 @@
 """The content of AG-UI's messages, to and from the library's parts."""
 
-from base64 import b64decode, b64encode
+from base64 import b64encode
 
 from ag_ui import core as ui
 from pydantic import BaseModel
 
 from retinue.core.content import Content, Document, Image, Text
-from retinue.core.errors import InvalidInput
 from retinue.server.errors import unsupported
+from retinue.server.wire import from_base64
 
 ATTACHED_BYTES = 4 * 2**20
 """In one event. The official client drops the stream at an event of 10 MiB."""
@@ -35,10 +35,7 @@ def _read(part: ui.ContentPart, place: str) -> Text | Image | Document:
     if not isinstance(source := part.source, ui.DataSource):
         raise unsupported(f"the {source.type} source, as in {place}", "Send it as data.")
     refuse_unknown_fields(source, f"a source in {place}")
-    try:
-        data = b64decode("".join(source.value.split()), validate=True)
-    except ValueError:
-        raise InvalidInput(f"The {part.type} in {place} is not base64.") from None
+    data = from_base64(source.value, f"The {part.type} in {place}")
     if isinstance(part, ui.ImagePart):
         return Image(data, source.mime_type)
     name = part.metadata.get("filename") if isinstance(part.metadata, dict) else None

@@ -1,13 +1,12 @@
 """A reply while it is streamed."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 from ag_ui import core as ui
 
 from retinue.protocols.ag_ui.messages import thought_id
-
-Channel = Literal["thought", "message"]
+from retinue.views.events import Channel
 
 
 class StreamedReply:

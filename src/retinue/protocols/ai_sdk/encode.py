@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from retinue.core.content import Text, Thinking, text_of
+from retinue.core.content import text_of
 from retinue.core.facts import Ticket
 from retinue.core.state import task_summary
 from retinue.core.status import Status
@@ -15,7 +15,7 @@ from retinue.views import events as e
 
 Kind = Literal["reasoning", "text"]
 
-_KINDS: dict[Kind, type[Text | Thinking]] = {"reasoning": Thinking, "text": Text}
+_KINDS: dict[Kind, e.Channel] = {"reasoning": "thought", "text": "message"}
 
 
 class Encoder:
@@ -104,10 +104,7 @@ class Encoder:
 
     def _commit(self, reply: e.Replied) -> Iterator[Json]:
         """Fragments may have been missed, and a hook may have changed the reply since."""
-        whole = {
-            kind: "".join(part.text for part in reply.parts if isinstance(part, of_type))
-            for kind, of_type in _KINDS.items()
-        }
+        whole = {kind: e.said_in(reply.parts, channel) for kind, channel in _KINDS.items()}
         if not all(text.startswith("".join(self._sent[kind])) for kind, text in whole.items()):
             yield from self._reset()
         for kind, text in whole.items():

@@ -1,7 +1,7 @@
 """The parts of the SDK's messages, to and from the library's."""
 
 import json
-from base64 import b64decode, b64encode
+from base64 import b64encode
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -17,6 +17,7 @@ from retinue.core.facts import Ticket
 from retinue.core.limits import Limits
 from retinue.protocols.ai_sdk.models import UIMessage, UIPart
 from retinue.server.errors import unsupported
+from retinue.server.wire import from_base64
 from retinue.service import commands
 
 Json = dict[str, Any]
@@ -49,10 +50,7 @@ def _data_in(url: str) -> bytes:
         raise unsupported("files that must be fetched", "Send the file as a data: URL.")
     if not header.lower().endswith(";base64"):
         return unquote_to_bytes(data)
-    try:
-        return b64decode("".join(data.split()), validate=True)
-    except ValueError:
-        raise InvalidInput("messages: the data in a file's URL is not base64.") from None
+    return from_base64(data, "messages: the data in a file's URL")
 
 
 def answer_in(part: UIPart, ticket: Ticket, by: str, limits: Limits) -> Answer | None:

@@ -9,6 +9,7 @@ from retinue.core.errors import Refused
 from retinue.server.agent_lookup import (
     accepted,
     agent_page,
+    find_agent,
     find_declared,
     refuse_declared,
     shown_agent,
@@ -53,9 +54,7 @@ async def list_agents(
 async def get_agent(
     call: Caller, agent_id: str, version: Annotated[int | None, Query(ge=1)] = None
 ) -> Agent:
-    if expert := find_declared(call, agent_id, version):
-        return shown_declared(call, expert)
-    return shown_agent(await call.catalog.experts.get(agent_id, version))
+    return await find_agent(call, agent_id, version)
 
 
 @router.post("/{agent_id}")

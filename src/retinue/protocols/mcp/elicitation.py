@@ -1,7 +1,5 @@
 """A ticket as a form for the client's user, and the filled form as the ticket's answer."""
 
-import json
-
 from mcp import types
 
 from retinue.core.commands import Answer
@@ -9,6 +7,7 @@ from retinue.core.errors import InvalidInput
 from retinue.core.facts import Ticket
 from retinue.server.context import Call
 from retinue.service import commands
+from retinue.views.phrases import question
 
 _APPROVAL = {
     "type": "object",
@@ -30,12 +29,6 @@ def can_elicit(capabilities: types.ClientCapabilities | None) -> bool:
     """A client that names no mode has forms."""
     modes = capabilities.elicitation if capabilities else None
     return modes is not None and (modes.form is not None or modes.url is None)
-
-
-def question(ticket: Ticket) -> str:
-    asks = "asks to run" if ticket.kind == "approval" else "needs the result of"
-    arguments = json.dumps(ticket.arguments, ensure_ascii=False)
-    return f"{ticket.expert_id} {asks} {ticket.tool} with {arguments}."
 
 
 def form_for(ticket: Ticket) -> types.ElicitRequestFormParams:

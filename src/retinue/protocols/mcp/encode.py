@@ -12,26 +12,22 @@ from mcp import types
 from retinue.core.acceptance import IMAGE_TYPES
 from retinue.core.facts import Ticket
 from retinue.core.status import Status
-from retinue.protocols.mcp.elicitation import question
 from retinue.service.turn_files import TurnFile
 from retinue.views import events as e
+from retinue.views.phrases import activity_in, question
 
 
 def progress_in(event: e.Event) -> str | None:
     match event:
         case e.Prompted(sender=e.Peer()):
             return f"{event.expert_id} has a task"
-        case e.CallMade():
-            return f"{event.expert_id} calls {event.call.name}"
-        case e.Progressed():
-            return event.text
         case e.Retrying():
             return f"{event.expert_id} will try again: {event.error.message}"
         case e.RunFinished(parent=e.Peer()):
             return f"{event.expert_id} has ended: {event.status}"
         case e.RunFinished():
             return f"The turn has ended: {event.status}"
-    return None
+    return activity_in(event)
 
 
 def ended(session_id: str, end: e.RunFinished, files: Sequence[TurnFile]) -> types.CallToolResult:

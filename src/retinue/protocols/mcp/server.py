@@ -47,11 +47,8 @@ def mcp_server(origin_of: Callable[[Context], Origin]) -> Server[Any]:
             agent = AgentCall(sessions, context, lambda: notified.is_set() or has_hung_up())
             with call.server.quotas.open_stream(call.key):
                 return await agent.answer(params)
-        except (
-            RetinueError,
-            HTTPException,
-        ) as error:  # As a result, so that the model can mend it.
-            return refusal(translate(error).detail)
+        except (RetinueError, HTTPException) as error:
+            return refusal(translate(error).detail)  # As a result, so that the model can mend it.
 
     return Server(
         "retinue", version=version("retinue"), on_list_tools=list_tools, on_call_tool=call_tool

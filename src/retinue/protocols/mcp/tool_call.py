@@ -1,7 +1,6 @@
 """One call to an agent's tool: begin its turn or find it again, and follow that to its end."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from itertools import count
@@ -47,7 +46,6 @@ class AgentCall:
         self._sessions, self._call = sessions, sessions.call
         self._context, self._is_cancelled = context, is_cancelled
         self._beats = count(1)
-        self._checked_at = time.monotonic()
 
     async def answer(self, params: types.CallToolRequestParams) -> Outcome:
         with anyio.CancelScope(shield=True):  # Or a cancellation might not know its turn.
@@ -101,7 +99,8 @@ class AgentCall:
             async with aclosing(watch.until_settled(turn_id)) as events:
                 async for event in events:
                     if message := encode.progress_in(event):
-                        await self._tell(message)
+                        await self._call.check_if_due()
+                        await self._report(message)
             await self._call.check_again()
             if end := watch.ends.get(turn_id):
                 files = await files_written(self._call.tenancy, session, began, end.at)
@@ -145,13 +144,6 @@ class AgentCall:
             while True:
                 await asyncio.sleep(HEARTBEAT)
                 await self._report("Still working")
-
-    async def _tell(self, message: str) -> None:
-        """Not for long to a caller whose key or access has been taken away."""
-        if time.monotonic() - self._checked_at > self._call.server.settings.ping_interval:
-            await self._call.check_again()
-            self._checked_at = time.monotonic()
-        await self._report(message)
 
     async def _report(self, message: str) -> None:
         await self._context.session.report_progress(next(self._beats), message=message)

@@ -1,6 +1,6 @@
 """Content blocks, to and from the library's parts."""
 
-from base64 import b64decode, b64encode
+from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal
 
@@ -11,7 +11,7 @@ from retinue.core.documents import is_text, text_in
 from retinue.core.errors import InvalidInput, LimitExceeded
 from retinue.server.context import Call
 from retinue.server.errors import ApiError, unsupported
-from retinue.server.wire import Id, Wire, released_in
+from retinue.server.wire import Id, Wire, from_base64, released_in
 
 Json = dict[str, Any]
 
@@ -107,10 +107,7 @@ class BlockReader:
             case InlineSource(type="text"):
                 return source.data.encode(), source.media_type
             case InlineSource():
-                try:
-                    return b64decode("".join(source.data.split()), validate=True), source.media_type
-                except ValueError:
-                    raise InvalidInput("source.data: this is not base64.") from None
+                return from_base64(source.data, "source.data: this"), source.media_type
             case FileSource() if self._for_worker:  # It could read it back from the events.
                 raise ApiError(403, "A worker's key opens no file. Send the content as base64.")
             case FileSource():
