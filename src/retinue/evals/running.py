@@ -29,7 +29,7 @@ from retinue.evals.dataset import first_mistake
 from retinue.evals.expected import checking, like
 from retinue.evals.identity import digest, team_digest
 from retinue.evals.inputs import Inputs
-from retinue.evals.playing import play
+from retinue.evals.turns import take_turns
 from retinue.evals.verdicts import Kept
 
 _log = logging.getLogger("retinue")
@@ -147,7 +147,7 @@ class _Run:
 async def _answer(inputs: object) -> Any:
     trial = _trial.get()
     assert trial.session is not None
-    return await play(trial.session, Inputs.model_validate(inputs), trial.run.timeout)
+    return await take_turns(trial.session, Inputs.model_validate(inputs), trial.run.timeout)
 
 
 class _Trial(CaseLifecycle[Any, Any, Any]):

@@ -1,1 +1,1 @@
-"""The HTTP edge: authentication, idempotency and projection. It decides nothing."""
+"""What the protocols share: hosting, keys, limits, errors, idempotency and stored agents."""

@@ -40,7 +40,7 @@ async def openapi(request: Request) -> dict[str, Any]:
     """This document."""
     header = {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}}
     document: dict[str, Any] = request.app.openapi()
-    if "security" not in document:  # FastAPI keeps the document, and cannot see into the gate.
+    if "security" not in document:  # FastAPI keeps the document, and cannot see into `auth.py`.
         document["security"] = [{"key": []}, {"bearer": []}]
         document["components"]["securitySchemes"] = {
             "key": {"type": "apiKey", "in": "header", "name": "x-api-key"},

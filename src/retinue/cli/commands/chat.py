@@ -33,7 +33,7 @@ async def converse(target: Target) -> Exit:
 
 class _Chat:
     def __init__(self, opened: Opened) -> None:
-        self._session, self._reader, self._enclosures = opened
+        self._session, self._reader, self._prompt_files = opened
         self._keyboard = Keyboard()
         self._console = display.terminal()
         self._notes = display.terminal(stderr=True)
@@ -72,10 +72,10 @@ class _Chat:
                 self.note(f"There is no command {word}. Try /help.\n", "yellow")
             case _:
                 try:
-                    turn = await self._session.prompt([line, *self._enclosures])
+                    turn = await self._session.prompt([line, *self._prompt_files])
                 except (InvalidInput, Rejected) as error:
                     return self.note(str(error), "red")
-                self._enclosures = []
+                self._prompt_files = []
                 await self._watch(turn)
         return None
 

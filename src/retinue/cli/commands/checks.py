@@ -35,7 +35,7 @@ from retinue.workspace.containers import ContainerEngine
 from retinue.workspace.sandbox import check_sandbox
 
 
-class _Rehearsal(CatalogSupplier):
+class _CheckingSupplier(CatalogSupplier):
     """Notes what is missing, and goes on. No real secret reaches its scratch database."""
 
     def __init__(self, database: str) -> None:
@@ -51,7 +51,7 @@ class _Rehearsal(CatalogSupplier):
 async def check_file(file: str, database: str, model: str | None, *, live: bool) -> Exit:
     with TemporaryDirectory() as folder:
         scratch = str(Path(folder, "check.db"))
-        supplier = _Rehearsal(scratch)
+        supplier = _CheckingSupplier(scratch)
         loaded = await load(file, scratch, model, supplier)
         findings = await check_models(loaded)
         findings[:0] = await _check_session(loaded, scratch, all(each.ok for each in findings))

@@ -72,11 +72,11 @@ def run(
     ticket, and 130 if it was interrupted.
     """
     from retinue.cli.commands.turns import Reporting, run_turn
-    from retinue.cli.setup.attachments import Material
+    from retinue.cli.setup.attachments import Attachments
     from retinue.cli.setup.opening import Target
 
-    material = Material(attach or (), repo or (), repo_token_env)
-    target = Target(file, db, model, session, outputs, budget, on_restart, material)
+    attachments = Attachments(attach or (), repo or (), repo_token_env)
+    target = Target(file, db, model, session, outputs, budget, on_restart, attachments)
     execute(run_turn(target, prompt, request_id, Reporting(json, timeout)))
 
 
@@ -119,8 +119,8 @@ def chat(
     Without FILE, it is one expert with no tools. Ctrl-C interrupts a turn and keeps the session.
     """
     from retinue.cli.commands.chat import converse
-    from retinue.cli.setup.attachments import Material
+    from retinue.cli.setup.attachments import Attachments
     from retinue.cli.setup.opening import Target
 
-    material = Material(attach or (), repo or (), repo_token_env)
-    execute(converse(Target(file, db, model, session, outputs, budget, on_restart, material)))
+    attachments = Attachments(attach or (), repo or (), repo_token_env)
+    execute(converse(Target(file, db, model, session, outputs, budget, on_restart, attachments)))

@@ -16,18 +16,18 @@ from retinue.cli.ui.stdin import ended_by_ctrl_c
 from retinue.cli.ui.text import plain
 
 
-async def answer(
+async def change_session(
     database: str,
     session_id: str,
     by: str | None,
     done: str,
-    give: Callable[[Session, str | None], Awaitable[None]],
+    change: Callable[[Session, str | None], Awaitable[None]],
     file: str | None = None,
 ) -> None:
     loaded = await load(file, existing(database), None)
     async with App(database, experts=loaded.experts, model=loaded.model, drive=False) as app:
         session = await app.get_session(session_id)
-        await give(session, by or whoami())
+        await change(session, by or whoami())
         if (await session.get_status()).waiting_for:
             resume = command(database, "resume", "FILE", "--session", session_id)
             done += f". Unless a server drives this session, go on with:\n  {resume}"

@@ -88,10 +88,10 @@ def approve(
     db: Database = DEFAULT_DATABASE,
 ) -> None:
     """Let a call run."""
-    from retinue.cli.commands.session_changes import answer, json_object
+    from retinue.cli.commands.session_changes import change_session, json_object
 
     execute(
-        answer(
+        change_session(
             db,
             session,
             by,
@@ -111,9 +111,9 @@ def deny(
     db: Database = DEFAULT_DATABASE,
 ) -> None:
     """Keep a call from running."""
-    from retinue.cli.commands.session_changes import answer
+    from retinue.cli.commands.session_changes import change_session
 
-    execute(answer(db, session, by, "Denied", lambda s, by: s.deny(ticket, reason, by=by)))
+    execute(change_session(db, session, by, "Denied", lambda s, by: s.deny(ticket, reason, by=by)))
 
 
 @commands.command()
@@ -127,10 +127,10 @@ def submit(
     db: Database = DEFAULT_DATABASE,
 ) -> None:
     """Give a call to an external tool its result."""
-    from retinue.cli.commands.session_changes import answer
+    from retinue.cli.commands.session_changes import change_session
 
     execute(
-        answer(
+        change_session(
             db,
             session,
             by,
@@ -144,9 +144,9 @@ def submit(
 @commands.command()
 def retry(session: SessionId, db: Database = DEFAULT_DATABASE) -> None:
     """Go on with the last turn, which failed or was interrupted."""
-    from retinue.cli.commands.session_changes import answer, retry_last
+    from retinue.cli.commands.session_changes import change_session, retry_last
 
-    execute(answer(db, session, None, "Queued again", lambda s, _: retry_last(s)))
+    execute(change_session(db, session, None, "Queued again", lambda s, _: retry_last(s)))
 
 
 @commands.command()
@@ -156,9 +156,9 @@ def rewind(
     db: Database = DEFAULT_DATABASE,
 ) -> None:
     """Hide a turn and later ones from the model. The log keeps them."""
-    from retinue.cli.commands.session_changes import answer
+    from retinue.cli.commands.session_changes import change_session
 
-    execute(answer(db, session, None, "Rewound", lambda s, _: s.rewind(before=before)))
+    execute(change_session(db, session, None, "Rewound", lambda s, _: s.rewind(before=before)))
 
 
 @commands.command()

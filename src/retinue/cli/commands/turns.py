@@ -65,7 +65,7 @@ async def run_turn(target: Target, prompt: str, request_id: str | None, how: Rep
             raise InvalidInput("A request id belongs to a session. Pass --session too.")
     with redirect_stdout(sys.stderr):
         async with open_session(target) as opened:
-            parts = [*content, *opened.enclosures]
+            parts = [*content, *opened.prompt_files]
             turn = await opened.session.prompt(parts, request_id=request_id)
             return await _see_through(target, opened, turn, how)
 

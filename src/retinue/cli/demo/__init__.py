@@ -26,10 +26,10 @@ def demo(
 ) -> None:
     """Watch a team survive kill -9, with no key."""
     if console:
-        from retinue.cli.demo.in_browser import show
+        from retinue.cli.demo import in_browser
 
-        return execute(show(model, db))
+        return execute(in_browser.show(model, db))
 
-    from retinue.cli.demo.stage import present
+    from retinue.cli.demo import in_terminal
 
-    raise typer.Exit(present(model, db))
+    raise typer.Exit(in_terminal.show(model, db))

@@ -42,26 +42,26 @@ def survey_team(folder: Path, reports: Path, model: str | None, *, paced: bool) 
         (reports / "report.md").write_text(f"{text}\n", encoding="utf-8")
         return str(reports / "report.md")
 
-    def voice(replies: script.Part, delay: float) -> str | ScriptedModel:
+    def model_for(replies: script.Part, delay: float) -> str | ScriptedModel:
         return model or ScriptedModel(replies, delay=delay if paced else None)
 
     lead = Expert(
         "lead",
-        model=voice(script.lead, 0.03),
+        model=model_for(script.lead, 0.03),
         instructions="Spawn the counter and the reader together, and wait for both. Save their "
         "findings with save_report, in under 60 words. Then tell the user what you found.",
         tools=[save_report],
     )
     counter = Expert(
         "counter",
-        model=voice(script.counter, 0.16),
+        model=model_for(script.counter, 0.16),
         description="Counts the folder's files by type",
         instructions="Use count_files, and answer in one sentence.",
         tools=[count_files],
     )
     reader = Expert(
         "reader",
-        model=voice(script.reader, 0.16),
+        model=model_for(script.reader, 0.16),
         description="Reads the folder's main file",
         instructions="Read the file that best explains the folder, and answer in two sentences.",
         tools=[list_files, read_file],

@@ -22,12 +22,12 @@ _REF = re.compile(r"(?P<location>(?:\w+://[^/]*/|[^/:]+:(?!//)|(?![^/]*:)).+)@(?
 
 
 @dataclass(frozen=True)
-class Material:
+class Attachments:
     files: Sequence[Path] = ()
     repositories: Sequence[str] = ()
     token_variable: str | None = None
 
-    def split(self, loaded: Loaded) -> tuple["Material", list[Image | Document]]:
+    def split(self, loaded: Loaded) -> tuple["Attachments", list[Image | Document]]:
         """What goes into the workspace, and what with the prompt, since nobody could read it."""
         if self.token_variable and not self.repositories:
             raise InvalidInput("--repo-token-env goes with --repo.")
@@ -41,10 +41,10 @@ class Material:
                 f"A prompt takes {limit:,} bytes (Limits.prompt_bytes). For larger files, give an "
                 "expert the tool `read`."
             )
-        enclosures = [_enclosure(path) for path in self.files]
-        if enclosures:  # Refused now, before a session is made.
-            require_readable(accept_prompt(enclosures, default_limits()))
-        return replace(self, files=()), enclosures
+        prompt_files = [_prompt_file(path) for path in self.files]
+        if prompt_files:  # Refused now, before a session is made.
+            require_readable(accept_prompt(prompt_files, default_limits()))
+        return replace(self, files=()), prompt_files
 
     async def inputs(self, database: str) -> list[File | Repository]:
         inputs: list[File | Repository] = []
@@ -89,7 +89,7 @@ async def attach_anew(session: Session, inputs: Sequence[File | Repository]) -> 
                 await session.attach(replace(input, replaces=old and input.mount))
 
 
-def _enclosure(path: Path) -> Image | Document:
+def _prompt_file(path: Path) -> Image | Document:
     if not (data := path.read_bytes()):
         raise InvalidInput(f"{path} is empty.")
     media_type = signature_type(data) or mimetypes.guess_type(path)[0] or "application/octet-stream"

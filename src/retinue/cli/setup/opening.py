@@ -24,7 +24,7 @@ from retinue import (
     Team,
 )
 from retinue.app.edge import reader_of, wiring_of
-from retinue.cli.setup.attachments import Material, attach_anew
+from retinue.cli.setup.attachments import Attachments, attach_anew
 from retinue.cli.setup.budgets import read_budget
 from retinue.cli.setup.loading import load
 from retinue.cli.setup.options import DEFAULT_DATABASE
@@ -46,7 +46,7 @@ class Target:
     outputs: Path | None = None
     budget: str | None = None
     on_restart: RestartPolicy = "interrupt"
-    material: Material = field(default_factory=Material)
+    attachments: Attachments = field(default_factory=Attachments)
 
     def command(self, verb: str, session_id: str) -> str:
         """The command line that comes back to the session."""
@@ -68,11 +68,11 @@ class Target:
 
 
 class Opened(NamedTuple):
-    """`enclosures` are attached files that are to go with the next prompt."""
+    """`prompt_files` are attached files that are to go with the next prompt."""
 
     session: Session
     reader: SessionReader
-    enclosures: list[Image | Document]
+    prompt_files: list[Image | Document]
 
 
 def command(database: str, *words: str) -> str:
@@ -99,8 +99,8 @@ async def open_session(target: Target, *, create: bool = True) -> AsyncIterator[
         loaded = replace(loaded, experts=(ASSISTANT,))
     expert, options = loaded.root, dict(loaded.session_options)
     await require_models(loaded)
-    material, enclosures = target.material.split(loaded)
-    inputs = await material.inputs(database)
+    attachments, prompt_files = target.attachments.split(loaded)
+    inputs = await attachments.inputs(database)
     # Files are attached once the session exists, when it is known which inputs they replace.
     repositories = [input for input in inputs if isinstance(input, Repository)]
     options["inputs"] = [*options.get("inputs", ()), *repositories]
@@ -123,7 +123,7 @@ async def open_session(target: Target, *, create: bool = True) -> AsyncIterator[
                 await (await wiring_of(app).loader.load(expert)).check_budget(budget)
                 await session.set_budget(budget)
         session = await app.resume_session(expert, session.id)
-        yield Opened(session, await reader_of(app, session.id), enclosures)
+        yield Opened(session, await reader_of(app, session.id), prompt_files)
 
 
 async def _exists(app: App, id: str | None) -> bool:

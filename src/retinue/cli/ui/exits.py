@@ -30,12 +30,12 @@ def execute(command: Coroutine[Any, Any, int | None]) -> None:
             code = runner.run(command)
     except RetinueError as error:
         complain(str(error))
-        code = exit_for(error)
+        code = _exit_for(error)
     if code:
         raise typer.Exit(int(code))
 
 
-def exit_for(error: Exception) -> Exit:
+def _exit_for(error: Exception) -> Exit:
     from retinue.core.errors import AppClosed, StorageError, TurnFailed
 
     return Exit.FAILED if isinstance(error, StorageError | TurnFailed | AppClosed) else Exit.MISUSE

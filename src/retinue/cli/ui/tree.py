@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from rich.console import Group, RenderableType
@@ -75,12 +76,9 @@ class RunTree:
 
     def _note_task(self, call: ToolCall, result: ToolResult) -> None:
         if call.name in ("spawn_expert", "continue_expert") and not result.is_error:
-            try:
-                self._activity(json.loads(result.text)["invocationId"]).task = call.arguments[
-                    "task"
-                ]
-            except (ValueError, KeyError, TypeError):  # A tool of the user's has taken the name.
-                return
+            with suppress(ValueError, KeyError, TypeError):  # A user's tool may have the name.
+                run_id = json.loads(result.text)["invocationId"]
+                self._activity(run_id).task = call.arguments["task"]
 
     def _doing(self, node: RunNode) -> Text:
         activity = self._activity(node.id)

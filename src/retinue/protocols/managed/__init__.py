@@ -1,1 +1,1 @@
-"""The Claude Managed Agents API. Its names (agent, vault, resource) stay in this folder."""
+"""The Claude Managed Agents API. Its agents, which every protocol runs, are in `server/agents`."""

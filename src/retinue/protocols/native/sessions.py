@@ -66,10 +66,8 @@ async def get_manifest(call: Caller, session_id: str) -> Response:
 async def create_branch(call: Caller, session_id: str, body: NewBranch | None = None) -> Branch:
     """A new session with the root thread's messages as of an ended turn, and a fresh workspace."""
     source, body = await call.session(session_id), body or NewBranch()
-    details, branch = (
-        await call.details(source),
-        Branch(id=new_id("sesn", 24), branched_from=session_id),
-    )
+    details = await call.details(source)
+    branch = Branch(id=new_id("sesn", 24), branched_from=session_id)
     title = body.title or details.title_at(source.state)
     update = UpdateSession(title, details.metadata_at(source.binding, source.state))
     fresh = {"revision": 0} | dict.fromkeys(["archived_at", "title", "metadata", "deployment_id"])

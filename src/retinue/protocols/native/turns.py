@@ -23,13 +23,13 @@ from retinue.service.session import SessionService
 router = keyed_router("/v1/retinue/sessions/{session_id}/turns", "retinue")
 
 
-class Retrial(Wire):
+class NewRetry(Wire):
     """The same `request_id` gives the same turn."""
 
     request_id: Id | None = None
 
 
-class NewTurn(Retrial):
+class NewTurn(NewRetry):
     """Tools, hooks and instructions read `context` as `context.turn`."""
 
     content: Annotated[str, Field(min_length=1)]
@@ -93,7 +93,7 @@ async def list_requests(
 
 @router.post("/{turn_id}/retry")
 async def retry_turn(
-    call: Caller, session_id: str, turn_id: str, body: Retrial | None = None
+    call: Caller, session_id: str, turn_id: str, body: NewRetry | None = None
 ) -> Outcome:
     """A new turn goes on from where the session's last one failed or was interrupted."""
     session = await _session_with(call, session_id, turn_id)
@@ -113,7 +113,7 @@ async def rewind_turn(call: Caller, session_id: str, turn_id: str) -> Outcome:
 async def steer_turn(call: Caller, session_id: str, turn_id: str, body: Steering) -> Outcome:
     session = await _session_with(call, session_id, turn_id)
     steer = commands.steer(turn_id, body.instruction, body.delivery, call.server.limits)
-    response = Outcome(id=turn_id, outcome="accepted")
+    response = _accepted(turn_id)
     await session.submit([steer], call.also(lambda _: response))
     return response
 

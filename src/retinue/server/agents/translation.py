@@ -56,9 +56,10 @@ def definition_of(
     root = _expert(agent.id, agent, settings, credentials)
     if advisor := advisor_of(agent.multiagent):
         model = ModelChoice(id=advisor.model, inference_geo=agent.model.inference_geo)
-        seat = ThreadAgent(id=ADVISOR, version=1, name=ADVISOR, model=model)
-        root = replace(root, advisor=_expert(ADVISOR, seat, settings, {}))
-    members = [_expert(id, each, settings, credentials) for id, each in seats_of(agent).items()]
+        as_agent = ThreadAgent(id=ADVISOR, version=1, name=ADVISOR, model=model)
+        root = replace(root, advisor=_expert(ADVISOR, as_agent, settings, {}))
+    agents = members_by_expert_id(agent)
+    members = [_expert(id, each, settings, credentials) for id, each in agents.items()]
     if inline := inline_agent(agent):
         members.append(_expert(INLINE, inline, settings, credentials))
     if self_hosted:
@@ -81,8 +82,8 @@ def inline_agent(agent: SessionAgent) -> InlineAgent | None:
     )
 
 
-def seats_of(agent: SessionAgent) -> dict[str, ThreadAgent]:
-    """Each member by its expert id, which a model reads: its name, if that tells it apart."""
+def members_by_expert_id(agent: SessionAgent) -> dict[str, ThreadAgent]:
+    """A model reads that id, so it is the member's name if that tells it apart."""
     members = members_of(agent.multiagent)
     taken = [agent.id, INLINE] if has_inline_agents(agent.multiagent) else [agent.id]
     uses = Counter([*taken, ADVISOR, GRADER, *(member.name for member in members)])
@@ -191,9 +192,10 @@ def _mcp_server(toolset: MCPToolset, url: str, credential: str | None) -> MCPSer
 def agent_of(definition: Expert | Team, settings: Settings) -> SessionAgent:
     """As much of the operator's expert as the API has words for. It is shown, and never run."""
     roster = compile_team(definition)
-    seats = roster.members
-    listed = {id for seat in (roster.root, *seats.values()) for id in seat.role.directory}
-    members: list[Any] = [_shown(id, seats[id].expert, settings) for id in seats if id in listed]
+    listed = {id for each in (roster.root, *roster.members.values()) for id in each.role.directory}
+    members: list[Any] = [
+        _shown(id, each.expert, settings) for id, each in roster.members.items() if id in listed
+    ]
     if advisor := roster.root.expert.advisor:
         model = _shown(advisor.id, advisor, settings).model.id
         members.append(Advisor.model_construct(type="advisor", model=model))

@@ -46,7 +46,7 @@ def encode(
                 waking[:0] = statuses
             else:
                 rest += statuses
-        for each in _encoded(event, root_id):
+        for each in (*_of_thread(event, root_id), *_of_session(event), *_spans(event)):
             each = _for_workers(each, event, worker_tools)
             first = each.type.startswith(("user.", "system.")) or isinstance(event, e.Inherited)
             (sent if first else rest).append(each)
@@ -77,7 +77,7 @@ def step_id(event: e.Streamed | e.Replied | e.RequestBegan | e.RequestEnded, wha
     return f"sevt_{event.run_id}_{event.step}_{what}"
 
 
-def _encoded(event: e.Event, root_id: str) -> Iterator[Encoded]:
+def _of_thread(event: e.Event, root_id: str) -> Iterator[Encoded]:
     thread_id, here = event.thread_id, e.Peer(event.run_id, event.thread_id, event.expert_id)
     match event:
         case e.Prompted(outcome=OutcomeDefined() as outcome):
@@ -125,8 +125,6 @@ def _encoded(event: e.Event, root_id: str) -> Iterator[Encoded]:
                 )
         case e.RunFinished(purpose="grader"):
             pass
-        case e.EvaluationBegan() | e.EvaluationAdvanced() | e.EvaluationEnded():
-            yield _evaluation(event)
         case e.RunFinished(status=Status.SUCCEEDED, parent=e.Peer() as parent):
             yield from _handed(event, here, parent, (Text(event.answer),), root_id)
         case e.ConnectionFailed():
@@ -134,6 +132,10 @@ def _encoded(event: e.Event, root_id: str) -> Iterator[Encoded]:
             yield _error(event, Failure("mcp_failed", event.message), "retrying", **named)
         case e.Compacted():
             yield _at(event, "agent.thread_context_compacted")
+
+
+def _of_session(event: e.Event) -> Iterator[Encoded]:
+    match event:
         case e.BudgetChanged():
             yield _at(event, "session.updated", budget=shown_budget(event.budget))
         case e.Relabelled():
@@ -141,21 +143,27 @@ def _encoded(event: e.Event, root_id: str) -> Iterator[Encoded]:
             if changed := {k: v for k, v in labels.items() if k not in event.unchanged}:
                 yield _at(event, "session.updated", **changed)
         case e.Deleted():
-            yield Encoded("sevt_deleted", "session.deleted", thread_id)
+            yield Encoded("sevt_deleted", "session.deleted", event.thread_id)
         case e.Redefined():
             yield _at(event, "session.updated", agent=msgspec.json.decode(event.definition_json))
         case e.UsageTotalled():
             usage = shown_usage(event.usage, event.active_seconds)
             yield _at(event, "session.usage", usage=usage, budget=shown_budget(event.budget))
+
+
+def _spans(event: e.Event) -> Iterator[Encoded]:
+    match event:
+        case e.EvaluationBegan() | e.EvaluationAdvanced() | e.EvaluationEnded():
+            yield _evaluation(event)
         case e.RequestBegan():
-            yield Encoded(step_id(event, "start"), "span.model_request_start", thread_id)
+            yield Encoded(step_id(event, "start"), "span.model_request_start", event.thread_id)
         case e.RequestEnded():
             fields = {
                 "model_request_start_id": step_id(event, "start"),
                 "is_error": event.failed,
                 "model_usage": token_counts(event.usage),
             }
-            yield Encoded(step_id(event, "end"), "span.model_request_end", thread_id, fields)
+            yield Encoded(step_id(event, "end"), "span.model_request_end", event.thread_id, fields)
 
 
 def _at(event: e.Event, type: str, /, *, shared: object = False, **fields: object) -> Encoded:

@@ -16,7 +16,7 @@ from retinue.protocols.managed.memory.models import (
     View,
     author_of,
     page_size,
-    show_memory,
+    shown_memory,
 )
 from retinue.server.auth import keyed_router
 from retinue.server.context import Caller
@@ -60,7 +60,7 @@ async def create_memory(
     call: Caller, memory_store_id: str, body: NewMemory, view: View = "basic"
 ) -> Memory:
     entries = await call.catalog.memories.entries(memory_store_id)
-    show = partial(show_memory, view=view)
+    show = partial(shown_memory, view=view)
     author, also = author_of(call.key.id), call.also(show)
     try:
         return show(await entries.create(body.path, body.content, author=author, also=also))
@@ -87,7 +87,7 @@ async def list_memories(
         path_prefix, shallow=depth == 1, content=full, cursor=page, limit=size
     )
     data = [
-        MemoryPrefix(path=item) if isinstance(item, str) else show_memory(item, view)
+        MemoryPrefix(path=item) if isinstance(item, str) else shown_memory(item, view)
         for item in found.items
     ]
     return Page(data=data, next_page=found.next)
@@ -98,7 +98,7 @@ async def get_memory(
     call: Caller, memory_store_id: str, memory_id: str, view: View = "full"
 ) -> Memory:
     entries = await call.catalog.memories.entries(memory_store_id)
-    return show_memory(await entries.get(memory_id), view)
+    return shown_memory(await entries.get(memory_id), view)
 
 
 @router.post("/{memory_id}")
@@ -107,7 +107,7 @@ async def update_memory(
 ) -> Memory:
     """An update that changes nothing adds no version."""
     entries = await call.catalog.memories.entries(memory_store_id)
-    show = partial(show_memory, view=view)
+    show = partial(shown_memory, view=view)
 
     async def update(read: MemoryEntry) -> MemoryEntry:
         if body.path in (None, read.path) and body.content in (None, read.content):

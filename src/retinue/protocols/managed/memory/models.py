@@ -74,7 +74,7 @@ def page_size(limit: int, view: View) -> int:
     return min(limit, FULL_PAGE) if view == "full" else limit
 
 
-def show_memory(entry: MemoryEntry, view: View) -> Memory:
+def shown_memory(entry: MemoryEntry, view: View) -> Memory:
     """For the latest version of an entry, which is neither deleted nor redacted."""
     return Memory(
         id=entry.id,
@@ -89,7 +89,7 @@ def show_memory(entry: MemoryEntry, view: View) -> Memory:
     )
 
 
-def show_version(entry: MemoryEntry, view: View = "basic") -> MemoryVersion:
+def shown_version(entry: MemoryEntry, view: View = "basic") -> MemoryVersion:
     return MemoryVersion(
         id=entry.version_id,
         memory_id=entry.id,

@@ -6,7 +6,7 @@ from retinue.protocols.managed.memory.models import (
     View,
     author_of,
     page_size,
-    show_version,
+    shown_version,
 )
 from retinue.server.auth import keyed_router
 from retinue.server.context import Caller
@@ -42,7 +42,7 @@ async def list_memory_versions(
         cursor=page or None,
         limit=page_size(limit, view),
     )
-    return page_of(found, lambda entry: show_version(entry, view))
+    return page_of(found, lambda entry: shown_version(entry, view))
 
 
 @router.get("/{memory_version_id}")
@@ -50,7 +50,7 @@ async def get_memory_version(
     call: Caller, memory_store_id: str, memory_version_id: str, view: View = "full"
 ) -> MemoryVersion:
     entries = await call.catalog.memories.entries(memory_store_id)
-    return show_version(await entries.version(memory_version_id), view)
+    return shown_version(await entries.version(memory_version_id), view)
 
 
 @router.post("/{memory_version_id}/redact")
@@ -59,5 +59,5 @@ async def redact_memory_version(
 ) -> MemoryVersion:
     """Erases the content and the path of a past version."""
     entries = await call.catalog.memories.entries(memory_store_id)
-    by, also = author_of(call.key.id), call.also(show_version)
-    return show_version(await entries.redact(memory_version_id, by=by, also=also))
+    by, also = author_of(call.key.id), call.also(shown_version)
+    return shown_version(await entries.redact(memory_version_id, by=by, also=also))

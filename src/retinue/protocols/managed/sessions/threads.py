@@ -14,7 +14,13 @@ from retinue.protocols.managed.sessions.models import agent_in
 from retinue.protocols.managed.sessions.status import Phase, phase_now
 from retinue.protocols.managed.spending import Spent, shown_usage
 from retinue.server.agents.models import Advisor, InlineAgent, ThreadAgent, advisor_of
-from retinue.server.agents.translation import ADVISOR, INLINE, inline_agent, seats_of, unknown_agent
+from retinue.server.agents.translation import (
+    ADVISOR,
+    INLINE,
+    inline_agent,
+    members_by_expert_id,
+    unknown_agent,
+)
 from retinue.server.auth import keyed_router
 from retinue.server.context import Call, Caller
 from retinue.server.paging import LongLimit, Page, position
@@ -94,7 +100,7 @@ async def _agents(call: Call, session: SessionService) -> Agents:
     """Each member by its expert id, the root's agent under None, and its advisor."""
     agent = agent_in(call.server, session.binding, await call.details(session))
     others: Agents = {ADVISOR: advisor_of(agent.multiagent), INLINE: inline_agent(agent)}
-    return dict([(None, agent), *others.items(), *seats_of(agent).items()])
+    return dict([(None, agent), *others.items(), *members_by_expert_id(agent).items()])
 
 
 async def _totals(session: SessionService, thread: f.Thread) -> ThreadTotals:
@@ -112,18 +118,13 @@ def _status(session: SessionService, thread: f.Thread, now: float) -> Phase:
 
 
 def _show(
-    session: SessionService,
-    thread: f.Thread,
-    agents: Agents,
-    totals: ThreadTotals,
+    session: SessionService, thread: f.Thread, agents: Agents, totals: ThreadTotals
 ) -> SessionThread:
-    seat = ADVISOR if thread.purpose == "advisor" else thread.expert_id
-    agent = agents.get(seat if thread.owners else None)
+    expert_id = ADVISOR if thread.purpose == "advisor" else thread.expert_id
+    agent = agents.get(expert_id if thread.owners else None)
     archived, now = totals.archived_at, time.time()
-    status, active = (
-        "terminated" if archived else _status(session, thread, now),
-        totals.active_for(now),
-    )
+    status = "terminated" if archived else _status(session, thread, now)
+    active = totals.active_for(now)
     duration = (totals.updated_at if status == "terminated" else now) - totals.created_at
     return SessionThread(
         id=thread.id,

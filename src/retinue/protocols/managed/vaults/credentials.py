@@ -8,7 +8,7 @@ from retinue.catalog.oauth import Renewal, SignIn, amended, sign_in_of, with_new
 from retinue.catalog.vaults import Variable, variable_of
 from retinue.core.errors import InvalidInput
 from retinue.protocols.managed.vaults import models as m
-from retinue.protocols.managed.vaults.models import show_credential
+from retinue.protocols.managed.vaults.models import shown_credential
 from retinue.protocols.managed.vaults.validation import validate
 from retinue.protocols.managed.vaults.variables import changed, new_variable
 from retinue.server.auth import keyed_router
@@ -23,7 +23,7 @@ router = keyed_router("/v1/vaults/{vault_id}/credentials", "vaults")
 @router.post("")
 async def create_credential(call: Caller, vault_id: str, body: m.NewCredential) -> m.Credential:
     vaults, auth = call.catalog.vaults, body.auth
-    receipt = announced(call, "vault_credential.created", show_credential)
+    receipt = announced(call, "vault_credential.created", shown_credential)
     oauth = auth if isinstance(auth, m.NewOAuth) else None
     renewal = _renewal(oauth.refresh) if oauth and oauth.refresh else None
     secrets = _secrets(auth)
@@ -46,7 +46,7 @@ async def create_credential(call: Caller, vault_id: str, body: m.NewCredential) 
         ),
         also=lambda new: [vaults.records.unarchived(vault_id), *receipt(new)],
     )
-    return show_credential(credential)
+    return shown_credential(credential)
 
 
 @router.get("")
@@ -61,12 +61,12 @@ async def list_credentials(
     found = await call.catalog.credentials.records.page(
         parent=vault.id, archived=include_archived, cursor=page or None, limit=limit
     )
-    return page_of(found, show_credential)
+    return page_of(found, shown_credential)
 
 
 @router.get("/{credential_id}")
 async def get_credential(call: Caller, vault_id: str, credential_id: str) -> m.Credential:
-    return show_credential(await _find(call, vault_id, credential_id))
+    return shown_credential(await _find(call, vault_id, credential_id))
 
 
 @router.post("/{credential_id}")
@@ -83,17 +83,17 @@ async def update_credential(
         metadata = patched(old.metadata, body.metadata)
         return replace(new, name=body.display_name or old.name, metadata=metadata)
 
-    credentials, also = call.catalog.credentials, call.also(show_credential)
-    return show_credential(await credentials.change(credential_id, secrets, edit=edit, also=also))
+    credentials, also = call.catalog.credentials, call.also(shown_credential)
+    return shown_credential(await credentials.change(credential_id, secrets, edit=edit, also=also))
 
 
 @router.post("/{credential_id}/archive")
 async def archive_credential(call: Caller, vault_id: str, credential_id: str) -> m.Credential:
     """Erases its secrets, and frees its URL for another credential."""
-    also = announced(call, "vault_credential.archived", show_credential)
+    also = announced(call, "vault_credential.archived", shown_credential)
     if (found := await _find(call, vault_id, credential_id)).archived_at is None:
         found = await call.catalog.credentials.revoke(found.id, also=also)
-    return show_credential(found)
+    return shown_credential(found)
 
 
 @router.post("/{credential_id}/mcp_oauth_validate")
@@ -112,10 +112,8 @@ async def delete_credential(call: Caller, vault_id: str, credential_id: str) -> 
 
 
 async def _find(call: Call, vault_id: str, id: str) -> stored.Credential:
-    vault, records = (
-        await call.catalog.vaults.records.get(vault_id),
-        call.catalog.credentials.records,
-    )
+    vault = await call.catalog.vaults.records.get(vault_id)
+    records = call.catalog.credentials.records
     if (credential := await records.get(id)).parent != vault.id:
         raise records.not_found(id)
     return credential

@@ -178,7 +178,7 @@ class Validation(Wire):
     validated_at: datetime
 
 
-def show_credential(credential: stored.Credential) -> Credential:
+def shown_credential(credential: stored.Credential) -> Credential:
     return Credential(
         id=credential.id,
         vault_id=credential.parent,

@@ -26,7 +26,7 @@ class CaseFailed(Exception):
     """A case has no answer to score."""
 
 
-async def play(session: Session[Any], inputs: Inputs, timeout: float | None) -> Any:
+async def take_turns(session: Session[Any], inputs: Inputs, timeout: float | None) -> Any:
     """The last turn's answer. A turn that has ended is only read."""
     answer = None
     for number, prompt in enumerate(inputs.prompt, 1):

@@ -22,14 +22,14 @@ from retinue.core import facts as f
 from retinue.core.output import OutputItem, RunItem, TicketItem
 
 
-async def perform(act: str, database: str, session_id: str, folder: str, model: str) -> Exit:
+async def run_half(half: str, database: str, session_id: str, folder: str, model: str) -> Exit:
     console = display.terminal()
-    doing = "takes the prompt" if act == "begin" else "opens the same database, and goes on"
+    doing = "takes the prompt" if half == "begin" else "opens the same database, and goes on"
     display.say(console, f"\nProcess {os.getpid()} {doing}.", "bold cyan")
     team = survey_team(Path.cwd(), Path(folder), model or None, paced=console.is_terminal)
     await require_models(Loaded([team]))
     async with App(database, on_restart="continue") as app:
-        return await (_begin if act == "begin" else _finish)(app, team, session_id, console)
+        return await (_begin if half == "begin" else _finish)(app, team, session_id, console)
 
 
 async def _begin(app: App, team: Team, session_id: str, console: Console) -> Exit:
@@ -106,7 +106,7 @@ def _audit(before: list[f.Fact], whole: list[f.Fact]) -> str:
 if __name__ == "__main__":
     guard_stdout()
     try:
-        execute(perform(*sys.argv[1:]))
+        execute(run_half(*sys.argv[1:]))
     except typer.Exit as ending:
         sys.exit(ending.exit_code)
     except KeyboardInterrupt:

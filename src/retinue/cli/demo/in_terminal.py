@@ -11,16 +11,18 @@ from retinue.cli.setup.opening import command
 from retinue.cli.ui import display
 
 
-def present(model: str | None, database: str | None) -> int:
+def show(model: str | None, database: str | None) -> int:
     console = display.terminal()
     folder = Path(mkdtemp(prefix="retinue-demo-"))
     database = database or str(folder / "demo.db")
     session_id = f"demo-{secrets.token_hex(3)}"
 
-    def perform(act: str) -> tuple[int, int]:
-        arguments = [act, database, session_id, str(folder), model or ""]
+    def run_half(half: str) -> tuple[int, int]:
+        arguments = [half, database, session_id, str(folder), model or ""]
         # -P keeps the modules of the folder under survey from being imported.
-        with subprocess.Popen([sys.executable, "-Pm", f"{__package__}.acts", *arguments]) as child:
+        with subprocess.Popen(
+            [sys.executable, "-Pm", f"{__package__}.processes", *arguments]
+        ) as child:
             before = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the child.
             child.wait()
             signal.signal(signal.SIGINT, before)
@@ -35,10 +37,10 @@ def present(model: str | None, database: str | None) -> int:
         display.say(console, "The model's replies are scripted; --model puts a real one in.")
         display.say(console, "The tools, the database and the crash are real.")
 
-    pid, code = perform("begin")
+    pid, code = run_half("begin")
     if code == -signal.SIGKILL:
         display.say(console, f"\nProcess {pid} was killed with SIGKILL, in mid-turn.", "bold red")
-        _, code = perform("finish")
+        _, code = run_half("finish")
     if code == 0:
         display.say(console, "\nEvery thread is in the database:")
         display.say(
