@@ -131,3 +131,21 @@ async def test_of_two_dreams_that_race_for_a_store_one_is_told_to_try_again(data
         assert (won.status_code, lost.status_code) == (200, 409)
         assert lost.headers["x-should-retry"] == "true"
         assert len(await listed(web, "sessions")) == 2
+
+
+@pytest.mark.sqlite
+async def test_a_session_that_is_deleted_while_it_is_being_listed_is_left_out(
+    database, monkeypatch
+):
+    list_sessions = Tenancy.list_sessions
+
+    async def then_delete(tenancy, *arguments):
+        found = await list_sessions(tenancy, *arguments)
+        await tenancy.delete(gone)
+        return found
+
+    async with serving(database) as (_, _, web):
+        agent = await made(web, "agents", name="Helper", model=MODEL)
+        gone, kept = [await made(web, "sessions", agent=agent) for _ in range(2)]
+        monkeypatch.setattr(Tenancy, "list_sessions", then_delete)
+        assert [each["id"] for each in await listed(web, "retinue/sessions")] == [kept]

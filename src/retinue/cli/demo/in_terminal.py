@@ -20,9 +20,8 @@ def show(model: str | None, database: str | None) -> int:
     def run_half(half: str) -> tuple[int, int]:
         arguments = [half, database, session_id, str(folder), model or ""]
         # -P keeps the modules of the folder under survey from being imported.
-        with subprocess.Popen(
-            [sys.executable, "-Pm", f"{__package__}.processes", *arguments]
-        ) as child:
+        python = [sys.executable, "-Pm", f"{__package__}.processes"]
+        with subprocess.Popen([*python, *arguments]) as child:
             before = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the child.
             child.wait()
             signal.signal(signal.SIGINT, before)

@@ -36,9 +36,8 @@ def _part(block: object, room: int) -> Part:
         case s.EmbeddedResourceContentBlock(resource=s.TextResourceContents() as file):
             return _file(storable(file.text).encode(), "text/plain", file.uri)
         case s.EmbeddedResourceContentBlock(resource=s.BlobResourceContents() as file):
-            return _file(
-                from_base64(file.blob, "A resource in the prompt"), file.mime_type, file.uri
-            )
+            data = from_base64(file.blob, "A resource in the prompt")
+            return _file(data, file.mime_type, file.uri)
         case s.ResourceContentBlock():
             return _linked(block, room) or Text(storable(f"[{block.name}]({block.uri})"))
     raise InvalidInput("A prompt may hold text, images and resources, but no audio.")

@@ -1,11 +1,13 @@
 """Sessions as the library sees them, their manifests, and branches."""
 
+from contextlib import suppress
 from typing import Any
 
 from fastapi import Response
 from msgspec import structs
 
 from retinue.core.commands import UpdateSession
+from retinue.core.errors import SessionNotFound
 from retinue.core.status import SessionPhase
 from retinue.protocols.native.turns import usage_fields
 from retinue.server.auth import keyed_router
@@ -41,7 +43,10 @@ async def list_session_summaries(
 ) -> Response:
     """Newest first. Unlike `/v1/sessions`, it tells `awaiting` from `idle`."""
     found = await call.tenancy.list_sessions(status, None, page or None, limit)
-    data = [_summary(await call.directory.get(info.id)) for info in found]
+    data = []
+    for info in found:
+        with suppress(SessionNotFound):  # It has just been deleted.
+            data.append(_summary(await call.directory.get(info.id)))
     return respond({"data": data, "next_page": found.next_cursor})
 
 
