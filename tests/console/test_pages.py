@@ -25,6 +25,9 @@ from retinue.server.settings import Settings
 from retinue.service import indexing
 from retinue.testing import ScriptedModel
 from retinue.views.fold import Fold
+from tests.server.flows import TOOLSET, message
+from tests.support.provider import Call
+from tests.support.server import MODEL
 from tests.support.tenants import as_tenant
 
 parrot = Expert("parrot", model=ScriptedModel(lambda request: f"On {request.prompt}"))
@@ -255,3 +258,25 @@ def test_a_providers_search_in_a_reply_is_one_call_with_its_result():
     [run] = conversation.take()
     _, call = run.entries.values()
     assert (call.result.text, call.result.outcome, call.result_index) == ("No", "error", 1)
+
+
+async def test_the_inbox_neither_lists_nor_counts_a_workers_call(provider, app, web):
+    async def made(path, **fields):
+        response = await web.post(f"/v1/{path}", json=fields, headers=web.token)
+        return response.raise_for_status().json()["id"]
+
+    ask = {
+        "type": "custom",
+        "name": "ask",
+        "description": "Ask.",
+        "input_schema": {"type": "object"},
+    }
+    agent = await made("agents", name="Ops", model=MODEL, tools=[TOOLSET, ask])
+    place = await made("environments", name="Ours", config={"type": "self_hosted"})
+    provider.script([Call("bash", {"command": "ls"}), Call("ask", {})])
+    id = await made("sessions", agent=agent, environment_id=place, initial_events=[message("Go")])
+    [turn] = await (await app.get_session(id)).list_turns()
+    assert await turn.settled() == "awaiting" and len(await app.list_tickets()) == 2
+    html = (await web.get("/console/inbox")).text
+    assert re.findall(r'aria-label="Ops calls (\w+)"', html) == ["ask"]
+    assert re.findall(r'id="inbox-count"[^>]*>(\d*)<', html) == ["1"]
