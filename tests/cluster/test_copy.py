@@ -45,6 +45,7 @@ async def test_everything_comes_across_and_work_goes_on(source, blank):
         awaiting = await app.create_session(PAYER)
         await (await awaiting.prompt("pay")).settled()
         await app.delete_session((await app.create_session(greeter(), session_id="gone")).id)
+        await wiring_of(app).store.db.scrub(0.0)  # It makes a table that PostgreSQL lacks.
         running = await app.create_session(labourer(gate))
         await running.prompt("go")
         await gate.reached()

@@ -11,11 +11,16 @@ CHAT = Expert("chat", model=ScriptedModel(lambda _: "ok"), context_window=1000)
 
 @pytest.mark.parametrize("seen_before", [False, True], ids=["cold", "far behind"])
 async def test_a_worker_reads_a_thread_from_its_last_summary_on(url, monkeypatch, seen_before):
-    read, decode = [], Facts.decode
+    read, decode, for_transcript = [], Facts.decode, Facts.for_transcript
 
     async def counted(self, session_id, row, *rest):
         read.append(row[0])
         return await decode(self, session_id, row, *rest)
+
+    async def counted_too(*arguments):
+        facts = await for_transcript(*arguments)
+        read.extend(fact.cursor for fact in facts)
+        return facts
 
     async with App(url) as worker:
         async with App(url) as other:
@@ -28,6 +33,7 @@ async def test_a_worker_reads_a_thread_from_its_last_summary_on(url, monkeypatch
         last = [event for event in events if event.type == "thread.summarised"][-1]
 
         monkeypatch.setattr(Facts, "decode", counted)
+        monkeypatch.setattr(Facts, "for_transcript", counted_too)
         resumed = await worker.resume_session(CHAT, session.id)
         assert await (await resumed.prompt("And?")).result() == "ok"
     assert min(read) == last.since + 1 > len(events) / 2

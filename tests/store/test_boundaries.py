@@ -20,7 +20,6 @@ WITHOUT_SESSION_CONTENT = {
     "sign_ins",
     "memory_versions",  # A memory store outlives the sessions that write to it.
     "deletions",
-    "scrubs",
     "model_ledgers",
 }
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from retinue.core.facts import Fact
 from retinue.store.facts import COLUMNS, SESSION_KEY
-from retinue.store.index import RunEntry
+from retinue.store.index import RUN_COLUMNS, RunEntry
 from retinue.store.store import Store
 from retinue.store.versions import READER
 
@@ -17,7 +17,7 @@ async def last_runs(
     It walks the facts backwards, so `runs` needs no index by position for every turn to write.
     """
     on_thread, thread = await store.facts.on_thread(session_id, thread_id)
-    sql = f"""SELECT runs.id, runs.thread, request_id, opened, ended FROM facts CROSS JOIN runs
+    sql = f"""SELECT {RUN_COLUMNS} FROM facts CROSS JOIN runs
         WHERE facts.session = {SESSION_KEY} {on_thread} AND position < ?
         AND runs.session = facts.session AND runs.id = run AND opened = position
         ORDER BY position DESC LIMIT ?"""

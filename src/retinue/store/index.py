@@ -29,7 +29,10 @@ _OPEN_TICKET = f"INSERT INTO tickets (session, id, opened) VALUES ({SESSION_KEY}
 _DROP_TICKET = f"DELETE FROM tickets WHERE {_ONE}"
 _CLOSE_TICKET = f"UPDATE tickets SET closed = ? WHERE {_ONE}"
 _UNLABEL = f"DELETE FROM labels WHERE session = {SESSION_KEY}"
-_RUNS = f"SELECT id, thread, request_id, opened, ended FROM runs WHERE session = {SESSION_KEY}"
+RUN_COLUMNS = """runs.id,
+    coalesce(nullif(runs.thread, ''), (SELECT root FROM sessions WHERE key = runs.session)),
+    request_id, opened, ended"""
+_RUNS = f"SELECT {RUN_COLUMNS} FROM runs WHERE session = {SESSION_KEY}"
 _STEER = "steer"
 _REQUEST = f"""SELECT opened FROM runs WHERE session = {SESSION_KEY} AND request_id = ? UNION ALL
     SELECT position FROM client_ids
@@ -57,7 +60,8 @@ def entries(session_id: str, fact: Fact) -> list[Statement]:
             body = msgspec.msgpack.encode(thread)
             return [Statement(_OPEN_THREAD, (session_id, thread.id, fact.cursor, body))]
         case f.RunQueued():
-            run = (session_id, fact.run_id, fact.thread_id, fact.request_id, fact.cursor)
+            thread_id = fact.thread_id if fact.parent_id else ""  # the root thread, as in `facts`
+            run = (session_id, fact.run_id, thread_id, fact.request_id, fact.cursor)
             if fact.parent_id is None:
                 return [Statement(_OPEN_RUN, run)]
             task = (task_summary(text_of(fact.content)).encode(), session_id, fact.thread_id)

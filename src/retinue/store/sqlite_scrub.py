@@ -19,6 +19,7 @@ LONGEST_PAUSE = 86400.0
 ATTEMPTS = 20  # at emptying the log
 ATTEMPT_PAUSE = 0.01
 
+_LAST = "CREATE TABLE IF NOT EXISTS scrubs (at REAL NOT NULL)"  # when the file was last rewritten
 _CLAIM = "INSERT INTO scrubs SELECT ? WHERE NOT EXISTS (SELECT 1 FROM scrubs WHERE abs(at - ?) < ?)"
 
 Checkpoint = Callable[[sqlite3.Connection], None]
@@ -29,6 +30,7 @@ def scrub(db: sqlite3.Connection, log: Path, checkpoint: Checkpoint, now: float)
     if not _empty_log(db, log, checkpoint):
         return False  # A rewrite would only add a copy of the whole file to it.
     pause = min((size_of(db) - SMALL_FILE) * PAUSE_PER_BYTE, LONGEST_PAUSE)
+    db.execute(_LAST)
     if not (claim := db.execute(_CLAIM, (now, now, pause))).rowcount:
         return False
     db.execute("DELETE FROM scrubs WHERE rowid < ?", (claim.lastrowid,))

@@ -19,7 +19,7 @@ from retinue.threads import to_thread
 PAGE = 200
 COPY_TIMEOUT = 7 * 86400
 
-_TABLES = """SELECT name FROM sqlite_master WHERE type = 'table'
+_TABLES = """SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'scrubs'
     AND name NOT LIKE 'sqlite_%' AND name NOT LIKE 'derived_%' ORDER BY rowid"""
 _IDENTITIES = """SELECT table_name, column_name FROM information_schema.columns
     WHERE table_schema = current_schema() AND is_identity = 'YES' AND table_name = ANY($1)"""

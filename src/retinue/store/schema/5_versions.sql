@@ -27,9 +27,6 @@ CREATE TABLE deletions (
     erased INTEGER NOT NULL
 ) WITHOUT ROWID;
 
--- When the file was last rewritten: one row at most.
-CREATE TABLE scrubs (at REAL NOT NULL);
-
 -- What all processes have used of each provider's limits, and the runs that wait for their turn.
 CREATE TABLE model_ledgers (
     provider TEXT PRIMARY KEY,
@@ -142,6 +139,15 @@ CREATE TABLE manifests (
 ) WITHOUT ROWID;
 INSERT INTO manifests SELECT * FROM manifests_4;
 DROP TABLE manifests_4;
+
+ALTER TABLE session_details RENAME TO session_details_4;
+CREATE TABLE session_details (
+    id TEXT PRIMARY KEY,
+    revision INTEGER NOT NULL,
+    body BLOB NOT NULL
+) WITHOUT ROWID;
+INSERT INTO session_details SELECT * FROM session_details_4;
+DROP TABLE session_details_4;
 
 -- As in the binding. A session's first fact has the same time.
 ALTER TABLE sessions ADD COLUMN created_at REAL;
