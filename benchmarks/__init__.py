@@ -1,1 +1,1 @@
-"""Measurements of speed and size. docs/performance.md has the figures and the method."""
+"""Measurements of speed and size. docs/explanation/performance.md has the figures and method."""

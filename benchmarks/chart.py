@@ -1,4 +1,4 @@
-"""The main figures as bars. The file's suffix chooses its format."""
+"""The main figures, in OpenAI's format, as bars. The file's suffix chooses its format."""
 
 from pathlib import Path
 
@@ -7,12 +7,12 @@ from matplotlib.figure import Figure
 
 from benchmarks.contenders import CONTENDERS
 from benchmarks.report import rounded
-from benchmarks.targets import CROWD, FRESH, Figures
+from benchmarks.targets import API_CROWD, API_TURN, Figures
 
 PANELS = {
-    CROWD: "100 sessions at once\nturns a second, more is better",
-    FRESH: "A turn in a fresh session\nms, less is better",
-    "Turns 281 to 300, ms": "A turn after 280 others\nms, less is better",
+    API_CROWD.format("OpenAI"): "100 sessions at once\nturns a second, more is better",
+    API_TURN.format("OpenAI", 4): "A turn at 4 messages\nms, less is better",
+    API_TURN.format("OpenAI", 4000): "A turn at 4,000 messages\nms, less is better",
 }
 OURS, DURABLE, IN_MEMORY = "#2457c5", "#8b94a3", "#d0d5dd"
 STYLE = {"font.size": 10, "svg.hashsalt": "retinue", "text.color": "#1f2430"}

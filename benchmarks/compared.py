@@ -98,22 +98,32 @@ def time_python(*arguments, times):
 async def startup(contender, folder, times=3):
     """What a contender puts off until it is used shows in the second figure."""
     building = f"def f(key: str) -> str: ...\n{contender.startup}"
-    answering = f"""
+    return {
+        "Import and build an agent, s": time_python("-c", building, times=times),
+        "A process that runs one turn, s": _one_turn(contender, folder, "Script()", times),
+    }
+
+
+async def startup_over_http(contender, folder, times=3):
+    async with provider.serving():
+        seconds = _one_turn(contender, folder, "'openai'", times)
+    return {"The same in OpenAI's format, s": seconds}
+
+
+def _one_turn(contender, folder, model, times):
+    program = f"""
 import asyncio, pathlib, tempfile
 from benchmarks.contenders import Contender
 from benchmarks.script import Script, exchange
 
 async def main(folder):
-    async with {contender!r}.open(pathlib.Path(folder), Script()) as start:
+    async with {contender!r}.open(pathlib.Path(folder), {model}) as start:
         await (await start("a", 0))(exchange("a", 0).prompt)
 
 with tempfile.TemporaryDirectory(dir={str(folder)!r}) as folder:
     asyncio.run(main(folder))
 """
-    return {
-        "Import and build an agent, s": time_python("-c", building, times=times),
-        "A process that runs one turn, s": time_python("-c", answering, times=times),
-    }
+    return time_python("-c", program, times=times)
 
 
 async def crowd_over_http(api, contender, folder, sessions=100, turns=5):
@@ -141,12 +151,13 @@ async def over_http(api, contender, folder, sizes=(4, 400, 4000), turns=5):
 
 
 WORKLOADS = {
+    "openai-crowd": partial(crowd_over_http, "openai"),
+    "anthropic-crowd": partial(crowd_over_http, "anthropic"),
+    "openai": partial(over_http, "openai"),
+    "anthropic": partial(over_http, "anthropic"),
     "crowd": crowd,
     "fresh": fresh,
     "long": long,
     "startup": startup,
-    "openai": partial(over_http, "openai"),
-    "anthropic": partial(over_http, "anthropic"),
-    "openai-crowd": partial(crowd_over_http, "openai"),
-    "anthropic-crowd": partial(crowd_over_http, "anthropic"),
+    "openai-startup": startup_over_http,
 }

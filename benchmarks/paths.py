@@ -1,5 +1,7 @@
-"""What Retinue's ways to a model cost: as a history grows, and for each streamed chunk."""
+"""What Retinue's ways to a model cost: with another's model or loop, by history, and by chunk."""
 
+import asyncio
+import gc
 import json
 from statistics import median
 from time import process_time
@@ -9,7 +11,7 @@ from pydantic_ai.models import infer_model
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 from benchmarks import provider
-from benchmarks.compared import converse, turns_a_second
+from benchmarks.compared import converse, crowd_over_http, turns_a_second
 from benchmarks.contenders import MODELS, TITLES
 from benchmarks.script import Script
 
@@ -34,6 +36,20 @@ async def function(contender, folder, sessions=100, turns=5):
         rate = await turns_a_second(start, sessions, turns)
     script.verify()
     return {"Turns a second with `FunctionModel`, 100 sessions at once": rate}
+
+
+async def tuned(contender, folder, **sizes):
+    """As `openai-crowd`, in a program that has set its own event loop and collector."""
+    import uvloop
+
+    before = gc.get_threshold()
+    gc.set_threshold(50_000)
+    try:
+        measuring = crowd_over_http("openai", contender, folder, **sizes)
+        [rate] = (await asyncio.to_thread(uvloop.run, measuring)).values()
+    finally:
+        gc.set_threshold(*before)
+    return {"OpenAI format, turns a second, on `uvloop` with a collector threshold of 50,000": rate}
 
 
 async def _cpu_of_a_turn(start, name, past, turns):
@@ -71,10 +87,10 @@ async def chunk(contender, folder, turns=15):
         return infer_model(f"{api}:{MODELS[api]}")
 
     figures = {}
-    for api, title in TITLES.items():
-        figures[f"CPU for a streamed chunk, {title}, µs"] = await cost(api, str)
-        figures[f"The same through pydantic-ai, {title}, µs"] = await cost(api, own)
+    for api in TITLES:
+        figures[f"CPU for a streamed chunk, {TITLES[api]}, µs"] = await cost(api, str)
+        figures[f"The same through pydantic-ai, {TITLES[api]}, µs"] = await cost(api, own)
     return figures
 
 
-WORKLOADS = {work.__name__: work for work in (function, growth, chunk)}
+WORKLOADS = {work.__name__: work for work in (function, tuned, growth, chunk)}

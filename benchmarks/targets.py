@@ -4,13 +4,18 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from benchmarks.contenders import CONTENDERS
+from benchmarks.contenders import CONTENDERS, TITLES, Api
 
 Figures = dict[str, dict[str, float]]
 """By the figure's name, and then by contender."""
 
 CROWD = "Turns a second, 100 sessions at once"
 FRESH = "A turn in a fresh session, ms"
+API_CROWD = "{} format, 100 sessions at once, turns a second"
+API_TURN = "{} format, {:,} messages, ms"
+FUNCTION = "Turns a second with `FunctionModel`, 100 sessions at once"
+ONE_TURN = "A process that runs one turn, s"
+GROWTH = "Chat Completions, a turn's CPU at {:,} messages, ms"
 BUILD = "Import and build an agent, s"
 COLD = "A prompt accepted on a cold session of {:,} turns, ms"
 CHILDREN = "A turn with {} children, ms"
@@ -28,6 +33,10 @@ def _best(best: Callable[..., float], name: str, peers: list[str] = DURABLE_PEER
     return lambda figures: best(figures[name][id] for id in peers)
 
 
+def _with(api: Api) -> list[str]:
+    return [id for id in DURABLE_PEERS if api in CONTENDERS[id].apis]
+
+
 def _ratio(above: Reading, below: Reading) -> Reading:
     return lambda figures: above(figures) / below(figures)
 
@@ -42,12 +51,41 @@ class Target(NamedTuple):
         return value >= self.bound if self.side == "at least" else value <= self.bound
 
 
+def _in_format(api: Api) -> Iterator[Target]:
+    title, peers = TITLES[api], _with(api)
+    crowd = API_CROWD.format(title)
+    what = f"{title} format, turns a second, against the best durable peer"
+    yield Target(what, "at least", 3, _ratio(_ours(crowd), _best(max, crowd, peers)))
+    for size, bound in (4, 0.7), (400, 0.4), (4000, 0.2):
+        what, turn = f"A turn there at {size:,} messages", API_TURN.format(title, size)
+        yield Target(what, "at most", bound, _ratio(_ours(turn), _best(min, turn, peers)))
+
+
+def _chunk(title: str) -> Target:
+    ours = _ours(f"CPU for a streamed chunk, {title}, µs")
+    theirs = _ours(f"The same through pydantic-ai, {title}, µs")
+    what = f"A streamed chunk, {title}, against pydantic-ai's path"
+    return Target(what, "at most", 1 / 3, _ratio(ours, theirs))
+
+
 TARGETS = [
+    *_in_format("openai"),
+    *_in_format("anthropic"),
     Target(
-        "Turns a second, against the best durable peer",
+        "A turn's CPU at 2,000 messages, against 20",
+        "at most",
+        3,
+        _ratio(_ours(GROWTH.format(2000)), _ours(GROWTH.format(20))),
+    ),
+    *map(_chunk, TITLES.values()),
+    Target(
+        "Turns a second with `ScriptedModel`, against the best durable peer",
         "at least",
-        5,
+        8,
         _ratio(_ours(CROWD), _best(max, CROWD)),
+    ),
+    Target(
+        "The same with `FunctionModel`", "at least", 8, _ratio(_ours(FUNCTION), _best(max, CROWD))
     ),
     Target(
         "Turns a second, against Pydantic AI in memory",
@@ -63,7 +101,7 @@ TARGETS = [
     ),
     Target("A turn, in durable one-row commits", "at most", 15),
     Target("The last 20 against the first 20", "at most", 2),
-    Target("Database after 300 turns, MB", "at most", 1),
+    Target("Database after 300 turns, MB", "at most", 0.985),
     Target(
         "Import and build an agent, against the best durable peer",
         "at most",
@@ -71,7 +109,13 @@ TARGETS = [
         _ratio(_ours(BUILD), _best(min, BUILD)),
     ),
     Target(
-        "`retinue --help`, against the same",
+        "A process that runs one turn, against the same",
+        "at most",
+        0.8,
+        _ratio(_ours(ONE_TURN), _best(min, ONE_TURN)),
+    ),
+    Target(
+        "`retinue --help`, against the best peer's import",
         "at most",
         1 / 3,
         _ratio(_ours("`retinue --help`, s"), _best(min, BUILD)),
@@ -82,6 +126,7 @@ TARGETS = [
         1.5,
         _ratio(_ours(COLD.format(3000)), _ours(COLD.format(30))),
     ),
+    Target("That turn's answer, ms", "at most", 110),
     Target("Memory for 10,000 sessions awaiting approval, MB", "at most", 50),
     Target("Idle CPU with 10,000, % of a core", "at most", 1),
     Target(

@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 from benchmarks.contenders import MODELS
 from benchmarks.script import INSTRUCTIONS, Script, exchanges, look_up
 from retinue import App, Expert, ToolCall
-from retinue.testing import ScriptedModel, call
 
 
 def _text_of(message):
@@ -14,6 +13,8 @@ def _text_of(message):
 
 
 def _scripted(script):
+    from retinue.testing import ScriptedModel, call  # A process on a provider has no use for it.
+
     def reply(request):
         turn, answering = script.read(request.messages, _text_of)
         return turn.answer if answering else call("look_up", key=turn.key)
