@@ -60,7 +60,8 @@ class App:
         on_restart: What becomes of a turn whose driver stops. Stored with each new session.
         drive: If false, it only commits and reads.
         drain_timeout: How many seconds started tools and streaming replies get when it closes.
-        heartbeat_timeout: On PostgreSQL, the seconds of silence after which a driver is replaced.
+        heartbeat_timeout: The seconds of silence after which another process takes this one's
+            work. On SQLite that is only its listeners' deliveries and its model requests' places.
         folder: On PostgreSQL, the folder that every process shares or, with `storage`, where this
             one keeps its cache. Default: `RETINUE_FOLDER`.
         storage: On PostgreSQL, where files and workspaces are kept, such as `s3://bucket/prefix`.

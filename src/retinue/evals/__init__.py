@@ -1,4 +1,4 @@
-"""Score an expert or a team on a dataset, with pydantic-evals. It needs `retinue[evals]`."""
+"""Score an expert or a team on a dataset, with pydantic-evals. It needs the `evals` extra."""
 
 from retinue.evals.dataset import read_dataset
 from retinue.evals.evaluators import ContainsExpected, DelegatedTo, MaxCost, OutputFileContains

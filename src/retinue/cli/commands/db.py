@@ -19,7 +19,7 @@ Storage = Annotated[str, typer.Argument(metavar="STORAGE", help="Such as s3://bu
 def copy(source: Source, target: Target) -> None:
     """Copy a SQLite database, whole, to PostgreSQL.
 
-    Its files go to the cluster's folder, RETINUE_FOLDER. The original is left in place.
+    Its files go to the cluster's shared folder, RETINUE_FOLDER. The original is left in place.
     """
     execute(_copy(source, target))
 

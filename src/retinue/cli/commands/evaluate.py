@@ -59,7 +59,7 @@ def evaluate(
     1 if a case fails or, given a baseline, if one has become worse, and with 2 on misuse.
     """
     if find_spec("pydantic_evals") is None:
-        complain("`retinue eval` needs the extra `evals`. Install Retinue as retinue[evals].")
+        complain("`retinue eval` needs the evals extra. In Retinue's clone: pip install '.[evals]'")
         raise typer.Exit(Exit.MISUSE)
     from retinue.cli.commands.evaluation import Plan, Reporting, run_eval
 

@@ -44,4 +44,4 @@ def init(
         raise typer.Exit(Exit.FAILED) from None
     enter = [] if folder.samefile(".") else [shlex.join(["cd", str(folder)])]
     typer.echo(plain("\n  ".join(["\nTry it, with no key:", *enter, *_NEXT])))
-    typer.echo("\nThe eval needs retinue[evals] installed, and the tests need pytest.")
+    typer.echo("\nThe eval needs Retinue's evals extra, and the tests need pytest.")
