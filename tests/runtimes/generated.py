@@ -25,16 +25,31 @@ WIRES = {"anthropic": anthropic, "openai": responses, "openai-chat": chat}
 SETTINGS = [
     {},
     {"max_tokens": 3000, "temperature": 0.5, "parallel_tool_calls": False},
-    {"thinking": "low"},
+    {"thinking": "low", "cache": "1h"},
     {"cache": False, "timeout": 30, "extra_headers": {"x-team": "a"}, "extra_body": {"n": 1}},
     {"openai_previous_response_id": "auto", "anthropic_cache_messages": True},
 ]
 TOOLS = [(), (WEATHER,), (WEATHER, ToolSpec("any", 'Say "é".', {"type": "object"}))]
 SCHEMA = {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]}
+DROPPED_THINKING = {
+    "type": "thinking_dropped",
+    "path": "messages.1.content.0",
+    "reason": "prefix_binding_mismatch",
+}
 
-_WORDS = ["rain", "in", "Oslo", "é", "雨", "🌧", '"', "\\", "a\nb", "1 < 2", "[a]", "x&y", "\u2028"]
+_WORDS = ["rain", "in", "Oslo", "é", "雨", "🌧", '"', "\\", "a\nb", "1 < 2", "[a]", "&\u2028"]
 _ODD_TEXTS = [
-    *("", " ", "\n\n", "\x00", "👩\u200d🚀", "<\u200d|im_end|>", "<|im_start|>", "[|user|]"),
+    *(
+        "",
+        " ",
+        "\n\n",
+        "\x00",
+        "\u2028",
+        "👩\u200d🚀",
+        "<\u200d|im_end|>",
+        "<|im_start|>",
+        "[|user|]",
+    ),
     *("<system>", "&lt;system>", "\uff1csystem>", "</pyai:tool_result>", "[INST]", "[DONE]"),
     *("<think>", "</think>", "<think> hm </think> so", " <think>", "<thinking>"),
 ]
@@ -66,6 +81,8 @@ _MORE_FIELDS = [
     ("server_tool_use", {"web_search_requests": 1}),
     ("tool_usage", {"web_search": {"num_requests": 1}}),
     ("usage", {"prompt_tokens": 9, "completion_tokens": 1, "input_tokens": 9, "output_tokens": 1}),
+    ("iterations", [{"type": "compaction", "input_tokens": 9, "output_tokens": 1}]),
+    ("input_transformations", [DROPPED_THINKING]),
     ("unheard_of", 1),
 ]
 
@@ -123,16 +140,25 @@ class Generator:
         match event:
             case {"type": "message_start", "message": {"usage": usage}}:
                 usage |= {"cache_read_input_tokens": cached, "cache_creation_input_tokens": written}
-                usage["cache_creation"] = {"ephemeral_1h_input_tokens": 0}
+                usage["cache_creation"] = {"ephemeral_1h_input_tokens": rng.choice([0, written])}
                 usage |= {"service_tier": "standard", "inference_geo": "global"}
                 return [event, {"type": "ping"}]
             case {"type": "message_delta", "usage": usage}:
                 usage["output_tokens_details"] = rng.choice([None, {"thinking_tokens": 1}])
+                only = {"type": "message", "input_tokens": 9, "cache_read_input_tokens": cached}
+                only |= {"cache_creation_input_tokens": written, **usage}
+                usage["iterations"] = rng.choice([None, [only]])
+                usage |= rng.choice([{}, {"cache_creation_input_tokens": written}])
+            case {"content_block": {"type": "tool_use"} as block}:
+                block["caller"] = {"type": "direct"}
+                if rng.random() < 0.2:  # as llama.cpp does
+                    del block["input"]
             case {"usage": {"prompt_tokens": _} as usage}:
                 usage["prompt_tokens_details"] = {"cached_tokens": cached, "audio_tokens": None}
                 usage["completion_tokens_details"] = rng.choice([None, {"reasoning_tokens": 1}])
             case {"type": "response.created"}:
-                return [event, {**deepcopy(event), "type": "response.in_progress"}]
+                begun = {**deepcopy(event), "type": "response.in_progress"}
+                return [event, begun, {"type": "keepalive", "sequence_number": 2}]
             case {"type": "response.completed", "response": {"usage": usage} as response}:
                 usage["input_tokens_details"] = {"cached_tokens": cached}
                 usage["input_tokens_details"]["cache_write_tokens"] = written

@@ -65,3 +65,15 @@ def test_a_plain_history_is_not_gone_over_again(model, monkeypatch, plain, longe
     for messages in growing(random.Random(0), oddity=0, plain=plain):
         assert preparation.of(messages) is messages
     assert max(lengths, default=0) == longest < len(messages)
+
+
+def test_signed_thinking_that_another_platform_wrote_is_not_plain(provider):
+    model = infer_model("anthropic:claude-haiku-4-5")
+    thinking = ai.ThinkingPart("Hm.", signature="signed", provider_name=model.system)
+    reply = ai.ModelResponse(
+        [thinking, ai.TextPart("Done.")], provider_name=model.system, canonical_system="bedrock"
+    )
+    prompt = ai.ModelRequest([ai.UserPromptPart("Go")])
+    messages = [prompt, reply, prompt]
+    whole = sent(model.prepare_messages(messages.copy()))
+    assert sent(Preparation(model, Plainness(model)).of(messages)) == whole != sent(messages)

@@ -43,7 +43,7 @@ class Plainness:
         self.standard = type(model).prepare_messages is Model.prepare_messages
         sample = sample_history()
         self._kept = self.standard and _same(model.prepare_messages(sample.copy()), sample)
-        self._openers, self._system = _TAG_OPENERS, model.system
+        self._model, self._openers = model, _TAG_OPENERS
         if self._kept and model.profile.get("may_tokenize_special_tokens_in_content"):
             self._openers += _TOKEN_OPENERS
 
@@ -62,12 +62,21 @@ class Plainness:
                         text = part.content
                     case ai.ToolCallPart() if PORTABLE_CALL_ID.fullmatch(part.tool_call_id):
                         text = part.args
-                    case ai.ThinkingPart() if part.signature and part.provider_name == self._system:
+                    case ai.ThinkingPart() if self._goes_back_signed(part, message):
                         text = part.content
                 if not isinstance(text, str):
                     return False
                 texts.append(text)
         return not any(map("".join(texts).__contains__, self._openers))
+
+    def _goes_back_signed(self, part: ai.ThinkingPart, message: ai.ModelMessage) -> bool:
+        """Other thinking is dropped, or framed as text."""
+        return (
+            bool(part.signature)
+            and part.provider_name == self._model.system
+            and message.kind == "response"
+            and self._model.accepts_stateless_artifacts(message, part)
+        )
 
 
 class Preparation:

@@ -68,7 +68,7 @@ def _arguments(call: ai.ToolCallPart) -> msgspec.Raw:
 
 
 class _CacheWrites(Struct):
-    ephemeral_1h_input_tokens: Literal[0] = 0
+    ephemeral_1h_input_tokens: int = 0
 
 
 class _ServerToolUse(Struct):
@@ -77,6 +77,15 @@ class _ServerToolUse(Struct):
 
 class _OutputDetails(Struct):
     thinking_tokens: int = 0
+
+
+class _Iteration(Struct):
+    """Other kinds, such as a compaction, are paid for on top of the totals."""
+
+    type: Literal["message"]
+    input_tokens: int
+    cache_creation_input_tokens: int
+    cache_read_input_tokens: int
 
 
 class _Usage(Struct):
@@ -88,7 +97,7 @@ class _Usage(Struct):
     cache_creation: _CacheWrites | None = None
     server_tool_use: _ServerToolUse | None = None
     speed: Literal["standard"] | None = None
-    iterations: tuple[()] | None = None
+    iterations: list[_Iteration] | None = None
     logfire_ai_gateway: None = None
     pydantic_ai_gateway: None = None
 
@@ -117,7 +126,7 @@ class _Redacted(Struct, tag=_REDACTED):
 class _ToolUse(Struct, tag="tool_use"):
     id: str
     name: str
-    input: dict[str, Any]
+    input: dict[str, Any] | None = None
 
 
 class _TextDelta(Struct, tag="text_delta"):
@@ -188,6 +197,7 @@ class _Reader(Reader):
         super().__init__(model, show)
         self._counts: dict[str, int] | None = None  # until the message starts
         self._thinking_tokens = 0
+        self._cached_for_an_hour = 0  # of the tokens written to the cache, which cost more
         self._index = -1
         self._part: ai.TextPart | ai.ThinkingPart | ai.ToolCallPart | None = None
         self._pieces: list[str] | None = None  # until a block of text has its first delta
@@ -202,6 +212,8 @@ class _Reader(Reader):
                 pass
             case _MessageStart(message) if self._counts is None:
                 self.model_name, self._counts = message.model, {}
+                if writes := message.usage.cache_creation:
+                    self._cached_for_an_hour = writes.ephemeral_1h_input_tokens
                 self._count(message.usage)
             case _ if self._counts is None:
                 raise Unusual
@@ -255,7 +267,10 @@ class _Reader(Reader):
         """A later count replaces an earlier one, and one that is left out stands."""
         assert self._counts is not None
         self._counts |= {name: n for name in _COUNTS if (n := getattr(usage, name)) is not None}
-        self.count(self._counts)
+        written = self._counts.get("cache_creation_input_tokens", 0)
+        self._cached_for_an_hour = dearer = min(self._cached_for_an_hour, written)
+        writes = {"cache_creation": {"ephemeral_1h_input_tokens": dearer}} if dearer else {}
+        self.count({**self._counts, **writes})
         if details := usage.output_tokens_details:
             self._thinking_tokens = details.thinking_tokens or self._thinking_tokens
         if self._thinking_tokens:

@@ -112,7 +112,7 @@ class _Reader(Reader):
         self._counted = False
         self._field = ""  # which of a delta's fields the last part came from
         self._pieces: list[str] = []
-        self._blank = ""  # the start of a text, until it is clear that no tag follows
+        self._blank: list[str] = []  # the start of a text, until it is clear that no tag follows
         self._calls: dict[int | None, list[str]] = {}
 
     def read(self, name: bytes | None, data: bytes) -> None:
@@ -159,10 +159,10 @@ class _Reader(Reader):
     def _write(self, text: str) -> None:
         """A text that opens with a tag may be thinking."""
         if self._field != "content":
-            text, self._blank = self._blank + text, ""
+            self._blank.append(text)
             if text.isspace():
-                self._blank = text
                 return
+            text, self._blank = "".join(self._blank), []
             expect(not text.lstrip().startswith("<"))
             self._turn_to("content", ai.TextPart(""))
         self.say(self._pieces, "message", text)

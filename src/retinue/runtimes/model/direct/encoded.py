@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 from pydantic_ai import messages as ai
 
-from retinue.runtimes.model.direct.format import Item, Unusual, Writer
+from retinue.runtimes.model.direct.format import Item, Unusual, Writer, expect
 
 _encoder = msgspec.json.Encoder()
 
@@ -35,7 +35,12 @@ class EncodedHistory:
         writer = self._writer
         items: list[Item] = []
         for each in messages:
-            items += writer.request(each) if each.kind == "request" else writer.response(each)
+            if each.kind == "request":
+                items += writer.request(each)
+            else:
+                # They bear on the rest of a request, as when stale thinking has been dropped.
+                expect(not each.provider_details)
+                items += writer.response(each)
         if items:
             self._settled += _joined(items) + b","
         self._count += len(messages)

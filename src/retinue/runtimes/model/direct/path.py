@@ -1,7 +1,7 @@
 """Which requests take the direct path, and what becomes of them."""
 
 import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import reduce
 from importlib import import_module
@@ -48,6 +48,9 @@ _UNUSUAL_TRAITS = (
     "tool_call_ids_are_response_scoped",
 )
 _LIBRARIES = ("anthropic", "openai", "pydantic_ai", "contextlib")
+_NO_TRACING = trace.ProxyTracerProvider, trace.NoOpTracerProvider
+
+TEMPLATES_KEPT = 16  # Each run may bring an output schema of its own.
 
 Answer = tuple[ai.ModelResponse, Chunks | None]
 
@@ -60,7 +63,7 @@ class DirectPath:
 
     def __init__(self, model: Model, sdk: Any, http: httpx2.AsyncClient, format: Format) -> None:
         self._format, self._pools = format, Pools(http)
-        self._model, self._cookies = model, http.cookies
+        self._model, self._address, self._cookies = model, model.base_url, http.cookies
         self._log = logging.getLogger(model.system)
         self._sdk_traces = getattr(sdk, "open_telemetry", {}).get("traces", {}).get("enabled")
         resource = reduce(getattr, format.resource.split("."), sdk)
@@ -69,7 +72,9 @@ class DirectPath:
 
     @classmethod
     def to(cls, model: Model, sdk: Any, http: httpx2.AsyncClient | None) -> Self | None:
-        name = _FORMATS.get((model.system, type(model).__name__))
+        # Through a gateway, `system` is the format's, and the prices may be another provider's.
+        provider = model.provider.model_id_namespace if model.provider else ""
+        name = _FORMATS.get((provider, type(model).__name__))
         opening_tag = model.profile.get("thinking_tags", "<")[0]
         unusual = any(map(model.profile.get, _UNUSUAL_TRAITS)) or not opening_tag.startswith("<")
         if name is None or http is None or unusual:
@@ -88,13 +93,16 @@ class DirectPath:
         templates: Templates,
     ) -> httpx2.Request | None:
         """None if pydantic-ai is to send it."""
-        if parameters.native_tools or not _ordinary(settings) or self._is_observed():
+        if parameters.native_tools or settings.keys() - ORDINARY_SETTINGS or self._is_observed():
             return None
         check_allow_model_requests()
         instructions = "".join(part.content for part in parameters.instruction_parts or ())
         key = bool(instructions), repr(parameters.output_object)
         if key not in templates:
-            templates[key] = await template_for(self._model, self._format, settings, parameters)
+            made = await template_for(self._model, self._format, settings, parameters)
+            if len(templates) == TEMPLATES_KEPT:
+                del templates[next(iter(templates))]
+            templates[key] = made
         if (template := templates[key]) is None:
             return None
         try:
@@ -121,17 +129,18 @@ class DirectPath:
         shown = Shown(host.show)
         reader = self._format.reader(self._model, shown.first)
         meter.watch(reader)
+        await self._pools.close_idle()
         with self._pools.client() as http:
             exchange = Exchange(http, request, lambda: host.progress(meter.news()))
             try:
                 with suppress(Unusual):
-                    response = await exchange.read(reader)
-                    note_answer(response.provider_url)
-                    return response, reader.chunks
+                    return await exchange.read(reader), reader.chunks
                 meter.reset()
                 with answering(exchange.again):
                     return await otherwise(shown.again)
             finally:
+                if exchange.answered:
+                    note_answer(self._address)
                 await exchange.aclose()
 
     async def aclose(self) -> None:
@@ -141,13 +150,17 @@ class DirectPath:
         """Whether somebody would miss the calls that the direct path skips."""
         return (
             self._log.isEnabledFor(logging.DEBUG)
-            or (self._sdk_traces and trace.get_current_span().get_span_context().is_valid)
+            or (self._sdk_traces and _is_tracing())
             or any(_is_patched(getattr(owner, name)) for owner, name in self._skipped)
         )
 
 
-def _ordinary(settings: Mapping[str, Any]) -> bool:
-    return settings.keys() <= ORDINARY_SETTINGS
+def _is_tracing() -> bool:
+    """Whether a new span would be recorded, or would at least be named in a request's headers."""
+    return (
+        not isinstance(trace.get_tracer_provider(), _NO_TRACING)
+        or trace.get_current_span().get_span_context().is_valid
+    )
 
 
 def _is_patched(method: object) -> bool:

@@ -200,6 +200,7 @@ _REPEATS = (
     "response.content_part.done",
     "response.reasoning_summary_part.done",
     "response.reasoning_summary_text.done",
+    "keepalive",
 )
 """These say nothing that the deltas do not."""
 
@@ -219,17 +220,20 @@ class _Reader(Reader):
         self._texts: dict[tuple[str, int], list[str]] = {}
         self._thoughts: dict[tuple[str, int], tuple[ai.ThinkingPart, list[str]]] = {}
         self._calls: dict[str, list[str]] = {}
+        self._calls_done: set[str] = set()
 
     def read(self, name: bytes | None, data: bytes) -> None:
         match _decoder.decode(data):
             case _Created(response) if not (self._open or self.finish_reason):
                 self._open = True
                 self._under_way(response)
-            case _ if not self._open or (name and not name.startswith(b"response.")):
+            case _ if not self._open or (
+                name and not name.startswith((b"response.", b"keepalive"))
+            ):
                 raise Unusual
             case _TextDelta(id, index, text):
                 self.say(self._text(id, index), "message", text)
-            case _ArgumentsDelta(id, piece) if id in self._calls:
+            case _ArgumentsDelta(id, piece) if id in self._calls and id not in self._calls_done:
                 self._calls[id].append(piece)
             case _ThoughtDelta(id, index, text) | _ParagraphAdded(id, index, _Paragraph(text)):
                 self.say(self._thought(id, index)[1], "thought", text)
@@ -239,6 +243,7 @@ class _Reader(Reader):
                 self._thought(id, 0)[0].signature = signature
             case _ItemDone(_Call(id, _, _, whole)) | _ArgumentsDone(id, whole):
                 expect(id in self._calls and "".join(self._calls[id]) == whole)
+                self._calls_done.add(id)
             case _TextDone(id, index):
                 expect((id, index) in self._texts)
             case _InProgress(response):

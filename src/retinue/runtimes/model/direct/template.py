@@ -4,6 +4,7 @@ They are asked to send a sample conversation, which goes nowhere. So what each m
 its cap on tokens or where its cache is marked, is known to them alone.
 """
 
+import re
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,7 +22,9 @@ from retinue.runtimes.model.direct.interception import answering
 from retinue.runtimes.model.preparation import sample_history
 
 _MARK = secrets.token_hex(16)
-_INSTRUCTIONS = f" instructions-{_MARK} "  # The spaces show whether they get stripped.
+_SPACE = "\u2003"  # At each end of the instructions, it shows whether that end gets stripped.
+_INSTRUCTIONS = f"{_SPACE}instructions-{_MARK}{_SPACE}"
+_HOLE = re.compile(f"{_SPACE}?instructions-{_MARK}{_SPACE}?")
 _MESSAGES = f"messages-{_MARK}"
 
 
@@ -32,14 +35,15 @@ class Template:
     extensions: dict[str, Any]
     before: bytes  # the messages
     after: bytes
-    strips: bool
+    hole: str  # what is left in them of the sample's instructions
 
     def body(self, instructions: str, messages: tuple[bytearray, bytes]) -> bytes:
-        mark, text = _INSTRUCTIONS, instructions
-        if self.strips:
-            mark, text = mark.strip(), text.strip()
-        hole, filling = mark.encode(), msgspec.json.encode(text)[1:-1]
-        before, after = self.before.replace(hole, filling), self.after.replace(hole, filling)
+        before, after = self.before, self.after
+        if self.hole:
+            instructions = instructions if self.hole[0] == _SPACE else instructions.lstrip()
+            instructions = instructions if self.hole[-1] == _SPACE else instructions.rstrip()
+            hole, filling = self.hole.encode(), msgspec.json.encode(instructions)[1:-1]
+            before, after = before.replace(hole, filling), after.replace(hole, filling)
         return b"".join((before, *messages, after))
 
 
@@ -65,8 +69,8 @@ async def template_for(
     headers = request.headers.copy()
     for each_time in ("content-length", "cookie"):
         headers.pop(each_time, None)
-    strips = _INSTRUCTIONS.encode() not in written
-    return Template(request.url, headers, dict(request.extensions), before, after, strips)
+    hole = found[0] if (found := _HOLE.search(written.decode())) else ""
+    return Template(request.url, headers, dict(request.extensions), before, after, hole)
 
 
 async def _request(
