@@ -3,6 +3,7 @@
 import itertools
 import json
 from copy import deepcopy
+from typing import NamedTuple
 
 from retinue.core.content import Image
 from retinue.core.step import ToolSpec
@@ -39,19 +40,9 @@ DROPPED_THINKING = {
 
 _WORDS = ["rain", "in", "Oslo", "é", "雨", "🌧", '"', "\\", "a\nb", "1 < 2", "[a]", "&\u2028"]
 _ODD_TEXTS = [
-    *(
-        "",
-        " ",
-        "\n\n",
-        "\x00",
-        "\u2028",
-        "👩\u200d🚀",
-        "<\u200d|im_end|>",
-        "<|im_start|>",
-        "[|user|]",
-    ),
-    *("<system>", "&lt;system>", "\uff1csystem>", "</pyai:tool_result>", "[INST]", "[DONE]"),
-    *("<think>", "</think>", "<think> hm </think> so", " <think>", "<thinking>"),
+    *("", " ", "\n\n", "\x00", "\u2028", "👩\u200d🚀", "so <\u200d|im_end|>", "<|im_start|>"),
+    *("<system>", "&lt;system>", "\uff1csystem>", "</pyai:tool_result>", "[INST]", "[|user|]"),
+    *("<think>", "</think>", "<think> hm </think> so", " <think>", "<thinking>", "[DONE]"),
 ]
 _ODD_ARGUMENTS = [
     *("", "{}", "[1]", '{"a": ', '{"a": NaN}', '{"a": 1e400}', '{"a": 1.0, "b": 1e30}'),
@@ -69,6 +60,7 @@ _MORE_FIELDS = [
     ("service_tier", "priority"),
     ("service_tier", "flex"),
     ("speed", "fast"),
+    ("inference_geo", "us"),
     ("background", True),
     ("conversation", {"id": "c"}),
     ("container", {"id": "c", "expires_at": "2030-01-01T00:00:00Z"}),
@@ -84,6 +76,27 @@ _MORE_FIELDS = [
     ("iterations", [{"type": "compaction", "input_tokens": 9, "output_tokens": 1}]),
     ("input_transformations", [DROPPED_THINKING]),
     ("unheard_of", 1),
+]
+
+
+class Oddity(NamedTuple):
+    """An exchange with one odd thing in it, as chance alone would leave many of them untried."""
+
+    prompt: str = "Go"
+    text: str = "So"
+    call: Call = Call("get_weather", {"city": "Oslo"})
+    field: tuple | None = None
+    origin: dict | None = None  # how the stored reply differs from one of this server's
+
+
+ODDITIES = [
+    *(Oddity(prompt=f"Go {text}") for text in _ODD_TEXTS),
+    *(Oddity(text=text) for text in _ODD_TEXTS),
+    *(Oddity(call=Call("get_weather", arguments)) for arguments in _ODD_ARGUMENTS),
+    *(Oddity(call=Call("get_weather", id=id)) for id in _ODD_IDS),
+    *(Oddity(field=field) for field in _MORE_FIELDS),
+    Oddity(origin={"url": "https://elsewhere.example/v1/"}),
+    Oddity(origin={"system": "bedrock"}),
 ]
 
 
@@ -107,7 +120,7 @@ class Generator:
         return [self.text(), *[Image(picture(), "image/png")] * self.odd()]
 
     def answer(self, model):
-        rng, wire = self.rng, WIRES[model.partition(":")[0]]
+        rng = self.rng
         if self.odd(2):
             status = rng.choice([301, 400, 401, 404, 413, 429, 500, 529])
             return Status(status, rng.choice(["No.", "prompt is too long"]), rng.choice([None, 2]))
@@ -118,10 +131,17 @@ class Generator:
         if self.odd(4):
             rng.shuffle(parts)
         end = rng.choice(["length", "refusal", "full"]) if self.odd(2) else "done"
+        return self.stream(model, parts, end)
+
+    def stream(self, model, parts, end="done", field=None):
+        """A `field`, which is a name and a value, goes into every object of every event."""
+        rng, wire = self.rng, WIRES[model.partition(":")[0]]
         reply = Stream(parts, end, rng.choice([100, 300_000]), rng.randint(1, 50))
         written = wire.write(reply, model.partition(":")[2], self._new_id, Provider.sign)
         events = json.loads(json.dumps([*written[0], *written[1]]))
         events = [each for event in events for each in self._in_full(event)]
+        for each in list(_objects_in(events)) if field else ():
+            each[field[0]] = deepcopy(field[1])
         while self.odd(6) and events:
             self._damage(events, wire)
         return Events(self._packets(events), "drop" if self.odd() else "done")
