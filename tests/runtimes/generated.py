@@ -77,6 +77,8 @@ _MORE_FIELDS = [
     ("input_transformations", [DROPPED_THINKING]),
     ("unheard_of", 1),
 ]
+_CLOSED = {"input", *(f"{n}_tokens_details" for n in ("prompt", "completion", "input", "output"))}
+"""Any more fields in these would be odd enough to hide what else is."""
 
 
 class Oddity(NamedTuple):
@@ -134,13 +136,13 @@ class Generator:
         return self.stream(model, parts, end)
 
     def stream(self, model, parts, end="done", field=None):
-        """A `field`, which is a name and a value, goes into every object of every event."""
+        """A `field`, which is a name and a value, goes into each object that could have it."""
         rng, wire = self.rng, WIRES[model.partition(":")[0]]
         reply = Stream(parts, end, rng.choice([100, 300_000]), rng.randint(1, 50))
         written = wire.write(reply, model.partition(":")[2], self._new_id, Provider.sign)
         events = json.loads(json.dumps([*written[0], *written[1]]))
         events = [each for event in events for each in self._in_full(event)]
-        for each in list(_objects_in(events)) if field else ():
+        for each in list(_objects_in(events, but=_CLOSED)) if field else ():
             each[field[0]] = deepcopy(field[1])
         while self.odd(6) and events:
             self._damage(events, wire)
@@ -237,9 +239,9 @@ class Generator:
         return [whole[start:end] for start, end in itertools.pairwise(cuts)]
 
 
-def _objects_in(value):
+def _objects_in(value, but=()):
     if isinstance(value, dict):
         yield value
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _objects_in(inner)
+        value = [inner for key, inner in value.items() if key not in but]
+    for inner in value if isinstance(value, list) else ():
+        yield from _objects_in(inner, but)

@@ -36,26 +36,21 @@ class Exchange(httpx2.AsyncByteStream):
         """Send the request, and read an ordinary reply. Otherwise raises `Unusual`."""
         try:
             self._response = await self._http.send(self._request, stream=True)
+            self._rest = self._response.aiter_bytes()
+            self._heard()
+            expect(self._response.status_code == 200)
+            await self._read_events(self._rest, reader)
+        except (Unusual, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            raise Unusual from None
         except Exception as error:  # What it means is for the SDK to say.
             self._error = error
             raise Unusual from None
-        self._heard()
-        self._rest = self._response.aiter_bytes()
-        expect(self._response.status_code == 200)
-        try:
-            ended_early = await self._read_events(reader)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            raise Unusual from None
-        response = reader.whole()
-        if ended_early:
-            self._heard()
-            await self._drain()
-        return response
+        return reader.whole()
 
-    async def _read_events(self, reader: Reader) -> bool:
-        """Says whether it stopped at `[DONE]`, and not at the body's end."""
+    async def _read_events(self, stream: AsyncIterator[bytes], reader: Reader) -> None:
         pending = bytearray()
-        while data := await self._receive():
+        async for data in stream:
+            self._received.append(data)
             expect(b"\r" not in data)
             searched = max(len(pending) - 1, 0)
             pending += data
@@ -66,30 +61,14 @@ class Exchange(httpx2.AsyncByteStream):
                     if not (fields := _EVENT.fullmatch(event)):
                         expect(_COMMENTS.fullmatch(event))
                     elif fields[2] == b"[DONE]" and reader.ends_with_done:
-                        return True
+                        reader.whole()  # Or else it is to be read again, and not drained.
+                        self._heard()
+                        await _drain(stream)
+                        return
                     else:
                         reader.read(*fields.groups())
             self._heard()
         expect(not pending)
-        return False
-
-    async def _receive(self) -> bytes:
-        """Empty at the body's end."""
-        assert self._rest is not None
-        try:
-            data = await anext(self._rest, b"")
-        except Exception as error:
-            self._error = error
-            raise Unusual from None
-        self._received.append(data)
-        return data
-
-    async def _drain(self) -> None:
-        """A connection is only used again if its response was read to the end."""
-        with suppress(TimeoutError, Unusual):
-            async with asyncio.timeout(_LONGEST_DRAIN):
-                while await self._receive():
-                    pass
 
     async def again(self, request: httpx2.Request) -> httpx2.Response:
         """The response from its start, or the error that came in its place."""
@@ -119,6 +98,14 @@ class Exchange(httpx2.AsyncByteStream):
     async def aclose(self) -> None:
         if self._response is not None:
             await self._response.aclose()
+
+
+async def _drain(stream: AsyncIterator[bytes]) -> None:
+    """A connection is only used again if its response was read to the end."""
+    with suppress(Exception):  # The reply is whole, whatever becomes of the connection.
+        async with asyncio.timeout(_LONGEST_DRAIN):
+            async for _ in stream:
+                pass
 
 
 class Shown:
