@@ -2,6 +2,7 @@ from decimal import Decimal
 
 import pytest
 from pydantic_ai.exceptions import ModelHTTPError
+from pydantic_ai.models.wrapper import WrapperModel
 
 from retinue.core.content import Text, Thinking, ToolCall
 from retinue.core.usage import Usage
@@ -68,3 +69,16 @@ async def test_a_delay_streams_word_by_word():
     await chat.step(ModelRuntime(ScriptedModel([think("Hm"), "One two"], delay=1e-6)))
     assert chat.shown == [("thought", "Hm"), ("message", "One "), ("message", "two")]
     assert chat.messages[-1].text == "One two"
+
+
+async def test_a_script_sees_what_a_wrapper_leaves_of_the_history():
+    class Forgetful(WrapperModel):
+        def request_stream(self, messages, *rest):
+            return self.wrapped.request_stream(messages[-1:], *rest)
+
+    model = ScriptedModel(lambda request: " ".join(each.text for each in request.messages))
+    runtime, chat = ModelRuntime(Forgetful(model)), Conversation("One")
+    await chat.step(runtime)
+    chat.say("Two")
+    await chat.step(runtime)
+    assert chat.messages[-1].text == "Two"

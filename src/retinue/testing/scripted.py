@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import takewhile
+from functools import cached_property
 from typing import Any
 
 from pydantic_ai import messages as ai
@@ -17,7 +17,7 @@ from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
-from retinue.core.content import Message, Thinking, ToolCall, ToolResult, result_in
+from retinue.core.content import Message, Thinking, ToolCall, ToolResult
 from retinue.core.usage import Usage
 from retinue.runtimes.model.history import SOURCES
 
@@ -45,11 +45,10 @@ class Request:
         self._history = history
         self._parameters = parameters
 
-    @property
+    @cached_property
     def messages(self) -> list[Message]:
         """The conversation so far."""
-        sources: list[Message] = (self._history[-1].metadata or {})[SOURCES]
-        return sources
+        return [message for converted in self._history for message in _sources(converted)]
 
     @property
     def instructions(self) -> str:
@@ -63,13 +62,19 @@ class Request:
     @property
     def prompt(self) -> str:
         """The text of the last user message."""
-        return next((each.text for each in reversed(self.messages) if each.role == "user"), "")
+        latest_first = (m for each in reversed(self._history) for m in reversed(_sources(each)))
+        return next((message.text for message in latest_first if message.role == "user"), "")
 
     @property
     def results(self) -> list[ToolResult]:
         """The tool results since the last assistant message."""
-        latest = list(takewhile(lambda each: each.role != "assistant", reversed(self.messages)))
-        return [result for message in reversed(latest) if (result := result_in(message))]
+        latest = [message for last in self._history[-1:] for message in _sources(last)]
+        return [part for m in latest for part in m.parts if isinstance(part, ToolResult)]
+
+
+def _sources(converted: ai.ModelMessage) -> list[Message]:
+    sources: list[Message] = (converted.metadata or {})[SOURCES]
+    return sources
 
 
 _Piece = str | ToolCall | Thinking

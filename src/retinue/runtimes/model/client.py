@@ -29,7 +29,7 @@ from retinue.runtimes.model.direct.format import Show
 from retinue.runtimes.model.direct.path import Answer, DirectPath, Templates
 from retinue.runtimes.model.faults import classify, note_answer
 from retinue.runtimes.model.heartbeat import listening
-from retinue.runtimes.model.history import ProviderHistory, with_sources
+from retinue.runtimes.model.history import ProviderHistory
 from retinue.runtimes.model.meter import Meter, has_price
 from retinue.runtimes.model.preparation import Plainness
 from retinue.runtimes.model.replies import reply_from, with_thinking_apart
@@ -134,7 +134,6 @@ class Client:
             asked = history.encoded, messages, settings, parameters, offer.templates
             if request := await direct.request(*asked):
                 return await direct.send(request, host, meter, partial(stream, messages))
-        messages = with_sources(messages, transcript.messages, host.note)
         response, chunks = await stream(messages, host.show)
         for _ in range(MOST_PAUSES if offer.tools.native else 0):
             if response.state == "suspended":  # Anthropic pauses a long run of searches.

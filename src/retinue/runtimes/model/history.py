@@ -8,7 +8,6 @@ files must make room for new ones. Blank text is left out, because Anthropic ref
 import hashlib
 import re
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -38,7 +37,7 @@ from retinue.runtimes.model.provider_tools import apart, citations_from, native_
 from retinue.threads import to_tool_thread
 
 SOURCES = "retinue.messages"
-"""The key, in the metadata of a request's last message, of all that the request was made from."""
+"""The key, in a converted message's metadata, of the messages that it was made from."""
 
 _SUMMARY = "This is a summary of the conversation so far, which it replaces:\n\n"
 _NOT_TEXT = ToolCall, Thinking, ProviderToolUse
@@ -109,12 +108,13 @@ class ProviderHistory:
         return items
 
     def _add(self, message: Message, content: str | list[Item]) -> None:
-        parts = [self._request_part(message, content)]
+        parts, sources = [self._request_part(message, content)], [message]
         # A reply's results must travel together, ahead of any file or prompt that follows them.
         if self._converted and (last := self._converted[-1]).kind == "request":
             self._converted.pop()
             parts[:0] = last.parts
-        self._converted.append(ai.ModelRequest(parts))
+            sources[:0] = (last.metadata or {})[SOURCES]
+        self._converted.append(ai.ModelRequest(parts, metadata={SOURCES: sources}))
         self._count += 1
 
     def _request_part(self, message: Message, content: str | list[Item]) -> ai.ModelRequestPart:
@@ -163,6 +163,7 @@ class ProviderHistory:
             provider_details=origin.details,
             timestamp=self._made,
             usage=_NO_USAGE,
+            metadata={SOURCES: [message]},
         )
 
     def _response_part(self, part: ReplyPart, provider: str | None) -> ai.ModelResponsePart:
@@ -197,17 +198,6 @@ class ProviderHistory:
         return theirs
 
 
-def with_sources(
-    messages: list[ai.ModelMessage], sources: Sequence[Message], note: str
-) -> list[ai.ModelMessage]:
-    """For a scripted model, which may lie behind any wrapper."""
-    noted = [Message("user", (Text(note),))] if note.strip() else []
-    if messages:
-        messages[-1] = copy(messages[-1])
-        messages[-1].metadata = {SOURCES: [*sources, *noted]}
-    return messages
-
-
 def _pieces(message: Message) -> Sequence[Part]:
     return result.content if (result := result_in(message)) else message.parts
 
@@ -215,9 +205,10 @@ def _pieces(message: Message) -> Sequence[Part]:
 def _add_note(messages: list[ai.ModelMessage], note: str, cached: timedelta | None) -> None:
     """It joins a prompt that it follows, as some chat templates want roles to alternate."""
     parts: list[ai.ModelRequestPart] = []
+    sources: list[Message] = []
     content: list[ai.UserContent] = []
     if messages and isinstance(last := messages[-1], ai.ModelRequest):
-        parts = list(last.parts)
+        parts, sources = list(last.parts), (last.metadata or {})[SOURCES]
         messages.pop()
     if parts and isinstance(prompt := parts[-1], ai.UserPromptPart):
         content = [prompt.content] if isinstance(prompt.content, str) else list(prompt.content)
@@ -226,7 +217,8 @@ def _add_note(messages: list[ai.ModelMessage], note: str, cached: timedelta | No
         content.append(ai.CachePoint(ttl="1h" if cached >= timedelta(hours=1) else "5m"))
     texts = [item for item in content if isinstance(item, str)]
     whole = "\n\n".join([*texts, note]) if texts == content else [*content, note]
-    messages.append(ai.ModelRequest([*parts, ai.UserPromptPart(whole)]))
+    metadata = {SOURCES: [*sources, Message("user", (Text(note),))]}
+    messages.append(ai.ModelRequest([*parts, ai.UserPromptPart(whole)], metadata=metadata))
 
 
 def _content(items: list[Item]) -> str | list[Item]:
