@@ -1,11 +1,14 @@
 """What a new driver makes of what the last one left."""
 
 import asyncio
+import time
+from datetime import timedelta
 
 import pytest
 
 from retinue import App, AppClosed, Expert, TurnInterrupted, tool
-from retinue.testing import Crash, ManualClock, ScriptedModel, call
+from retinue.app.edge import wiring_of
+from retinue.testing import Crash, ManualClock, ScriptedModel, call, fast_forward
 from tests.app.support import ECHO, Gate, ask, begin, caller, event, outcomes, said
 
 policies = pytest.mark.parametrize("policy", ["interrupt", "continue"])
@@ -180,3 +183,30 @@ async def test_a_deploy_that_removes_an_approved_tool_strands_nothing(database):
         session = await app.resume_session(caller(call("wait")), session.id)
         await session.approve((await session.list_tickets())[0].id)
         assert "no tool named 'wait'" in await (await session.get_turn(turn.id)).result()
+
+
+async def interrupt_after_a_crash(database, expert, gate):
+    session_id, turn_id = await crash_in_a_tool(database, expert, gate, "continue")
+    async with App(database, drive=False) as app:
+        await (await (await app.get_session(session_id)).get_turn(turn_id)).interrupt()
+        assert (await wiring_of(app).store.sessions.get(session_id)).lease.holder
+    return session_id
+
+
+async def test_a_dead_driver_loses_a_session_that_another_process_has_made_idle(database):
+    gate = Gate()
+    expert = caller(call("wait"), gate.wait)
+    session_id = await interrupt_after_a_crash(database, expert, gate)
+    async with App(database, experts=[expert], clock=ManualClock()) as app:
+        await fast_forward(app, 0, patience=60)
+        assert (await wiring_of(app).store.sessions.get(session_id)).lease.holder is None
+        assert await wiring_of(app).engine.next_work() is None
+
+
+async def test_such_a_session_expires_even_if_nobody_drives_its_expert(database):
+    gate = Gate()
+    await interrupt_after_a_crash(database, caller(call("wait"), gate.wait), gate)
+    clock = ManualClock(time.time() + 2 * 86400)
+    async with App(database, clock=clock, retention=timedelta(days=1)) as app:
+        await wiring_of(app).engine.retention.sweep()
+        assert await app.list_sessions() == []

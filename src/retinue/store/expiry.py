@@ -7,7 +7,7 @@ from retinue.store.database import Database, Statement
 from retinue.store.sessions import tombstone
 from retinue.store.versions import READER
 
-_IDLE = "phase IN ('idle', 'closed') AND wake_at IS NULL"
+_IDLE = "phase IN ('idle', 'closed')"
 EXPIRED = f"{_IDLE} AND updated_at + coalesce(retention, ?) <= ? AND reader <= {READER}"
 _OWN = f"""SELECT idle_from + retention, id FROM sessions
     WHERE retention IS NOT NULL AND reader <= {READER} ORDER BY idle_from + retention LIMIT ?"""

@@ -99,7 +99,7 @@ def insertion(
 ) -> list[Statement]:
     id, now = state.session_id, binding.created_at
     fixed = id, tenant, binding.route, state.root.id, _encode(binding), binding.retention
-    moving = *_summary(state, version, now), _wake_at(state)
+    moving = *_summary(state, version, now), _wake_at(state, lease)
     return [
         Statement(_INSERT, (*fixed, now, now, lease.holder, lease.epoch, *moving)),
         *labelling(id, binding.metadata),
@@ -114,7 +114,7 @@ def swap(
     head: int, held: Lease, state: State, version: Version, lease: Lease, now: float, was_due: bool
 ) -> Statement:
     """Moves the row on, unless its head or its epoch is no longer the one that was decided on."""
-    summary, wake_at = _summary(state, version, now), _wake_at(state)
+    summary, wake_at = _summary(state, version, now), _wake_at(state, lease)
     unmoved = state.session_id, head, held.epoch
     if was_due and wake_at == 0 and lease == held:
         return Statement(_SWAP_STILL_DUE, (*summary, *unmoved), guard=True)
@@ -145,8 +145,9 @@ def _summary(state: State, version: Version, now: float) -> Row:
     return state.head, floor, checkpoint, version.reader, phase, now
 
 
-def _wake_at(state: State) -> float | None:
-    return 0.0 if needs_driver(state) else next_deadline(state)
+def _wake_at(state: State, lease: Lease) -> float | None:
+    """One that is held is due even with no work: its holder may die before it lets go."""
+    return 0.0 if lease.holder is not None or needs_driver(state) else next_deadline(state)
 
 
 def label_digest(value: object) -> bytes:
@@ -179,7 +180,9 @@ class Sessions:
 
     async def let_go(self, session_id: str, epoch: int) -> None:
         """End a lease without a commit, for a driver that can no longer read the session."""
-        sql = "UPDATE sessions SET holder = NULL, epoch = epoch + 1 WHERE id = ? AND epoch = ?"
+        sql = """UPDATE sessions SET holder = NULL, epoch = epoch + 1,
+            wake_at = CASE WHEN phase IN ('idle', 'closed') THEN NULL ELSE wake_at END
+            WHERE id = ? AND epoch = ?"""
         await self._db.write([Statement(sql, (session_id, epoch))])
 
     async def count(self, phases: Collection[SessionPhase]) -> dict[SessionPhase, int]:
@@ -214,7 +217,7 @@ class Sessions:
         return found
 
     async def due(self, now: float) -> list[Due]:
-        """Sessions that need a driver, whether or not they have one."""
+        """Sessions that need a driver, or have one."""
         sql = """SELECT id, route, holder, tenant FROM sessions WHERE wake_at <= ?
             ORDER BY wake_at, updated_at"""
         return [Due(*row) for row in await self._db.read(sql, now)]
