@@ -103,7 +103,7 @@ def _decide(d: Decision, command: Command) -> None:
             if run := state.at_step(command.run_id, command.step):
                 harness.decide(d, run, command)
         case c.Fail():
-            if run := state.running(command.run_id):
+            if run := state.going_on(command.run_id):
                 _fail(d, run, command)
         case c.Tick():
             pass

@@ -283,6 +283,11 @@ class State(Struct, frozen=True, omit_defaults=True, gc=False):
         run = turn.active.get(run_id) if (turn := self.turn) else None
         return run if run and run.status is Status.RUNNING else None
 
+    def going_on(self, run_id: str) -> Run | None:
+        """The run, if it is running or its step is open, which goes on while it waits."""
+        run = turn.active.get(run_id) if (turn := self.turn) else None
+        return run if run and (run.status is Status.RUNNING or run.in_step) else None
+
     def at_step(self, run_id: str, step: int) -> Run | None:
         """The run, if that is the step that it is taking."""
         run = turn.active.get(run_id) if (turn := self.turn) else None

@@ -85,7 +85,7 @@ class Driver:
         except RetinueError as refusal:
             await self.commit(Fail(run.id, Failure(refusal.code, str(refusal)), call_id))
             return None
-        return admitted if self.running(run.id) else None
+        return admitted if self.holds and self.session.state.going_on(run.id) else None
 
     async def _admit(self, run: Run, call_id: str | None) -> tuple[LoadedExpert, RunContext]:
         session = self.session
