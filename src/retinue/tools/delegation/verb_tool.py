@@ -1,5 +1,7 @@
 """A delegation tool, on offer to an expert with a given role."""
 
+from copy import deepcopy
+from functools import cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -16,10 +18,7 @@ from retinue.tools.delegation.arguments import BY_NAME, HandOffArguments, SpawnA
 class VerbTool:
     def __init__(self, name: str, role: Role) -> None:
         self._arguments = BY_NAME[name]
-        schema = self._arguments.model_json_schema()
-        description = " ".join(schema.pop("description").split())
-        for titled in (schema, *schema["properties"].values()):
-            titled.pop("title", None)
+        description, schema = deepcopy(_described(name))
         if self._arguments is SpawnArguments:
             description += _whom_to_spawn(role)
         elif self._arguments is HandOffArguments:
@@ -38,6 +37,16 @@ class VerbTool:
             return self._arguments.model_validate(call.arguments).model_dump(by_alias=True)
         except ValidationError as error:
             raise ToolError(explain_invalid(error)) from None
+
+
+@cache
+def _described(name: str) -> tuple[str, dict[str, Any]]:
+    """Building six schemas for every member would be most of the time that a team takes to load."""
+    schema = BY_NAME[name].model_json_schema()
+    description = " ".join(schema.pop("description").split())
+    for titled in (schema, *schema["properties"].values()):
+        titled.pop("title", None)
+    return description, schema
 
 
 def _whom_to_spawn(role: Role) -> str:
