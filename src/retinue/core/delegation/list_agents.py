@@ -70,8 +70,8 @@ def _describe(d: Decision, caller: Run, role: Role, thread: Thread, task: str) -
     """A flag is true exactly if the call would be accepted just now."""
     turn = d.turn_of(caller)
     run = next(iter(turn.lane(thread.id)), None)
-    active = run is not None and run.status is not Status.QUEUED
-    may_steer = active and may(role, caller.thread_id, "steer", thread)
+    listens = run is not None and run.status is not Status.QUEUED and run.flow is None
+    may_steer = listens and may(role, caller.thread_id, "steer", thread)
     return {
         "contextId": thread.id,
         "expertId": thread.expert_id,

@@ -12,6 +12,7 @@ from retinue.core.content import Text
 from retinue.core.decision import Decision
 from retinue.core.delegation import children
 from retinue.core.delegation.authority import Role
+from retinue.core.delegation.deadlocks import cycle_closed_by
 from retinue.core.facts import Failure, Operation
 from retinue.core.rules.calls import open_call
 from retinue.core.state import Delegated, Run, Sleeping
@@ -87,9 +88,14 @@ def _beyond_limits(d: Decision, run: Run, command: c.AdvanceFlow) -> Failure | N
             "Give parts of the work to other flows, with flow.run.",
         )
     for operation, plan in command.begin:
-        if isinstance(plan, c.Delegate) and children.levels_below(run, command.role) < 1:
+        if not isinstance(plan, c.Delegate):
+            continue
+        if children.levels_below(run, command.role) < 1:
             why = f"The run {operation.key!r} would be too deep. Raise max_depth above this flow."
             return Failure("depth_limit", why)
+        if cycle := cycle_closed_by(d.turn_of(run), run, plan.thread.id):
+            why = f"The run {operation.key!r} could never start, because {cycle}."
+            return Failure("would_deadlock", f"{why} Give it another thread, or none.")
     return None
 
 
