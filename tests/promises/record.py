@@ -246,6 +246,31 @@ def work_to_a_rubric(server, client):
     return [f"/v1/sessions/{session.id}/events", f"/v1/dreams/{dream.id}"]
 
 
+def deploy(server, client):
+    """A deployment whose run mounts a file, and work that waits for a self-hosted worker."""
+    server.provider.script("Reported.", Call("bash", {"command": "ls"}))
+    beta = client.beta
+    deployment = beta.deployments.create(
+        agent=flows.new_agent(client, "Reporter").id,
+        name="Report",
+        environment_id="default",
+        initial_events=[flows.message("Report")],
+        resources=[{"type": "file", "file_id": beta.files.upload(file=("a.csv", b"A")).id}],
+    )
+    reporting = beta.sessions.retrieve(beta.deployments.run(deployment.id).session_id)
+    flows.eventually(lambda: flows.said(flows.history(client, reporting)))
+    ours = beta.environments.create(name="Ours", config={"type": "self_hosted"})
+    builder = flows.new_agent(client, "Builder", tools=[flows.TOOLSET])
+    flows.exchange(client, flows.new_session(client, builder, environment_id=ours.id), "Build")
+    flows.eventually(lambda: list(beta.environments.work.list(ours.id)))
+    return [
+        f"/v1/deployments/{deployment.id}",
+        "/v1/deployment_runs",
+        f"/v1/sessions/{reporting.id}/resources",
+        f"/v1/environments/{ours.id}/work",
+    ]
+
+
 def use_the_server(server):
     """Gives the paths that read what it made."""
     server.provider.script(flows.delegating("Writer", lambda request: "Done."))
@@ -274,6 +299,7 @@ def use_the_server(server):
     server.http(cast.API_KEY).post(route, json=front_end).raise_for_status()
     return [
         *work_to_a_rubric(server, client),
+        *deploy(server, client),
         *(f"/v1/agents/{agent.id}/versions" for agent in (writer, editor)),
         f"/v1/environments/{environment.id}",
         f"/v1/vaults/{vault.id}/credentials",

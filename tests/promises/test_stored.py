@@ -1,14 +1,19 @@
 """Data that was stored with a release opens, whole, in every later one."""
 
 import json
+import re
+import sqlite3
 import subprocess
 import tarfile
+from contextlib import closing
+from importlib.resources import files
 from typing import get_args
 
 import pytest
+from msgspec import Struct
 
 from retinue import App, Listener, Scope, SessionExists
-from retinue.core.facts import Fact
+from retinue.core import facts
 from tests.promises import cast
 from tests.promises.reading import lacking, read_library
 from tests.promises.record import STORED
@@ -50,15 +55,42 @@ def stored(version, database_engine, request, tmp_path, monkeypatch):
     return server.url(name)
 
 
-def test_every_kind_of_fact_is_stored(database_engine):
-    reads = [what_was_read(version, database_engine)["library"] for version in VERSIONS]
-    sessions = [session for read in reads for session in read["sessions"].values()]
-    kinds = {event["type"] for session in sessions for event in session["events"]}
-    assert kinds == {fact.__struct_config__.tag for fact in get_args(Fact)}
+def number_in(version):
+    return int(re.match(r"\d+", version)[0])
+
+
+def format_of(engine, folder):
+    """As the copy has it, with no help from the code under test."""
+    if engine == "sqlite":
+        with closing(sqlite3.connect(folder / "retinue.db")) as connection:
+            return connection.execute("PRAGMA user_version").fetchone()[0]
+    dump = (folder / "dump.sql").read_text()
+    return int(re.search(r"COPY retinue.installation \(version,.*\n(\d+)", dump)[1])
+
+
+def test_each_format_since_the_first_release_is_stored():
+    newest = len(list(files("retinue.store").joinpath("schema").glob("*.sql")))
+    assert sorted({*map(number_in, VERSIONS)}) == list(range(4, newest + 1))
+
+
+def test_a_database_has_the_format_that_its_name_says(stored, version, database_engine, tmp_path):
+    assert format_of(database_engine, tmp_path) == number_in(version)
+
+
+@pytest.mark.parametrize("version", VERSIONS[-1:])
+async def test_the_newest_holds_every_kind_of_fact(stored):
+    async with App(stored, drive=False) as app:
+        sessions = [await app.get_session(info.id) for info in await app.list_sessions()]
+        held = {type(fact) for session in sessions for fact in await session.list_events()}
+    structs = (x for x in vars(facts).values() if isinstance(x, type) and issubclass(x, Struct))
+    declared = {x for x in structs if x.__struct_config__.tag and x.__module__ == facts.__name__}
+    assert held == declared == set(get_args(facts.Fact))
+    assert facts.FlowAdvanced in held
 
 
 async def test_the_library_reads_what_it_did(stored, then, tmp_path):
     async with App(stored, drive=False) as app:
+        assert {"team", "crashed", "steered"} <= then["library"]["sessions"].keys()
         assert lacking(then["library"], await read_library(app)) == []
         await app.files.save((await app.files.list())[0].id, tmp_path / "guide.txt")
         assert (tmp_path / "guide.txt").read_bytes() == "Città\0\n".encode()
