@@ -35,12 +35,15 @@ async def _instructions(context):
     return "Do something."
 
 
+POLICIES = {
+    "plain": {},
+    "repeatable": {"idempotent": True, "timeout": 900},
+    "deadly": {"idempotent": True},
+    "gated": {"approval": True},
+    "gated_briefly": {"approval": True, "approval_timeout": 300},
+}
 TOOLS = [
-    tool(name="plain")(_act),
-    tool(name="repeatable", idempotent=True, timeout=900)(_act),
-    tool(name="deadly", idempotent=True)(_act),
-    tool(name="gated", approval=True)(_act),
-    tool(name="gated_briefly", approval=True, approval_timeout=300)(_act),
+    *(tool(name=name, **policy)(_act) for name, policy in POLICIES.items()),
     ExternalTool("outside", "Ask the application.", {"type": "object"}),
 ]
 
@@ -48,7 +51,7 @@ _function_tool = cache(function.FunctionTool)
 
 
 def schemas_built_once():
-    """Describing the same four functions to each expert would take a third of the time."""
+    """Describing the same functions to each expert would take a third of the time."""
     return patch.object(function, "FunctionTool", _function_tool)
 
 
@@ -77,6 +80,7 @@ class Actors:
         self._world, self._rng = world, world.rng
         self.fuel = self._rng.randint(8, 30)
         self.in_flight = Counter()  # steps and tool calls, by run
+        self.returned = {}  # by call
         self.calls = Moves(world).calls
         self._slowness = self._rng.choice([0, 0.1, 0.3])
         self._harnesses = self._rng.choice([0, 0, 0.3, 0.7])
@@ -95,23 +99,28 @@ class Actors:
             options = {"runtime": runtime, "context_window": rng.choice([None, 1600, 2400])}
         return Expert(id, instructions=_instructions, tools=[*TOOLS, *tools], **options)
 
-    async def run_tool(self, context):
+    async def run_tool(self, context, key=None):
+        """A flow's step has a `key`, under which it counts whatever call it comes as."""
         ledger, id, process = self._world.ledger, context.call_id, context.deps
-        name = ledger.calls[id].name
-        self._executed[id] += 1
+        name, which = ledger.calls[id].name, (context.run_id, key or id)
+        self._executed[which] += 1
         with self._world.checking():
-            allowed = id in ledger.approved or not name.startswith("gated")
+            allowed = id in ledger.approved or not ledger.is_gated(id)
             require(allowed, "effects are bracketed", f"{id} ran without its approval")
-            rule = "crash loops end" if name in MOST_RUNS else "effects are bracketed"
-            times = self._executed[id]
+            once = "no step runs twice" if key else "effects are bracketed"
+            rule, times = "crash loops end" if name in MOST_RUNS else once, self._executed[which]
             require(times <= MOST_RUNS.get(name, 1), rule, f"{name} {id} ran {times} times")
+            if key:
+                kind = "idempotent" if name in MOST_RUNS else "not idempotent"
+                ledger.seen[f"flow.step: {kind}" + ", again" * (times > 1)] += 1
         with self._working(ledger.runs[context.run_id]), self._apart(process, id):
-            if name == "deadly":
+            if name == "deadly" or (key and self._world.stormy and self._rng.random() < 0.08):
                 await _kill(process)
             await self.take_time()
         if self._rng.random() < 0.1:
             raise OSError("the tool broke")
-        return "done"
+        self.returned[id] = f"done {self.serial()}"
+        return self.returned[id]
 
     async def step(self, transcript, host):
         rng, summarising = self._rng, not host.tools

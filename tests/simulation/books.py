@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 ENDED = ("succeeded", "failed", "interrupted", "cancelled")
+SCHEDULED = "prompt by schedule"
 
 
 class Violation(AssertionError):
@@ -49,6 +50,19 @@ class Join:
         return (all if self.when == "all" else any)(run.ended for run in self.runs)
 
 
+@dataclass(eq=False)
+class Flow:
+    plan: object = None
+    operations: dict = field(default_factory=dict)  # by call
+    children: dict = field(default_factory=dict)  # by call
+    results: list = field(default_factory=list)  # each with its key, in the log's order
+    read: int = -1  # how many of those. Its function has yet to be called.
+    more: bool = False
+
+    def begun(self):
+        return {operation.key for operation in self.operations.values()}
+
+
 @dataclass(eq=False, repr=False)
 class Run:
     id: str
@@ -56,6 +70,7 @@ class Run:
     thread: Thread
     parent: "Run | None"
     task: str
+    flow: Flow | None = None
     status: str = "queued"
     error: str | None = None
     moved: int = 0  # the cursor at which its status last changed
@@ -107,17 +122,32 @@ class Run:
     def has(self, *stages):
         return any(stage in stages for stage in self.calls.values())
 
+    def count(self, stage):
+        return sum(each == stage for each in self.calls.values())
+
+    def has_unread(self):
+        return bool(self.flow) and (self.flow.more or self.flow.read < len(self.flow.results))
+
+    def delegated(self):
+        return [self.flow.children[id] for id, stage in self.calls.items() if stage == "delegated"]
+
+    def sleeps(self):
+        asleep = (id for id, stage in self.calls.items() if stage == "asleep")
+        return [self.flow.operations[id].until for id in asleep]
+
     def at_a_request(self):
-        return self.status == "running" and not (self.calls or self.parked_until or self.in_step)
+        otherwise = self.calls or self.parked_until or self.in_step or self.flow
+        return self.status == "running" and not otherwise
 
     def needs_a_process(self):
         return self.in_step or (self.status == "running" and not self.parked_until)
 
     def stuck(self):
-        """Whether only a ticket can move it."""
+        """Whether only a ticket, or the end of a sleep, can move it."""
         if self.status == "queued":
             return any(run.stuck() for run in self.ahead()[:1])
         pending = [run for join in self.joins.values() for run in join.runs if not run.ended]
+        pending += self.delegated()
         return self.status in ("awaiting", "joining") and all(run.stuck() for run in pending)
 
 
@@ -131,6 +161,7 @@ class Books:
         self.results = {}
         self.isolated = set()
         self.tickets = {}  # the open ones
+        self.asked = set()  # calls that a hook wants approved
         self.approved = set()
         self.steers = {}  # by instruction: accepted, delivered or undelivered
         self.requests = {}
@@ -141,6 +172,10 @@ class Books:
         return (
             bool(self.budget) and self.usage["input"] + self.usage["output"] >= self.budget.tokens
         )
+
+    def is_gated(self, call_id):
+        call = self.calls[call_id]
+        return call.observed or call.name.startswith("gated") or call_id in self.asked
 
     def unfinished(self):
         return [run for run in self.runs.values() if not run.ended]

@@ -29,7 +29,7 @@ from retinue import (
 )
 from retinue.testing import ScriptedModel, call
 from tests.simulation.audit import check_pairing
-from tests.simulation.books import require, tally
+from tests.simulation.books import SCHEDULED, require, tally
 from tests.simulation.world import World
 
 SECRET = "SECRET"
@@ -215,6 +215,8 @@ class Cast:
 
 
 class ControlWorld(World):
+    scheduled_prompt = f"{SCHEDULED} {SECRET}"
+
     def _cast(self):
         self.actors, self.ledger = Cast(self), ControlLedger()
         desk, billing = self.actors.expert("desk", "billing"), self.actors.expert("billing", "desk")
@@ -235,7 +237,12 @@ class ControlWorld(World):
             self._let_time_pass: 3,
             self._stop_a_process: 0.5,
             self._cut_off_a_process: 1 if self.database.is_remote else 0,
+            self._change_a_schedule: 0.7 if self.schedules.all else 0,
+            self._check_at_rest: 1 if self.schedules.all else 0,
         }
+
+    def _check_waits(self):
+        """Its ledger does not follow what each run waits for."""
 
     async def _prompt(self):
         rng, id = self.rng, f"prompt {next(self._serial)}"
@@ -284,6 +291,7 @@ class ControlWorld(World):
 
     async def _finish(self):
         self.actors.fuel = 0
+        await self._end_schedules()
         for _ in range(300):
             await self._bury(replace=True)
             if self.failure or not self.ledger.unfinished():

@@ -6,7 +6,7 @@ from collections import Counter
 from retinue import Limits
 from retinue.core.context.notes import REMOVED
 from retinue.core.step import OVERFLOW, REFUSAL, REJECTED
-from tests.simulation.books import Books, Join, Run, Thread, require, tally
+from tests.simulation.books import SCHEDULED, Books, Flow, Join, Run, Thread, require, tally
 from tests.simulation.verdicts import ARGUMENTS, check_listing, verdict
 
 OUTAGES = ("model_unavailable", "model_rate_limited", "model_stalled")
@@ -57,9 +57,10 @@ class Ledger(Books):
         require(self.free_slots(run) >= 0, "limits hold", f"too many runs work below {run}")
         require(not run.reaches(run), "no deadlock", f"{run} waits on itself")
         require(not run.has("made"), "a call has one result", f"{run} left a call undecided")
+        waits = run.joins or run.has("ticketed", "delegated", "asleep")
         if run.has("started"):
             due = ["running", "ready"] if run.in_step else ["running"]
-        elif run.has("approved") or not (run.has("ticketed") or run.joins):
+        elif run.has("approved") or run.has_unread() or not waits:
             due = ["running", "ready", "queued"]
         else:
             due = ["awaiting" if run.has("ticketed") else "joining"]
@@ -86,10 +87,11 @@ class Ledger(Books):
         require(twin is None, "a request is one turn", f"{twin} was queued twice")
         thread, parent = self.threads[fact.thread_id], self.runs.get(fact.parent_id)
         run = Run(fact.run_id, fact.turn_id, thread, parent, fact.content[0].text)
+        run.flow = Flow() if self.rights[thread.expert].is_flow else None
         self.runs[run.id] = run
         thread.runs.append(run)
-        if parent is None:
-            first = self.requests.setdefault(run.task, run)
+        if parent is None:  # `schedules.py` counts the turns that a schedule prompts.
+            first = run if run.task == SCHEDULED else self.requests.setdefault(run.task, run)
             require(first is run, "a request is one turn", f"{run} repeats {first}")
         else:
             thread.owner = thread.owner or parent.thread
@@ -128,8 +130,10 @@ class Ledger(Books):
             require(all(f.run_id != run.id for f in dropped), "a steer is delivered once", run)
         run.status, run.joins = str(fact.status), {}
         run.error = fact.error and fact.error.code
-        require(run.error != "budget_reached" or self.over_budget(), "limits hold", fact)
-        if run.error == "retries_exhausted":
+        own_error = None if run.flow else run.error  # A flow may fail with its child's.
+        require(own_error != "budget_reached" or self.over_budget(), "limits hold", fact)
+        require(run.error != "internal_error", "nothing is unexpected", fact)
+        if own_error == "retries_exhausted":
             require(self._exhausted(run), "outages are waited out", f"{run} gave up too soon")
         self.seen[f"ended: {run.error or 'succeeded'}"] += 1
         if run.parent and fact.by == run.parent.id:
@@ -232,7 +236,7 @@ class Ledger(Books):
 
     def _call_started(self, fact, run):
         call = self.calls[fact.call_id]
-        gated = call.observed or call.name.startswith("gated")
+        gated = self.is_gated(call.id)
         stage = "allowed" if call.observed else "started"
         self._advance(run, call.id, stage, after=["approved" if gated else "made"])
 
@@ -249,9 +253,10 @@ class Ledger(Books):
             elif run.calls.get(id) == "joined":
                 self._check_report(json.loads(result.text))
         stages = ["made", "observed", "allowed", "approved", "started", "joined", "answered"]
+        stages += ["delegated", "asleep"]
         self._advance(run, id, "done", after=stages)
         self.results[id] = result
-        if "given up" in result.text:
+        if result.outcome == "indeterminate" and "given up" in result.text:
             require(id in self.isolated, "crash loops end", f"{id} never ran alone")
             self.seen["call: given up"] += 1
         del run.calls[id]

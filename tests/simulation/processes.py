@@ -14,7 +14,7 @@ class Process:
         with world.database.linking() as process.link:
             process.app = await App.open(
                 world.database.location,
-                experts=[world.definition] if drives else [],
+                experts=[world.definition, *world.schedules.experts] if drives else [],
                 drive=drives,
                 deps=process,
                 on_restart=world.policy,

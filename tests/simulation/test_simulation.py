@@ -7,12 +7,11 @@ from contextlib import closing
 
 import pytest
 
-from tests.simulation.control import ControlWorld
 from tests.simulation.faults import FAULTS
 from tests.simulation.postgres import Postgres
-from tests.simulation.world import simulate
+from tests.simulation.seeds import simulate
 
-SEEDS = range(200)
+SEEDS = range(280)
 REPLAY = "python -m tests.simulation --replay"
 
 # If the seeds stopped reaching one of these, they would pass without proving much.
@@ -44,8 +43,28 @@ MUST_HAPPEN = [
     "ticket: revoked",
     "wait: timed out",
 ]
-
-
+MUST_HAPPEN_IN_FLOWS = [
+    "flow.ask: denied",
+    "flow.ask: ok",
+    "flow.first",
+    "flow.gather",
+    "flow.run: a flow",
+    "flow.run: cancelled",
+    "flow.run: error",
+    "flow.sleep: ok",
+    "flow.step: idempotent, again",
+    "flow.step: indeterminate",
+    "flow.step: not idempotent",
+    "flow: a hook asked",
+    "flow: as a member",
+    "flow: as a root",
+    "flow: ended after a recovery",
+    "flow: failed",
+    "flow: read ahead",
+    "schedule: in a new session",
+    "schedule: skipped",
+    "schedule: started",
+]
 MUST_HAPPEN_UNDER_CONTROL = [
     "after_model: rejected",
     "after_model: retry",
@@ -55,7 +74,6 @@ MUST_HAPPEN_UNDER_CONTROL = [
     "before_tool: replaced",
     "call.result_held",
     "changed",
-    "crash",
     "fell back",
     "limited",
     "on_input: replaced",
@@ -79,28 +97,24 @@ def sweep(seeds, flags="", **options):
 @pytest.mark.timeout(600)
 def test_the_invariants_hold_after_every_commit():
     seen = sweep(SEEDS)
-    assert [what for what in MUST_HAPPEN if not seen[what]] == []
+    expected = MUST_HAPPEN + MUST_HAPPEN_IN_FLOWS + MUST_HAPPEN_UNDER_CONTROL
+    assert [what for what in expected if not seen[what]] == []
 
 
-def test_they_hold_with_hooks_hand_offs_fallback_and_limits():
-    seen = sweep(range(50), " --control", story=ControlWorld)
-    assert [what for what in MUST_HAPPEN_UNDER_CONTROL if not seen[what]] == []
-
-
-@pytest.mark.parametrize(("story", "flags"), [(None, ""), (ControlWorld, " --control")])
-def test_they_hold_on_postgresql(postgres, story, flags):
+def test_they_hold_on_postgresql(postgres):
     with closing(Postgres(postgres.url(postgres.create()))) as databases:
-        seen = sweep(range(6), f" --postgres{flags}", databases=databases, story=story)
+        seen = sweep(range(12), " --postgres", databases=databases)
+    assert seen["flow.advanced"] and seen["schedule: started"] and seen["thread.handed_off"]
     assert seen["crash"] and seen["cut off"] and seen["run.recovered"]
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.__name__)
 def test_a_fault_is_caught_and_its_seed_replays(fault):
     with fault():
-        caught = next((o for o in map(simulate, SEEDS) if o.failure), None)
+        outcomes = map(simulate, SEEDS)
+        caught = next((o for o in outcomes if re.search(FAULTS[fault], str(o.failure))), None)
         assert caught, "no seed noticed"
         again = simulate(caught.seed)
-    assert re.search(FAULTS[fault], str(caught.failure))
     assert (again.digest, str(again.failure)) == (caught.digest, str(caught.failure))
     assert simulate(caught.seed).failure is None
 

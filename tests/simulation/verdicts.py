@@ -133,6 +133,8 @@ def _steer(books, run, target, delivery):
         return "not_authorized"
     if target.ended:
         return "too_late"
+    if target.flow:
+        return "runtime_unsupported"
     if target.status == "queued":
         return "not_started"
     return "ok" if target.thread.steerable or delivery == "after_current" else "runtime_unsupported"

@@ -3,58 +3,32 @@
 import asyncio
 import logging
 import random
-import tempfile
-from collections import Counter
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from itertools import count
 from math import inf
-from pathlib import Path
 
 from retinue import AppClosed, Budget, Limits, Refused, RetinueError, StorageError, TicketError
 from retinue.testing import ManualClock
-from tests.simulation.actors import Actors, schemas_built_once
+from tests.simulation.actors import Actors
 from tests.simulation.audit import SESSION, Audit
-from tests.simulation.books import require
-from tests.simulation.ledger import Ledger
-from tests.simulation.loop import SeededLoop, seeded_entropy
+from tests.simulation.books import SCHEDULED, require
+from tests.simulation.flow_ledger import FlowLedger
+from tests.simulation.flows import RandomFlows
 from tests.simulation.processes import Process
-from tests.simulation.sqlite import SQLiteFile
+from tests.simulation.schedules import RandomSchedules
 from tests.simulation.teams import RandomTeam
 
-IN_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None  # where a sync costs nothing
 LONGEST_RUN = 900  # seconds of the loop's time; a seed takes a few
-
-
-@dataclass
-class Outcome:
-    seed: int
-    failure: Exception | None
-    digest: str  # of every fact, ids and times included
-    commits: list
-    seen: Counter
-
-
-def simulate(seed, databases=SQLiteFile, story=None):
-    with (
-        tempfile.TemporaryDirectory(dir=IN_MEMORY) as folder,
-        databases.fresh(Path(folder)) as database,
-        seeded_entropy(seed),
-        schemas_built_once(),
-    ):
-        world = (story or World)(seed, database)
-        with asyncio.Runner(loop_factory=lambda: SeededLoop(world.rng)) as runner:
-            runner.run(world.run())
-    audit = world.audit
-    return Outcome(seed, world.failure, audit.digest(), audit.commits, world.ledger.seen)
 
 
 class World(logging.Handler):
     """It is a log handler too: an error that the engine survives and logs is still a failure."""
 
+    scheduled_prompt = SCHEDULED
+
     def __init__(self, seed, database):
         super().__init__(logging.WARNING)
-        self.database = database
+        self.seed, self.database = seed, database
         self.rng = rng = random.Random(seed)
         self.clock = ManualClock()
         self.policy = rng.choice(["continue", "continue", "interrupt"])
@@ -68,6 +42,7 @@ class World(logging.Handler):
         self.stormy = False  # whether faults are being injected
         self.app_options, self.session_options = {}, {}
         self._cast()
+        self.schedules = RandomSchedules(self, self.scheduled_prompt)
         self.processes = []
         self.stopped = set()  # turns whose interrupt their own driver has acknowledged
         self.failure = None
@@ -75,9 +50,10 @@ class World(logging.Handler):
 
     def _cast(self):
         self.actors = Actors(self)
-        team = RandomTeam(self.rng, self.actors.expert)
+        flows = RandomFlows(self.seed, self.rng)
+        team = RandomTeam(self.rng, self.actors.expert, flows)
         self.definition = team.definition
-        self.ledger = Ledger(team.rights, self.limits)
+        self.ledger = FlowLedger(team.rights, self.limits, flows.plan, self.actors.returned)
 
     @contextmanager
     def checking(self):
@@ -116,6 +92,8 @@ class World(logging.Handler):
         self.processes.append(first)
         self.audit = Audit(self.database, self.ledger)
         asyncio.get_running_loop().after_job = self._after_job
+        for schedule in self.schedules.all:
+            await schedule.set(first.app)
         await self._start(drives=False)
         if self.rng.random() < 0.3:
             await self._start(drives=True)
@@ -147,6 +125,7 @@ class World(logging.Handler):
             self._let_time_pass: 4,
             self._stop_a_process: 0.5,
             self._cut_off_a_process: 1 if self.database.is_remote else 0,
+            self._change_a_schedule: 0.7 if self.schedules.all else 0,
             self._check_at_rest: 2,
         }
 
@@ -157,7 +136,9 @@ class World(logging.Handler):
                 break
             (action,) = self.rng.choices(list(actions), list(actions.values()))
             with suppress(StorageError, AppClosed):  # The outcome is unknown, and either will do.
-                await (action if self.ledger.unfinished() else self._prompt)()
+                awaits_a_schedule = self.schedules.all and self.rng.random() < 0.5
+                idle = self._let_time_pass if awaits_a_schedule else self._prompt
+                await (action if self.ledger.unfinished() else idle)()
             await asyncio.sleep(self.rng.uniform(0, 0.06))
             await self._bury(replace=self.rng.random() < 0.6)
         self.stormy = False
@@ -165,6 +146,7 @@ class World(logging.Handler):
     async def _finish(self):
         """With no more faults, and every ticket answered, every turn ends."""
         self.actors.fuel = 0
+        await self._end_schedules()
         for _ in range(100):
             await self._check_at_rest()
             if self.failure or not self.ledger.unfinished():
@@ -178,6 +160,14 @@ class World(logging.Handler):
         await self.audit.compare_api(session)
         await self.audit.compare_history(session)
         require(await session.get_status() == "idle", "every turn ends", "the session is busy")
+
+    async def _end_schedules(self):
+        if self.schedules.all:
+            await self._come_to_rest()
+            app = next(process.app for process in self.processes if not process.drives)
+            self.ledger.seen += await self.schedules.check(app)
+            for schedule in self.schedules.all:
+                await schedule.pause(app)
 
     def _anyone(self):
         return self.rng.choice(self.processes)
@@ -235,6 +225,9 @@ class World(logging.Handler):
         tokens = self.ledger.usage["input"] + self.rng.randint(0, 20_000)
         await self._anyone().session.set_budget(self.rng.choice([None, Budget(tokens=tokens)]))
 
+    async def _change_a_schedule(self):
+        await self.schedules.change(self._anyone())
+
     async def _let_time_pass(self):
         self.clock.advance(self.rng.choice([1, 3, 3, 35, 250, 700, 3 * 86400]))
 
@@ -266,8 +259,15 @@ class World(logging.Handler):
             await self._start(drives=True)
 
     async def _check_at_rest(self):
-        """Once nothing moves, whatever is left waits for a ticket, a timer or a slow call."""
         stormy, self.stormy = self.stormy, False
+        await self._come_to_rest()
+        if not self.failure:
+            self.audit.compare_cold()
+            self._check_waits()
+            await self.schedules.check(self._anyone().app)
+        self.stormy = stormy
+
+    async def _come_to_rest(self):
         await asyncio.sleep(0.01)  # A write that is to be fatal may be under way.
         head = None
         while not self.failure and (head != self.ledger.head or self._any_dead()):
@@ -275,13 +275,13 @@ class World(logging.Handler):
             head = self.ledger.head
             self.clock.advance(2)  # This is how long a dead driver may go unnoticed.
             await asyncio.sleep(self.database.slowest_takeover)
-        if not self.failure:
-            self.audit.compare_cold()
-            for run in self.ledger.unfinished():
-                self._check_not_neglected(run)
-            if not any(run.needs_a_process() for run in self.ledger.unfinished()):
-                require(not self.audit.holder(), "waiting is free", "an idle session is held")
-        self.stormy = stormy
+
+    def _check_waits(self):
+        """Once nothing moves, whatever is left waits for a ticket, a timer or a slow call."""
+        for run in self.ledger.unfinished():
+            self._check_not_neglected(run)
+        if not any(run.needs_a_process() for run in self.ledger.unfinished()):
+            require(not self.audit.holder(), "waiting is free", "an idle session is held")
 
     def _any_dead(self):
         return any(process.crashed for process in self.processes)
@@ -294,8 +294,12 @@ class World(logging.Handler):
         if run.needs_a_process() and run.status != "ready":  # A harness may wait for a slot.
             busy = self.actors.in_flight[run]
             busy = busy or (run.recoveries >= 2 and self.actors.in_flight.total())  # In isolation.
-            stalled = run.status == "running" and run.has("approved")
+            room = run.count("started") < ledger.rights[run.thread.expert].steps
+            stalled = run.status == "running" and run.has("approved") and room
+            stalled = stalled or run.has_unread()
             require(busy and not stalled, "no wake-up is lost", f"{run} is neglected")
+        for until in run.sleeps():
+            require(now < until, "no wake-up is lost", f"{run} is still asleep")
         for join in run.joins.values():
             if not all(child.ended or child.stuck() for child in join.runs):
                 ticking = (join.deadline or 0) > now
