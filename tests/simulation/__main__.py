@@ -1,6 +1,7 @@
 """`python -m tests.simulation`: run many seeds, or replay one and print its commits."""
 
 import argparse
+import gc
 import sys
 import time
 import traceback
@@ -29,6 +30,7 @@ def main():
     parser.add_argument("--replay", type=int, metavar="SEED", help="run this seed alone")
     parser.add_argument("--postgres", action="store_true", help="on a server that it starts")
     options = parser.parse_args()
+    gc.freeze()  # Otherwise every full collection walks all that was imported.
     with ExitStack() as stack:
         databases = SQLiteFile
         if options.postgres:

@@ -34,12 +34,12 @@ class Ledger(Books):
 
     def enter(self, facts):
         for fact in facts:
-            require(fact.cursor == self.head + 1, "one order", f"{fact} follows {self.head}")
+            require(fact.cursor == self.head + 1, "one order", fact)
             self.head = fact.cursor
             self.seen[fact.type] += 1
             self._effects.append(fact)
             run = self.runs.get(fact.run_id)
-            require(not (run and run.ended), "an end is final", f"{fact} after {run}")
+            require(not (run and run.ended), "an end is final", fact)
             if (usage := getattr(fact, "usage", None)) is not None:
                 self.usage.update(tally(usage))
                 run.usage.update(tally(usage))

@@ -1,17 +1,38 @@
 """The SQLite file of one seed. `postgres.py` has the other kind of database."""
 
+import asyncio
+import random
 import sqlite3
+import tempfile
 from contextlib import closing, contextmanager
+from functools import cache
+from pathlib import Path
 from unittest.mock import patch
 
+from retinue import App
 from retinue.store import sqlite
-from tests.simulation.loop import JobsOnTheLoop
+from tests.simulation.loop import JobsOnTheLoop, SeededLoop
 
 
 class Link:
     """One process's way to the database. Only a server can be out of reach."""
 
     up = True
+
+
+@cache
+def _migrated():
+    """An empty database. Making one for each seed would take a sixth of the time."""
+
+    async def open_once(path):
+        await (await App.open(path, drive=False)).aclose()
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        asyncio.Runner(loop_factory=lambda: SeededLoop(random.Random(0))) as runner,
+    ):
+        runner.run(open_once(path := Path(folder, "empty.db")))
+        return path.read_bytes()
 
 
 class SQLiteFile:
@@ -28,6 +49,7 @@ class SQLiteFile:
     @contextmanager
     def fresh(cls, folder):
         with patch.object(sqlite, "JobThread", JobsOnTheLoop), closing(cls(folder)) as database:
+            database.location.write_bytes(_migrated())
             yield database
 
     @contextmanager
