@@ -144,7 +144,7 @@ FAULTS = {
     gather_reverses_its_results: "a flow's result",
     a_sleep_ends_early: "a sleep lasts",
     approved_steps_need_no_room: "too many steps",
-    a_repeated_firing_is_a_new_request: "an instant fires exactly once: .* (became|has the turns)",
+    a_repeated_firing_is_a_new_request: "an instant fires exactly once: .* became",
     an_instant_is_claimed_and_its_run_not_stored: "an instant fires exactly once: .* missed",
     a_schedule_is_never_busy: "only to avoid overlap",
 }

@@ -89,10 +89,7 @@ class RandomSchedules:
             runs = (await app.schedules.list_runs(schedule.name, limit=1000))[::-1]
             schedule.check_instants(runs)
             for run in runs:
-                fine = run.outcome == "started" or (
-                    run.outcome == "skipped" and not schedule.overlap
-                )
-                require(fine, ONCE, f"{schedule.name} has {run}")
+                require(_is_explained(schedule, run), ONCE, f"{schedule.name} has {run}")
                 outcomes[f"schedule: {run.outcome}"] += 1
             if schedule.session_id:
                 self._check_turns(schedule, runs)
@@ -108,6 +105,8 @@ class RandomSchedules:
         require(sorted(started) == sorted(turns), ONCE, f"{started} became {[*turns]}")
         last = None
         for run in runs if not schedule.overlap else ():
+            if run.outcome == "failed":
+                continue
             end = ends.get(last)
             if run.outcome == "skipped":
                 right = last and (not end or end.at >= run.due_at)
@@ -118,13 +117,21 @@ class RandomSchedules:
 
     async def _check_sessions(self, app, runs):
         started = {run.session_id: [run.turn_id] for run in runs if run.outcome == "started"}
-        listed = [info.id for info in await app.list_sessions(limit=1000) if info.id != SESSION]
-        require(sorted(started) == sorted(listed), ONCE, f"{runs} made the sessions {listed}")
-        for id in listed:
-            turns = [turn.id for turn in await (await app.get_session(id)).list_turns()]
-            require(turns == started[id], ONCE, f"{id} has the turns {turns}")
+        turns, listed = {}, await app.list_sessions(limit=1000)
+        for id in (info.id for info in listed if info.id != SESSION):
+            turns[id] = [turn.id for turn in await (await app.get_session(id)).list_turns()]
             require(self.swept[id] <= 1, "no step runs twice", f"in {id}")
-        return len(listed)
+        used = {id: ids for id, ids in turns.items() if ids}
+        failed = sum(run.outcome == "failed" for run in runs)
+        right = used == started and len(turns) - len(used) <= failed
+        require(right, ONCE, f"{started} became {turns}")
+        return len(used)
+
+
+def _is_explained(schedule, run):
+    if run.outcome == "failed":  # The clock may jump while a hook is checking the prompt.
+        return "Limits.hook_time" in run.error.message
+    return run.outcome == "started" or (run.outcome == "skipped" and not schedule.overlap)
 
 
 def _is_scheduled(fact):
