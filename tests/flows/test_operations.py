@@ -25,6 +25,7 @@ from retinue import (
     tool,
 )
 from retinue.testing import ManualClock, ScriptedModel, call, fast_forward
+from tests.app.support import Gate, event
 from tests.flows.support import echo, run, started, ticket_of
 
 
@@ -308,6 +309,36 @@ async def test_approved_steps_wait_for_room(database):
         release.set()
         await turn.result()
         assert sorted(began) == list(range(6))
+
+
+async def test_an_approval_takes_the_room_of_a_step_that_is_being_planned(database):
+    planning, paying = Gate(), Gate()
+
+    class Slow(Hook):
+        async def before_tool(self, context, call):
+            if call.name == "upper":
+                await planning.wait()
+
+    @flow(max_concurrency=1, hooks=[Slow()])
+    async def both(flow: Flow) -> list[str]:
+        async def shout():
+            return await flow.step("shout", str.upper, await flow.ask("what", "What?"))
+
+        return await flow.gather(flow.step("pay", paying.wait, approval=True), shout())
+
+    async with App(database) as app:
+        session, turn = await started(app, both)
+        await turn.settled()
+        tickets = {ticket.kind: ticket.id for ticket in await session.list_tickets()}
+        await session.submit_result(tickets["result"], "hi")
+        await planning.reached.wait()
+        await session.approve(tickets["approval"])
+        await paying.reached.wait()
+        last = (await session.list_events())[-1]
+        planning.opened.set()
+        assert (await event(session, "flow.advanced", after=last.cursor)).operations == ()
+        paying.opened.set()
+        assert await turn.result() == ["through", "HI"]
 
 
 async def test_a_step_gets_copies_so_that_a_replay_sees_what_the_run_saw(database):

@@ -15,11 +15,13 @@ from retinue.core.delegation.authority import Role
 from retinue.core.delegation.deadlocks import cycle_closed_by
 from retinue.core.facts import Failure, Operation
 from retinue.core.rules.calls import open_call
-from retinue.core.state import Delegated, Run, Sleeping
+from retinue.core.state import Approved, Delegated, Run, Sleeping, Started
 from retinue.core.status import Status
 from retinue.core.usage import Usage
 
 _STOPPED = "Its flow stopped waiting for it."
+
+_Planned = tuple[Operation, c.Plan | c.Delegate | None]
 
 
 def advance(d: Decision, run: Run, command: c.AdvanceFlow) -> None:
@@ -34,10 +36,11 @@ def advance(d: Decision, run: Run, command: c.AdvanceFlow) -> None:
         return d.end(run, Status.FAILED, beyond)
     assert run.flow is not None
     caught_up = command.read == run.flow.results  # If so, it need not read what it has stopped.
-    operations = tuple(operation for operation, _ in command.begin)
+    begin = _that_fit(d.latest(run), command) if command.slots and run.calls else command.begin
+    operations = tuple(operation for operation, _ in begin)
     read = command.read + stopped * caught_up
     d.emit(run, f.FlowAdvanced(read, operations, command.slots, command.more))
-    for operation, plan in command.begin:
+    for operation, plan in begin:
         if isinstance(plan, c.Delegate):
             _delegate(d, run, command.role, operation, plan)
         elif plan is not None:
@@ -57,6 +60,19 @@ def close_finished(d: Decision, run: Run) -> None:
                 d.finish_call(run, held.call, child.answer, "ok")
             else:
                 d.finish_call(run, held.call, msgspec.json.encode(child.error).decode(), "error")
+
+
+def _that_fit(run: Run, command: c.AdvanceFlow) -> tuple[_Planned, ...]:
+    """An approval may have taken a step's room since it was planned. It then begins later."""
+    assert command.slots is not None
+    room = command.slots - sum(isinstance(x, Started | Approved) for x in run.calls.values())
+    fitting = []
+    for operation, plan in command.begin:
+        starts = isinstance(plan.plan if isinstance(plan, c.Ruled) else plan, c.Execute)
+        if room > 0 or not starts:
+            fitting.append((operation, plan))
+            room -= starts
+    return tuple(fitting)
 
 
 def _stop(d: Decision, run: Run, call_ids: tuple[str, ...]) -> int:
