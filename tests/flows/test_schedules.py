@@ -11,7 +11,8 @@ import pytest
 from retinue import App, Budget, Flow, InvalidInput, Local, NotFound, Repository, flow, sync
 from retinue.app.edge import wiring_of
 from retinue.catalog import schedules
-from retinue.core.errors import AppClosed
+from retinue.catalog.records import RecordStore
+from retinue.core.errors import AppClosed, StorageError
 from retinue.service.firing import fire_due
 from retinue.testing import ManualClock, fast_forward
 from tests.flows.support import echo
@@ -228,3 +229,19 @@ async def test_looking_for_what_is_due_takes_one_read_while_nothing_is(database)
         reads.clear()
         assert await fire_due(wiring) == schedule.next_at
         assert reads.count(current_task()) == 1
+
+
+async def test_a_finished_turn_is_no_overlap_though_its_run_is_still_pending(database, monkeypatch):
+    async def fail(*_):
+        raise StorageError("The run could not be settled.")
+
+    clock = clock_at(2027, 3, 10)
+    async with App(database, clock=clock) as app:
+        session = await app.create_session(DESK)
+        await app.schedules.set("it", DESK, "Hi", cron="0 * * * *", session_id=session.id)
+        monkeypatch.setattr(RecordStore, "change", fail)
+        for fired in 1, 2:
+            clock.advance(3600)
+            await fire_due(wiring_of(app))
+            assert [await turn.result() for turn in await session.list_turns()] == ["Hi"] * fired
+        assert await firings(app) == ["10 01:00+0100 pending", "10 02:00+0100 pending"]

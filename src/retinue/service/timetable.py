@@ -70,7 +70,13 @@ class Timetable(ABC, Generic[S, R]):
         if schedule.last_run is None:
             return False
         run = await self.runs.find(schedule.last_run)
-        if run and run.session_id and run.turn_id:
-            turn = await self._wiring.store.index.run(run.session_id, run.turn_id)
+        if run is None or run.outcome not in ("pending", "started"):
+            return False
+        index, turn_id = self._wiring.store.index, run.turn_id
+        if run.session_id and not turn_id:  # Its prompt may have landed all the same.
+            accepted = await index.request(run.session_id, run.request_id)
+            turn_id = accepted.turn_id if accepted else None
+        if run.session_id and turn_id:
+            turn = await index.run(run.session_id, turn_id)
             return turn is not None and turn.ended is None
-        return run is not None and run.outcome == "pending"
+        return run.outcome == "pending"
