@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from retinue import App, Budget, Flow, InvalidInput, Local, NotFound, Repository, flow, sync
+from retinue import App, Budget, Flow, Hook, InvalidInput, Local, NotFound, Repository, flow, sync
 from retinue.app.edge import wiring_of
 from retinue.catalog import schedules
 from retinue.catalog.records import RecordStore
@@ -245,3 +245,27 @@ async def test_a_finished_turn_is_no_overlap_though_its_run_is_still_pending(dat
             await fire_due(wiring_of(app))
             assert [await turn.result() for turn in await session.list_turns()] == ["Hi"] * fired
         assert await firings(app) == ["10 01:00+0100 pending", "10 02:00+0100 pending"]
+
+
+async def test_a_firing_has_not_failed_if_another_process_got_its_prompt_in(database):
+    overtaken = []
+
+    class Overtaken(Hook):
+        async def on_input(self, context, content):
+            if not overtaken:
+                [(_, run)] = await schedules.due(wiring_of(app).store.db, schedules.StoredRun, 0)
+                overtaken.append(run)
+                same = await other.get_session("s")
+                overtaken.append(await same.prompt("Hi", request_id=run.request_id))
+                raise TimeoutError
+
+    hooks, clock = [Overtaken()], clock_at(2027, 3, 10)
+    async with (
+        App(database, hooks=hooks, clock=clock) as app,
+        App(database, hooks=hooks, clock=clock, drive=False) as other,
+    ):
+        await app.create_session(DESK, session_id="s")
+        await app.schedules.set("it", DESK, "Hi", cron="0 * * * *", session_id="s")
+        await fast_forward(app, 3600, patience=60)
+        [run] = await app.schedules.list_runs("it")
+        assert (run.outcome, run.turn_id) == ("started", overtaken[-1].id)

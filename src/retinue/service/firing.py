@@ -119,7 +119,12 @@ async def _turn(
     if (bound := session.binding.expert_id) != plan.expert_id:
         raise BindingMismatch(f"Session {session.id} is bound to {bound}, not {plan.expert_id}.")
     prompt = commands.prompt(plan.prompt, run.request_id)
-    return (await session.prompt(prompt, may_repeat=True)).id
+    try:
+        return (await session.prompt(prompt, may_repeat=True)).id
+    except RetinueError:  # Another process may have had better luck meanwhile.
+        if earlier := await store.index.request(session.id, run.request_id):
+            return earlier.turn_id
+        raise
 
 
 async def _create(tenancy: Tenancy, team: LoadedTeam, schedule: StoredSchedule, id: str) -> None:
