@@ -148,7 +148,11 @@ class Run:
             return any(run.stuck() for run in self.ahead()[:1])
         pending = [run for join in self.joins.values() for run in join.runs if not run.ended]
         pending += self.delegated()
-        return self.status in ("awaiting", "joining") and all(run.stuck() for run in pending)
+        # One that was woken only to be told of an approval goes back to waiting.
+        told = self.has("allowed") and not self.has("started", "approved")
+        waits = self.status in ("awaiting", "joining")
+        waits = waits or (told and (self.has("ticketed") or bool(self.joins)))
+        return waits and all(run.stuck() for run in pending)
 
 
 class Books:
