@@ -142,17 +142,18 @@ class Run:
     def needs_a_process(self):
         return self.in_step or (self.status == "running" and not self.parked_until)
 
-    def stuck(self):
-        """Whether only a ticket, or the end of a sleep, can move it."""
+    def stuck(self, *, or_soon=False):
+        """Whether only a ticket, or the end of a sleep, can move it.
+
+        A harness that was woken only to be told of an approval will `soon` be waiting again.
+        """
         if self.status == "queued":
-            return any(run.stuck() for run in self.ahead()[:1])
+            return any(run.stuck(or_soon=or_soon) for run in self.ahead()[:1])
         pending = [run for join in self.joins.values() for run in join.runs if not run.ended]
-        pending += self.delegated()
-        # One that was woken only to be told of an approval goes back to waiting.
         told = self.has("allowed") and not self.has("started", "approved")
-        waits = self.status in ("awaiting", "joining")
-        waits = waits or (told and (self.has("ticketed") or bool(self.joins)))
-        return waits and all(run.stuck() for run in pending)
+        soon = told and (self.has("ticketed") or bool(self.joins))
+        waits = self.status in ("awaiting", "joining") or (or_soon and soon)
+        return waits and all(run.stuck(or_soon=or_soon) for run in pending + self.delegated())
 
 
 class Books:

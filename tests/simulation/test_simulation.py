@@ -103,7 +103,7 @@ def test_the_invariants_hold_after_every_commit():
 
 def test_they_hold_on_postgresql(postgres):
     with closing(Postgres(postgres.url(postgres.create()))) as databases:
-        seen = sweep(range(12), " --postgres", databases=databases)
+        seen = sweep(range(32), " --postgres", databases=databases)
     assert seen["flow.advanced"] and seen["schedule: started"] and seen["thread.handed_off"]
     assert seen["crash"] and seen["cut off"] and seen["run.recovered"]
 

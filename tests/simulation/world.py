@@ -301,6 +301,6 @@ class World(logging.Handler):
         for until in run.sleeps():
             require(now < until, "no wake-up is lost", f"{run} is still asleep")
         for join in run.joins.values():
-            if not all(child.ended or child.stuck() for child in join.runs):
+            if not all(child.ended or child.stuck(or_soon=True) for child in join.runs):
                 ticking = (join.deadline or 0) > now
                 require(ticking, "no wake-up is lost", f"{run}'s timeout is {join.deadline}")
