@@ -1,6 +1,7 @@
 """What can happen in a session. These types are the stored format, and the events clients read.
 
 Stored facts must decode for ever: add fields with defaults, and never rename a tag or a field.
+Facts, and the state made of them, hold no cycles, so `gc=False` spares the collector from them.
 """
 
 from collections.abc import Iterator

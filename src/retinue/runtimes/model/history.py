@@ -84,8 +84,8 @@ class ProviderHistory:
         return prepared, prepared is messages
 
     def _add_until_a_file(self, messages: Sequence[Message]) -> None:
-        for message in messages[self._count :]:
-            if message.role == "assistant":
+        while self._count < len(messages):
+            if (message := messages[self._count]).role == "assistant":
                 self._converted.append(self._response(message))
                 self._allowance.answered()
                 self._count += 1
