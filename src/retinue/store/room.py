@@ -9,6 +9,8 @@ from tempfile import TemporaryFile
 RESERVE_FILE = "reserve"
 PROBE_BYTES = 2**18
 AMPLE_ROOM = 2**30
+# A file system compresses each record by itself, so noise may repeat after that. Making it is slow.
+_LARGEST_RECORD = 2**20
 
 
 def probe(folder: Path) -> None:
@@ -26,8 +28,9 @@ class Reserve:
     def fill(self, size: int) -> None:
         """Raises `OSError` if there is less room than that, and keeps what there was."""
         with self._path.open("ab") as file:
+            noise = memoryview(os.urandom(min(max(size - file.tell(), 0), _LARGEST_RECORD)))
             while (missing := size - file.tell()) > 0:
-                file.write(os.urandom(min(missing, 2**16)))  # Zeros might be compressed.
+                file.write(noise[:missing])
 
     def release(self) -> None:
         with suppress(OSError):
