@@ -30,8 +30,9 @@ from retinue.runtimes.model.direct.path import Answer, DirectPath, Templates
 from retinue.runtimes.model.faults import classify, note_answer
 from retinue.runtimes.model.heartbeat import listening
 from retinue.runtimes.model.history import ProviderHistory
-from retinue.runtimes.model.meter import Meter, has_price
+from retinue.runtimes.model.meter import Meter
 from retinue.runtimes.model.preparation import Plainness
+from retinue.runtimes.model.prices import Prices, has_price
 from retinue.runtimes.model.replies import reply_from, with_thinking_apart
 from retinue.runtimes.model.schemas import can_be_closed
 from retinue.runtimes.model.servers import adapted, at_vendor, http_client_of, searches, served
@@ -60,7 +61,7 @@ class Client:
         self._sdks = [getattr(each.provider, "client", None) for each in self._served]
         self._sdk: Any = self._sdks[0]
         self._settings = self._defaults()
-        self._unpriced: set[str] = set()
+        self._prices = Prices()
         self._plainness = Plainness(self._model)
         http = http_client_of(self._sdk)
         self._direct = DirectPath.to(self._model, self._sdk, http) if self._owned else None
@@ -95,7 +96,7 @@ class Client:
         self, transcript: TranscriptView, host: Host, offer: Offer, schema: Mapping[str, Any] | None
     ) -> Reply | Fault:
         """With a `schema`, the provider is asked to hold the answer to it."""
-        model, meter = self._model, Meter(self._unpriced)
+        model, meter = self._model, Meter(self._prices)
         if offer.tools.lacking == "fail":
             why = f"The expert has web_search, and {model.model_id} has no search of its own."
             return Fault("search_unavailable", f"{why} {SEARCH_REMEDY}")

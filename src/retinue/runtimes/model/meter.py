@@ -1,14 +1,13 @@
 """What one request has used, and what that costs."""
 
-from decimal import Decimal
 from typing import Protocol
 
 from msgspec.structs import replace
 from pydantic_ai.messages import ModelResponse
-from pydantic_ai.models import Model
 from pydantic_ai.usage import RequestUsage
 
 from retinue.core.usage import Usage
+from retinue.runtimes.model.prices import Prices
 
 _NOTHING_YET = Usage(requests=1)
 
@@ -26,10 +25,10 @@ class Stream(Protocol):
 
 
 class Meter:
-    """Follows one request. `unpriced` is shared, as searching in vain for a price is slow."""
+    """Follows one request."""
 
-    def __init__(self, unpriced: set[str]) -> None:
-        self._unpriced = unpriced
+    def __init__(self, prices: Prices) -> None:
+        self._prices = prices
         self.reset()
 
     def reset(self) -> None:
@@ -56,7 +55,8 @@ class Meter:
             )
             if tokens != self._tokens:
                 self._tokens = tokens
-                cost = self._price(self._stream) if used.cost is None else used.cost
+                if (cost := used.cost) is None:
+                    cost = self._prices.cost(self._stream.model_name, self._stream.get)
                 self._usage = Usage(*tokens, requests=1, cost=cost)
                 if self._earlier is not None:
                     self._usage = self._earlier + self._usage
@@ -73,28 +73,3 @@ class Meter:
         if usage.total_tokens or self._stream is None:
             return usage
         return replace(usage, cost=self._stream.usage.cost)
-
-    def _price(self, stream: Stream) -> Decimal | None:
-        if stream.model_name and stream.model_name not in self._unpriced:
-            try:
-                return stream.get().cost().total_price
-            except LookupError:
-                self._unpriced.add(stream.model_name)
-            except ValueError:  # The counts contradict each other.
-                pass
-        return None
-
-
-def has_price(model: Model) -> bool:
-    """Whether its requests will have a cost: from the price list, or from the model itself."""
-    if candidates := getattr(model, "models", None):  # It falls back from one to the next.
-        return all(map(has_price, candidates))
-    if (reports := getattr(model, "reports_cost", None)) is not None:
-        return bool(reports)
-    try:
-        ModelResponse(
-            [], model_name=model.model_name, provider_name=model.system, provider_url=model.base_url
-        ).cost()
-    except LookupError:
-        return False
-    return True

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 from pydantic_ai import messages as ai
 from pydantic_ai.models import Model
+from pydantic_ai.usage import RequestUsage
 
 from retinue.runtimes.model.direct.format import (
     Format,
@@ -267,14 +268,18 @@ class _Reader(Reader):
         """A later count replaces an earlier one, and one that is left out stands."""
         assert self._counts is not None
         self._counts |= {name: n for name in _COUNTS if (n := getattr(usage, name)) is not None}
-        written = self._counts.get("cache_creation_input_tokens", 0)
-        self._cached_for_an_hour = dearer = min(self._cached_for_an_hour, written)
-        writes = {"cache_creation": {"ephemeral_1h_input_tokens": dearer}} if dearer else {}
-        self.count({**self._counts, **writes})
+        uncached, output, written, read = (self._counts.get(name, 0) for name in _COUNTS)
+        self._cached_for_an_hour = min(self._cached_for_an_hour, written)
         if details := usage.output_tokens_details:
             self._thinking_tokens = details.thinking_tokens or self._thinking_tokens
-        if self._thinking_tokens:
-            self.usage.output_reasoning_tokens = self._thinking_tokens
+        self.usage = RequestUsage(
+            input_tokens=uncached + written + read,
+            cache_write_tokens=written,
+            cache_write_1h_tokens=self._cached_for_an_hour,
+            cache_read_tokens=read,
+            output_tokens=output,
+            output_reasoning_tokens=self._thinking_tokens,
+        )
 
 
 FORMAT = Format("messages", "beta.messages", _Writer, _Reader)

@@ -80,16 +80,6 @@ class Reader(ABC):
             pieces.append(text)
             self._show(channel, text)
 
-    def count(self, usage: dict[str, Any], api: str = "default") -> None:
-        model = self.model
-        self.usage = RequestUsage.extract(
-            {"model": self.model_name, "usage": usage},
-            provider=model.system,
-            provider_url=model.base_url or "",
-            provider_fallback=model.system,
-            api_flavor=api,
-        )
-
     def get(self) -> ai.ModelResponse:
         """Without its parts, as that is enough for a price."""
         return ai.ModelResponse(

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic_ai.usage import RequestUsage
+
 from retinue.runtimes.model.direct.format import Reader, expect
 
 
@@ -12,7 +14,13 @@ def count(reader: Reader, usage: dict[str, Any], api: str, given: str, written: 
     expect(all(isinstance(each, dict) for each in details))
     numbers = usage.get(given), usage.get(written), *details[0].values(), *details[1].values()
     expect(all(type(number) is int for number in numbers))
-    reader.count(usage, api)
+    reader.usage = RequestUsage.extract(
+        {"model": reader.model_name, "usage": usage},
+        provider=reader.model.system,
+        provider_url=reader.model.base_url or "",
+        provider_fallback=reader.model.system,
+        api_flavor=api,
+    )
     if "cache_write_tokens" in details[0]:
         reader.usage.cache_write_tokens = details[0]["cache_write_tokens"]
 
