@@ -91,7 +91,7 @@ def test_without_the_extra_it_says_what_to_install(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "pydantic_evals", None)
         result = evaluate()
-    assert (result.exit_code, ".[evals]" in result.stderr) == (2, True)
+    assert (result.exit_code, "pip install 'PATH[evals]'" in result.stderr) == (2, True)
 
 
 OWN = """

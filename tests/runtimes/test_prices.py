@@ -4,6 +4,7 @@ import random
 from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal, localcontext
+from types import SimpleNamespace
 
 import pytest
 from genai_prices.data_snapshot import DataSnapshot, get_snapshot, set_custom_snapshot
@@ -17,7 +18,7 @@ THRESHOLDS = 0, 32_000, 128_000, 200_000, 256_000, 272_000
 
 
 def cost(prices, response):
-    return prices.cost(response.model_name, lambda: response)
+    return prices.cost(SimpleNamespace(**vars(response), get=lambda: response))
 
 
 def calculated(response):
@@ -50,10 +51,12 @@ def any_usage(draw):
 
 
 def test_every_listed_model_costs_what_the_price_list_calculates():
-    draw, compared = random.Random(0), 0
-    for provider in get_snapshot().providers:
+    draw, compared, providers = random.Random(0), 0, get_snapshot().providers
+    for provider in providers:
         prices = Prices()
-        for model in provider.models:
+        lenders = (p for p in providers if p.id in (provider.fallback_model_providers or ()))
+        borrowed = [model for lender in lenders for model in lender.models if model.price_variants]
+        for model in [*provider.models, *borrowed]:
             contexts = [None, {"finish_reason": "stop"}]
             contexts += [dict(variant.when) for variant in model.price_variants or ()]
             varies = len(contexts) > 2 or not isinstance(model.prices, ModelPrice)
@@ -74,9 +77,29 @@ def test_every_listed_model_costs_what_the_price_list_calculates():
     assert compared > 5_000
 
 
-def reply(name="claude-haiku-4-5"):
-    usage = RequestUsage(input_tokens=123_457, output_tokens=891)
-    return ModelResponse([], usage=usage, model_name=name, provider_name="anthropic")
+def reply(name="claude-haiku-4-5", provider="anthropic", **counts):
+    usage = RequestUsage(**counts or {"input_tokens": 123_457, "output_tokens": 891})
+    return ModelResponse([], usage=usage, model_name=name, provider_name=provider)
+
+
+@pytest.mark.parametrize(
+    ("counts", "written"),
+    [
+        ({"input_tokens": 1000, "output_tokens": 200}, "0.002"),
+        ({"input_tokens": 10_000_000}, "10"),
+        ({"input_tokens": 2000.0}, "0.002"),
+        ({"input_tokens": 2000, "cache_read_tokens": None}, "0.002"),
+    ],
+)
+def test_a_cost_is_written_alike_for_the_first_reply_and_the_next(counts, written):
+    prices = Prices()
+    assert [str(cost(prices, reply(**counts))) for _ in range(2)] == [written] * 2
+
+
+def test_a_provider_that_is_not_listed_leaves_its_model_priced_at_others():
+    prices = Prices()
+    assert cost(prices, reply(provider="unheard-of")) is None
+    assert cost(prices, reply()) == Decimal("0.127912")
 
 
 def test_a_program_that_lowers_its_decimal_precision_gets_the_same_cost():

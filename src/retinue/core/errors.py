@@ -151,3 +151,11 @@ class AppClosed(RetinueError):
     """The app is not open."""
 
     code = "app_closed"
+
+
+def needs_extra(what: str, extra: str) -> str:
+    """Retinue is on no package index, so the message must not say to install it by name."""
+    return (
+        f"{what} needs the {extra} extra: pip install 'PATH[{extra}]' with the path of Retinue's "
+        f"clone or wheel, or 'retinue[{extra}] @ git+URL'."
+    )

@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from urllib.parse import unquote
 
-from retinue.core.errors import InvalidInput
+from retinue.core.errors import InvalidInput, needs_extra
 from retinue.store.storage.folder import Folder
 from retinue.store.storage.objects import Storage
 from retinue.threads import to_thread
@@ -66,5 +66,4 @@ async def require_cluster_extra() -> None:
 
 
 def _needs_extra(what: str) -> InvalidInput:
-    message = f"{what} needs the cluster extra. In Retinue's clone: pip install '.[cluster]'"
-    return InvalidInput(message, code="extra_missing")
+    return InvalidInput(needs_extra(what, "cluster"), code="extra_missing")

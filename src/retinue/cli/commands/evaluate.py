@@ -8,6 +8,7 @@ import typer
 
 from retinue.cli.setup import options
 from retinue.cli.ui.exits import Exit, complain, execute
+from retinue.core.errors import needs_extra
 
 
 def evaluate(
@@ -59,7 +60,7 @@ def evaluate(
     1 if a case fails or, given a baseline, if one has become worse, and with 2 on misuse.
     """
     if find_spec("pydantic_evals") is None:
-        complain("`retinue eval` needs the evals extra. In Retinue's clone: pip install '.[evals]'")
+        complain(needs_extra("`retinue eval`", "evals"))
         raise typer.Exit(Exit.MISUSE)
     from retinue.cli.commands.evaluation import Plan, Reporting, run_eval
 

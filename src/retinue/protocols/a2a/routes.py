@@ -5,6 +5,7 @@ from importlib import import_module
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
+from retinue.core.errors import needs_extra
 from retinue.server.agent_lookup import find_agent
 from retinue.server.agent_sessions import AgentSessions
 from retinue.server.context import Caller
@@ -42,5 +43,5 @@ async def _load(module: str) -> None:
     try:
         await to_thread(import_module, f"{__package__}.{module}")
     except ModuleNotFoundError:
-        message = "This server lacks the a2a extra. In Retinue's clone: pip install '.[a2a]'"
+        message = needs_extra("This server", "a2a")
         raise ApiError(501, message, code="extra_missing") from None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from importlib.util import find_spec
 
-from retinue.core.errors import DefinitionError
+from retinue.core.errors import DefinitionError, needs_extra
 from retinue.core.step import Fault, Host, Reply, Traits, TranscriptView
 from retinue.runtimes.a2a.address import Address
 from retinue.threads import to_thread
@@ -28,10 +28,7 @@ class A2A:
     def __init__(self, url: str, *, headers: Mapping[str, str] | None = None) -> None:
         self._address = Address.checked(url, {} if headers is None else headers)
         if find_spec("a2a") is None:
-            raise DefinitionError(
-                "A2A needs the a2a extra. In Retinue's clone: pip install '.[a2a]'",
-                code="extra_missing",
-            )
+            raise DefinitionError(needs_extra("A2A", "a2a"), code="extra_missing")
 
     @property
     def name(self) -> str:

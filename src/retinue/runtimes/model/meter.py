@@ -1,27 +1,11 @@
 """What one request has used, and what that costs."""
 
-from typing import Protocol
-
 from msgspec.structs import replace
-from pydantic_ai.messages import ModelResponse
-from pydantic_ai.usage import RequestUsage
 
 from retinue.core.usage import Usage
-from retinue.runtimes.model.prices import Prices
+from retinue.runtimes.model.prices import Prices, Stream
 
 _NOTHING_YET = Usage(requests=1)
-
-
-class Stream(Protocol):
-    """As much of pydantic-ai's `StreamedResponse` as a price needs."""
-
-    @property
-    def usage(self) -> RequestUsage: ...
-
-    @property
-    def model_name(self) -> str: ...
-
-    def get(self) -> ModelResponse: ...
 
 
 class Meter:
@@ -56,7 +40,7 @@ class Meter:
             if tokens != self._tokens:
                 self._tokens = tokens
                 if (cost := used.cost) is None:
-                    cost = self._prices.cost(self._stream.model_name, self._stream.get)
+                    cost = self._prices.cost(self._stream)
                 self._usage = Usage(*tokens, requests=1, cost=cost)
                 if self._earlier is not None:
                     self._usage = self._earlier + self._usage

@@ -5,10 +5,11 @@ Within a tier a cost is linear in the counts of tokens, so it is asked once what
 """
 
 from bisect import bisect_left
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Context, Decimal, localcontext
 from operator import attrgetter
+from typing import Protocol
 
 from genai_prices import Usage
 from genai_prices.data_snapshot import DataSnapshot, get_snapshot
@@ -29,7 +30,25 @@ _SAMPLE = {
 _ORDINARY = {*_SAMPLE, "details"}
 _ARITHMETIC = Context()  # The program may have lowered its own precision.
 _counts = attrgetter(*_SAMPLE)
-_listing = attrgetter("model_name", "provider_url", "provider_name", "pricing_provider")
+_served = attrgetter("model_name", "provider_name", "provider_url")
+
+
+class Stream(Protocol):
+    """As much of pydantic-ai's `StreamedResponse` as a price needs."""
+
+    @property
+    def usage(self) -> RequestUsage: ...
+
+    @property
+    def model_name(self) -> str: ...
+
+    @property
+    def provider_name(self) -> str | None: ...
+
+    @property
+    def provider_url(self) -> str | None: ...
+
+    def get(self) -> ModelResponse: ...
 
 
 class Prices:
@@ -37,30 +56,34 @@ class Prices:
 
     def __init__(self) -> None:
         self._list: DataSnapshot | None = None
-        self._unlisted: set[str] = set()
+        self._unlisted: set[object] = set()
         self._models: dict[object, ModelInfo] = {}
         self._rates: list[_Rates] = []
 
-    def cost(self, model_name: str, reply: Callable[[], ModelResponse]) -> Decimal | None:
+    def cost(self, stream: Stream) -> Decimal | None:
         """None if the model is not listed, or the counts contradict each other."""
         if self._list is not (current := get_snapshot()):  # The program may fetch newer ones.
             self._list, self._unlisted, self._models, self._rates = current, set(), {}, []
-        if model_name not in self._unlisted:
+        if (served := _served(stream)) not in self._unlisted:
             try:
-                return self._cost(reply())
+                return Decimal(f"{self._cost(stream.get()).normalize(_ARITHMETIC):f}")
             except LookupError:
-                self._unlisted.add(model_name)
+                self._unlisted.add(served)
             except ValueError:
                 pass
         return None
 
     def _cost(self, response: ModelResponse) -> Decimal:
-        if (model := self._models.get(_listing(response))) and _is_ordinary(response.usage):
+        listing = _served(response), response.pricing_provider
+        if (model := self._models.get(listing)) and _is_ordinary(response.usage):
             with suppress(ValueError):  # These prices need a count that the sample lacks.
                 price = model.get_prices(response.timestamp, response.provider_details)
                 return self._rates_of(price).cost(response.usage)
         calculation = response.cost()
-        self._models[_listing(response)] = calculation.model
+        model = calculation.model
+        if not any(model is own for own in calculation.provider.models):
+            model = replace(model, price_variants=None)  # Those are not borrowed with the model.
+        self._models[listing] = model
         return calculation.total_price
 
     def _rates_of(self, price: ModelPrice) -> "_Rates":
@@ -83,7 +106,7 @@ class _Rates:
     def cost(self, usage: RequestUsage) -> Decimal:
         fee, rates = self._tiers[bisect_left(self._starts, usage.input_tokens)]
         with localcontext(_ARITHMETIC):
-            return sum((r * n for r, n in zip(rates, _counts(usage), strict=True) if n), fee)
+            return sum((r * n for r, n in zip(rates, _counts(usage), strict=True)), fee)
 
     def _learn(self, start: int) -> tuple[Decimal, list[Decimal]]:
         def total(counts: dict[str, int]) -> Decimal:
@@ -94,14 +117,14 @@ class _Rates:
             whole = total(sample)
             rates = [total(sample | {name: n + 1}) - whole for name, n in sample.items()]
             fee = whole - sum(r * n for r, n in zip(rates, sample.values(), strict=True))
-            return fee.normalize(), [rate.normalize() for rate in rates]
+            return fee, rates
 
 
 def _is_ordinary(usage: RequestUsage) -> bool:
     """Whether it counts only what the sample does, and is consistent."""
     given, read, written, output, reasoning = counts = _counts(usage)
     return (
-        min(counts) >= 0
+        all(type(n) is int and n >= 0 for n in counts)
         and read + written <= given
         and reasoning <= output
         and not any(value for name, value in vars(usage).items() if name not in _ORDINARY)

@@ -56,6 +56,7 @@ class Reader(ABC):
 
     def __init__(self, model: Model, show: Show) -> None:
         self.model, self.model_name = model, model.model_name
+        self.provider_name, self.provider_url = model.system, model.base_url
         self.usage = RequestUsage()
         self.finish_reason: ai.FinishReason | None = None
         self.details: dict[str, Any] = {}  # those that bear on the price
@@ -86,8 +87,8 @@ class Reader(ABC):
             [],
             usage=self.usage,
             model_name=self.model_name,
-            provider_name=self.model.system,
-            provider_url=self.model.base_url,
+            provider_name=self.provider_name,
+            provider_url=self.provider_url,
             provider_details=self.details,
             finish_reason=self.finish_reason,
         )

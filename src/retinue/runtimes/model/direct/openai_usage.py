@@ -16,9 +16,9 @@ def count(reader: Reader, usage: dict[str, Any], api: str, given: str, written: 
     expect(all(type(number) is int for number in numbers))
     reader.usage = RequestUsage.extract(
         {"model": reader.model_name, "usage": usage},
-        provider=reader.model.system,
-        provider_url=reader.model.base_url or "",
-        provider_fallback=reader.model.system,
+        provider=reader.provider_name,
+        provider_url=reader.provider_url or "",
+        provider_fallback=reader.provider_name,
         api_flavor=api,
     )
     if "cache_write_tokens" in details[0]:
