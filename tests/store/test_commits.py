@@ -121,11 +121,21 @@ async def test_a_driver_is_fenced_once_the_epoch_has_moved(store):
 async def test_letting_go_conflicts_with_newer_facts(store):
     state, held = await create(store), Lease("driver", 1)
     await store.append(LogCommit([], state, FREE, held, 2.0))
-    assert await store.sessions.due(3.0) == []
     await store.append(prompt(state, "a", held=held, lease=held))
     with pytest.raises(Conflict):
         await store.append(LogCommit([], state, held, Lease(None, 2), 2.0))
-    assert [due.session_id for due in await store.sessions.due(3.0)] == ["s"]
+    assert [(due.session_id, due.holder) for due in await store.sessions.due(3.0)] == [
+        ("s", "driver")
+    ]
+
+
+async def test_an_idle_session_is_due_for_just_as_long_as_it_is_held(store):
+    state, held = await create(store), Lease("driver", 1)
+    assert await store.sessions.due(3.0) == []
+    await store.append(LogCommit([], state, FREE, held, 2.0))
+    assert [due.holder for due in await store.sessions.due(3.0)] == ["driver"]
+    await store.append(LogCommit([], state, held, Lease(None, 2), 2.0))
+    assert await store.sessions.due(3.0) == []
 
 
 async def test_a_commit_whose_answer_was_lost_is_resent_and_lands_once(store):
