@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from decimal import Decimal
 
 import pytest
@@ -82,3 +84,23 @@ async def test_a_script_sees_what_a_wrapper_leaves_of_the_history():
     chat.say("Two")
     await chat.step(runtime)
     assert chat.messages[-1].text == "Two"
+
+
+def test_a_scripted_turn_is_spared_loading_the_price_list(tmp_path):
+    program = """
+import asyncio, sys
+from retinue import App, Expert
+from retinue.testing import ScriptedModel
+
+async def main():
+    async with App("app.db") as app:
+        print(await app.run(Expert("a", model=ScriptedModel("Hello.")), "Hi."))
+
+asyncio.run(main())
+import genai_prices.data_snapshot
+print("genai_prices.data" in sys.modules)
+genai_prices.data_snapshot.get_snapshot()
+print("genai_prices.data" in sys.modules)
+"""
+    said = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert said.split() == ["Hello.", "False", "True"]

@@ -80,7 +80,8 @@ class Client:
 
     def offer(self, specs: Sequence[ToolSpec], settings: Mapping[str, Any]) -> Offer:
         capped = any(m.provider and m.system not in ("anthropic", "bedrock") for m in self._served)
-        tools = ToolList(specs, MOST_TOOLS if capped else None, all(map(searches, self._served)))
+        native = any(spec.search for spec in specs) and all(map(searches, self._served))
+        tools = ToolList(specs, MOST_TOOLS if capped else None, native)
         return Offer(self, tools, cast(ModelSettings, {**self._settings, **settings}))
 
     def can_enforce(self, schema: Mapping[str, Any], beside_tools: bool) -> bool:
