@@ -86,13 +86,15 @@ class S3Server:
         self._process.wait()
 
     def _wait_until_it_stores(self):
+        """Twice: the write that makes its first volume can pass while it still refuses others."""
+        stored = 0
         first = f"http://127.0.0.1:{self._ports['filer.port']}/buckets/{BUCKET}/first"
         with httpx2.Client(trust_env=False, timeout=60) as http:
-            while True:
+            while stored < 2:
                 assert self._process.poll() is None, (self._folder / "log").read_text()
                 try:
                     if http.get(self.endpoint) and http.put(first, content=b"x" * 9999).is_success:
-                        return
+                        stored += 1
                 except httpx2.TransportError:
                     pass
                 time.sleep(0.1)
