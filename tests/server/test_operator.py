@@ -80,8 +80,10 @@ def test_a_clients_urls_do_not_reach_a_private_address(server, client):
             new_session(client, new_agent(client, mcp_servers=[mcp], tools=tools)),
             new_session(client, new_agent(client, tools=[TOOLSET]), resources=[repository]),
         ):
-            [failure] = of(exchange(client, session, "Go"), "session.error")
-            assert "Only the operator can allow it" in failure.error.message
+            # An MCP server is tried again, if the turn outlasts its pause.
+            failures = of(exchange(client, session, "Go"), "session.error")
+            [message] = {failure.error.message for failure in failures}
+            assert "Only the operator can allow it" in message
         vault = client.beta.vaults.create(display_name="V").id
         auth = {"type": "mcp_oauth", "mcp_server_url": private.url, "access_token": "hush"}
         credentials = client.beta.vaults.credentials
